@@ -1,0 +1,213 @@
+# make            build/headrace and the manual pages
+# make run        start a demo on 127.0.0.1:8080
+# make test       all tests; `make unit` and `make e2e` run one kind
+# make lint       all linters; `make tidy FILES=...` runs clang-tidy on a few files
+# make format     rewrite the C sources in the project's format
+# make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
+#
+# Only run, test, bench and deps-GROUP install Debian packages, and they say which.
+
+VERSION := 0.1.0
+
+PREFIX     ?= /usr/local
+SBINDIR    ?= $(PREFIX)/sbin
+MANDIR     ?= $(PREFIX)/share/man
+UNITDIR    ?= $(PREFIX)/lib/systemd/system
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
+
+# Debian's packages of pytest and Flask belong to this interpreter, whichever is first on PATH.
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g
+
+LIBRARIES       := -lev -linih
+LIBRARY_HEADERS := ev.h ini.h llhttp.h
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wstrict-prototypes \
+            -Wmissing-prototypes -Wimplicit-fallthrough -Werror=implicit-function-declaration \
+            $(if $(filter 1,$(WERROR)),-Werror)
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+FORTIFY   := $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+
+# Debian 12 has llhttp only as sources, and they are safe only in strict mode.
+ifeq ($(shell pkg-config --exists libllhttp 2>/dev/null && echo found),found)
+LLHTTP_CPPFLAGS := $(shell pkg-config --cflags libllhttp)
+LIBRARIES       += $(shell pkg-config --libs libllhttp)
+else
+LLHTTP_CPPFLAGS := -isystem /usr/share/include/llhttp -DLLHTTP_STRICT_MODE=1
+LLHTTP_FOLDER   := /usr/share/llhttp
+LLHTTP_OBJECTS  := llhttp/api.o llhttp/http.o llhttp/llhttp.o
+endif
+
+LANGUAGE = -std=c11 -D_GNU_SOURCE -DHEADRACE_VERSION='"$(VERSION)"' -Isrc $(LLHTTP_CPPFLAGS) $(CPPFLAGS)
+COMPILE  = $(CC) $(LANGUAGE) -pthread $(WARNINGS) $(HARDENING) $(CFLAGS)
+LINK     = $(CC) -pthread $(HARDENING) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
+
+SOURCES      := $(sort $(wildcard src/*/*.c))
+UNIT_SOURCES := $(sort $(wildcard tests/unit/*.c tests/unit/*/*.c))
+C_FILES      := $(sort $(wildcard src/*.c src/*/*.[ch] man/*.c tests/*/*.[ch] tests/*/*/*.[ch]))
+MANUALS      := $(patsubst %.in,%,$(addprefix build/,$(wildcard man/*.8 man/*.5.in)))
+
+CORES    := $(shell nproc 2>/dev/null || echo 1)
+PARALLEL  = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(CORES))
+
+# V=1 shows whole commands.
+show = $(if $(filter 1,$(V)),,@printf '  %-5s %s\n' $1 $@;)
+
+# Writes the text $1 to the target only if it differs, so that what depends on it is rebuilt only then.
+remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
+           [ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" > $@
+
+.PHONY: all run test unit e2e install uninstall clean format lint tidy FORCE
+.DELETE_ON_ERROR:
+.SUFFIXES:
+
+all: build/headrace $(MANUALS)
+
+# Building
+
+# $(call variant,FOLDER,FLAGS) gives FOLDER/headrace, FOLDER/libheadrace.a and FOLDER/unit.
+define variant
+$1/headrace: $1/obj/src/main.o $1/libheadrace.a
+	$$(call show,LINK) $$(LINK) $2 -o $$@ $$^ $$(LIBRARIES) $$(LDLIBS)
+
+$1/unit: $(UNIT_SOURCES:%.c=$1/obj/%.o) $1/libheadrace.a
+	$$(call show,LINK) $$(LINK) $2 -o $$@ $$^ $$(LIBRARIES) $$(LDLIBS) $$$$(pkg-config --libs check)
+
+$1/libheadrace.a: $(SOURCES:%.c=$1/obj/%.o) $(LLHTTP_OBJECTS:%=$1/obj/%) build/sources
+	$$(call show,AR) rm -f $$@ && $$(AR) rcs $$@ $$(filter %.o,$$^)
+
+$1/obj/%.o: %.c $1/obj/flags | build/libraries-found
+	@mkdir -p $$(@D)
+	$$(call show,CC) $$(COMPILE) $2 $$(if $$(filter tests/unit/%,$$<),-Itests/unit) -MMD -MP -c -o $$@ $$<
+
+$(LLHTTP_OBJECTS:%=$1/obj/%): $1/obj/llhttp/%.o: $(wildcard $(LLHTTP_FOLDER)/*.c) $1/obj/flags | build/libraries-found
+	@mkdir -p $$(@D)
+	$$(call show,CC) $$(COMPILE) $2 -w -c -o $$@ $(LLHTTP_FOLDER)/$$*.c
+
+$1/obj/flags: FORCE
+	$$(call remember,$$(COMPILE) $2 $$(LDFLAGS))
+
+-include $(wildcard $1/obj/*/*.d $1/obj/*/*/*.d $1/obj/*/*/*/*.d)
+endef
+
+RELEASE  := -flto=auto $(FORTIFY)
+SANITIZE := -O1 -g1 -fno-omit-frame-pointer -U_FORTIFY_SOURCE
+ASAN     := $(SANITIZE) -fsanitize=address,undefined -fno-sanitize-recover=all
+
+$(eval $(call variant,build,$$(RELEASE)))
+$(eval $(call variant,build/asan,$$(ASAN)))
+$(eval $(call variant,build/strict,-g0 -Werror $$(FORTIFY)))
+
+build/sources: FORCE
+	$(call remember,$(SOURCES) $(UNIT_SOURCES))
+
+build/libraries-found: Makefile
+	@mkdir -p $(@D)
+	@for header in stdio.h $(LIBRARY_HEADERS); do \
+	    $(CC) $(LANGUAGE) -E -include $$header -x c /dev/null >/dev/null 2>&1 && continue; \
+	    echo "$(CC) or <$$header> is missing. On Debian, \`make deps-build\` installs these:" \
+	        $$(tests/tools/install-packages --list build) >&2; \
+	    exit 1; \
+	done
+	@touch $@
+
+build/keyref: build/obj/man/keyref.o build/libheadrace.a
+	$(call show,LINK) $(LINK) $(RELEASE) -o $@ $^ $(LIBRARIES) $(LDLIBS)
+
+build/man/%.5: man/%.5.in build/keyref
+	@mkdir -p $(@D)
+	$(call show,MAN) build/keyref < $< > $@
+
+build/man/%.8: man/%.8
+	@mkdir -p $(@D)
+	$(call show,MAN) cp $< $@
+
+clean:
+	rm -rf build
+
+# Running and testing. A second make follows each installation, because the first has already looked
+# for the libraries.
+
+deps-%: FORCE
+	@tests/tools/install-packages build $*
+
+run: deps-build
+	@$(MAKE) $(PARALLEL) build/headrace
+	@printf '\nIn another terminal, try:\n\n    curl -i http://127.0.0.1:8080/\n\nCtrl-C stops the demo.\n\n'
+	@exec build/headrace -c conf/demo.ini
+
+test: deps-test
+	@$(MAKE) $(PARALLEL) all build/asan/headrace build/asan/unit
+	@$(MAKE) --no-print-directory unit
+	@$(MAKE) --no-print-directory e2e
+
+# CK_RUN_SUITE=base and CK_RUN_CASE=base/test_slice.c choose among the unit tests.
+unit: build/asan/unit
+	build/asan/unit
+
+# The tests mostly wait, so there are more of them at once than cores. PYTEST_FLAGS='-k tunnel' chooses.
+PYTEST = $(PYTHON) -m pytest -q -n $$(($(CORES) < 4 ? $(CORES) * 3 : 12)) $(PYTEST_FLAGS)
+
+e2e: all build/asan/headrace
+	HEADRACE=build/headrace $(PYTEST) tests
+	HEADRACE=build/asan/headrace $(PYTEST) tests/e2e
+
+# Linting
+
+LINTERS := lint-format lint-layers lint-python lint-shell lint-manuals lint-warnings tidy
+FILES   ?= $(C_FILES)
+scripts  = $(shell grep -rlIE '^\#!.*\<($1)$$' .ci tests $(wildcard debian))
+PYTHON_FILES = $(sort $(shell find tests -name '*.py') $(call scripts,python3))
+
+.PHONY: $(LINTERS)
+
+lint:
+	@$(MAKE) $(PARALLEL) --keep-going --output-sync $(LINTERS)
+
+format:
+	clang-format -i $(FILES)
+
+lint-format:
+	@clang-format --dry-run --Werror $(FILES)
+
+lint-layers:
+	$(PYTHON) tests/tools/check_layers.py src
+
+lint-python:
+	@$(PYTHON) -m flake8 $(PYTHON_FILES)
+	@$(PYTHON) -m mypy --strict --scripts-are-modules --cache-dir build/mypy \
+	    $(foreach file,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $(file))),,$(filter-out tests/e2e/%,$(file))))
+
+lint-shell:
+	shellcheck $(call scripts,sh|bash)
+
+lint-manuals: $(MANUALS)
+	mandoc -Tlint -Wwarning $^
+
+lint-warnings: $(patsubst %.c,build/strict/obj/%.o,$(filter %.c,$(C_FILES)))
+
+tidy:
+	@$(MAKE) $(PARALLEL) --keep-going $(addprefix tidy/,$(filter %.c,$(FILES))) build/libraries-found
+
+tidy/%: FORCE | build/libraries-found
+	$(call show,TIDY) clang-tidy --quiet $* -- $(LANGUAGE) -Itests/unit -fno-caret-diagnostics
+
+# Installing
+
+CONFIG := $(DESTDIR)$(SYSCONFDIR)/headrace/proxy.ini
+
+install: all
+	install -D -m 755 build/headrace "$(DESTDIR)$(SBINDIR)/headrace"
+	install -D -m 644 build/man/headrace.8 "$(DESTDIR)$(MANDIR)/man8/headrace.8"
+	install -D -m 644 build/man/proxy.ini.5 "$(DESTDIR)$(MANDIR)/man5/proxy.ini.5"
+	sed -e 's|/usr/sbin/|$(SBINDIR)/|g' -e 's|/etc/headrace/|$(SYSCONFDIR)/headrace/|g' systemd/headrace.service \
+	    | install -D -m 644 /dev/stdin "$(DESTDIR)$(UNITDIR)/headrace.service"
+	[ -e "$(CONFIG)" ] || [ -L "$(CONFIG)" ] || install -D -m 644 conf/proxy.ini "$(CONFIG)"
+
+# A proxy.ini that has been edited stays.
+uninstall:
+	rm -f "$(DESTDIR)$(SBINDIR)/headrace" "$(DESTDIR)$(UNITDIR)/headrace.service" \
+	    "$(DESTDIR)$(MANDIR)/man8/headrace.8" "$(DESTDIR)$(MANDIR)/man5/proxy.ini.5"
+	if cmp -s conf/proxy.ini "$(CONFIG)"; then rm "$(CONFIG)"; fi
+
+-include tests/bench/bench.mk
