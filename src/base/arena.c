@@ -1,0 +1,126 @@
+#include "base/arena.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { BLOCK_BYTES = 16 * 1024 };
+
+struct arena_block {
+    struct arena_block *next;
+    char bytes[];
+};
+
+struct arena_cleanup {
+    struct arena_cleanup *next;
+    void (*release)(void *);
+    void *resource;
+};
+
+void arena_give_up(struct arena *arena)
+{
+    ASSERT(arena->escape);
+    longjmp(*arena->escape, 1);
+}
+
+static size_t padding_for(const char *address, size_t alignment)
+{
+    return -(uintptr_t)address & (alignment - 1);
+}
+
+static void *carve(struct arena *arena, size_t size, size_t alignment)
+{
+    if (!arena->next || padding_for(arena->next, alignment) + size > arena->room) {
+        bool alone = size > BLOCK_BYTES / 4;
+        size_t room = (alone ? size : BLOCK_BYTES) + alignment;
+        struct arena_block *block = calloc(1, sizeof *block + room);
+        if (!block)
+            return NULL;
+        block->next = arena->blocks;
+        arena->blocks = block;
+        if (alone)
+            return block->bytes + padding_for(block->bytes, alignment);
+        arena->next = block->bytes;
+        arena->room = room;
+    }
+    size_t padding = padding_for(arena->next, alignment);
+    char *start = arena->next + padding;
+    arena->next = start + size;
+    arena->room -= padding + size;
+    return start;
+}
+
+void *arena_alloc(struct arena *arena, size_t count, size_t size, size_t alignment)
+{
+    void *memory = count <= SIZE_MAX / 2 / size ? carve(arena, count * size, alignment) : NULL;
+
+    if (!memory)
+        arena_give_up(arena);
+    return memory;
+}
+
+char *arena_copy(struct arena *arena, struct slice text)
+{
+    char *copy = ARENA_ARRAY(arena, char, text.length + 1);
+
+    if (text.length)
+        memcpy(copy, text.data, text.length);
+    return copy;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        arena_give_up(arena);
+
+    char *text = ARENA_ARRAY(arena, char, (size_t)length + 1);
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void *arena_defer(struct arena *arena, void (*release)(void *), void *resource)
+{
+    if (!resource)
+        arena_give_up(arena);
+
+    struct arena_cleanup *cleanup = carve(arena, sizeof *cleanup, _Alignof(struct arena_cleanup));
+    if (!cleanup) {
+        release(resource);
+        arena_give_up(arena);
+    }
+    *cleanup = (struct arena_cleanup){arena->cleanups, release, resource};
+    arena->cleanups = cleanup;
+    return resource;
+}
+
+bool arena_try(struct arena *arena, void (*build)(void *), void *context)
+{
+    jmp_buf escape;
+
+    ASSERT(!arena->escape);
+    arena->escape = &escape;
+    if (setjmp(escape)) {
+        arena->escape = NULL;
+        return false;
+    }
+    build(context);
+    arena->escape = NULL;
+    return true;
+}
+
+void arena_free(struct arena *arena)
+{
+    for (struct arena_cleanup *cleanup = arena->cleanups; cleanup; cleanup = cleanup->next)
+        cleanup->release(cleanup->resource);
+    for (struct arena_block *block = arena->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    *arena = (struct arena){0};
+}

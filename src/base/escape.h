@@ -1,0 +1,10 @@
+/* Appending foreign text so that it stays text where it lands. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* For a message: control characters become \xHH. */
+void escape_controls(struct buffer *out, struct slice text);
+
+/* For a log field: so do quotes, backslashes and all that is not ASCII. */
+void escape_log(struct buffer *out, struct slice text);

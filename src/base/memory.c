@@ -1,0 +1,129 @@
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "base/macros.h"
+
+/* Reuse would hide a use after free from AddressSanitizer. */
+#if defined(__SANITIZE_ADDRESS__) || defined(HEADRACE_NO_FREE_LISTS)
+#define CACHING false
+#else
+#define CACHING true
+#endif
+
+/* Small classes step by 16 and end in 8, as glibc's chunks do. Larger ones have four steps to each doubling.
+ */
+enum {
+    SMALL_STEP = 16,
+    SMALL_CLASSES = 32,
+    SMALL_LIMIT = SMALL_CLASSES * SMALL_STEP - 8,
+    FIRST_LARGE_SHIFT = 9,
+    LAST_LARGE_SHIFT = 17,
+    LARGE_LIMIT = 1 << LAST_LARGE_SHIFT,
+    CLASSES = SMALL_CLASSES + (LAST_LARGE_SHIFT - FIRST_LARGE_SHIFT) * 4,
+};
+
+struct free_block {
+    struct free_block *next;
+};
+
+struct free_list {
+    struct free_block *top;
+    uint32_t count;
+    uint32_t untouched; /* the lowest count since the last trim */
+};
+
+static _Thread_local struct free_list lists[CLASSES];
+static _Thread_local int64_t bytes_in_use;
+
+static size_t class_of(size_t size)
+{
+    if (size <= SMALL_LIMIT)
+        return (size + 7) / SMALL_STEP;
+    size_t last = GREATER(size - 1, (size_t)1 << FIRST_LARGE_SHIFT);
+    size_t shift = 63 - (size_t)__builtin_clzl(last);
+    return SMALL_CLASSES + (shift - FIRST_LARGE_SHIFT) * 4 + ((last >> (shift - 2)) & 3);
+}
+
+static size_t size_of(size_t kind)
+{
+    if (kind < SMALL_CLASSES)
+        return kind * SMALL_STEP + 8;
+    kind -= SMALL_CLASSES;
+    return (5 + kind % 4) << (FIRST_LARGE_SHIFT - 2 + kind / 4);
+}
+
+size_t memory_round(size_t size)
+{
+    return CACHING && size <= LARGE_LIMIT ? size_of(class_of(size)) : size;
+}
+
+static void *pop(struct free_list *list)
+{
+    struct free_block *block = list->top;
+
+    list->top = block->next;
+    if (--list->count < list->untouched)
+        list->untouched = list->count;
+    return block;
+}
+
+void *memory_take(size_t size)
+{
+    void *block = NULL;
+
+    if (CACHING && size <= LARGE_LIMIT) {
+        size_t kind = class_of(size);
+        size = size_of(kind);
+        if (lists[kind].top)
+            block = pop(&lists[kind]);
+    }
+    if (UNLIKELY(!block) && !(block = malloc(size)))
+        return NULL;
+    bytes_in_use += (int64_t)size;
+    return block;
+}
+
+void memory_give(void *block, size_t size)
+{
+    if (!block)
+        return;
+    if (!CACHING || size > LARGE_LIMIT) {
+        bytes_in_use -= (int64_t)size;
+        free(block);
+        return;
+    }
+    size_t kind = class_of(size);
+    struct free_block *top = block;
+    top->next = lists[kind].top;
+    lists[kind].top = top;
+    lists[kind].count++;
+    bytes_in_use -= (int64_t)size_of(kind);
+}
+
+int64_t memory_bytes_in_use(void)
+{
+    return bytes_in_use;
+}
+
+size_t memory_trim(void)
+{
+    size_t cached = 0;
+
+    for (size_t kind = 0; kind < CLASSES; kind++) {
+        struct free_list *list = &lists[kind];
+        for (uint32_t surplus = list->untouched; surplus > 0; surplus--)
+            free(pop(list));
+        list->untouched = list->count;
+        cached += list->count * size_of(kind);
+    }
+    return cached;
+}
+
+void memory_drop_cache(void)
+{
+    for (size_t kind = 0; kind < CLASSES; kind++)
+        while (lists[kind].top)
+            free(pop(&lists[kind]));
+}

@@ -1,0 +1,26 @@
+/*
+ * Per-thread free lists, last in, first out, one for each size class. Everything on the request path comes
+ * from here, so a warm worker never calls malloc. Any thread may give back a block that another took.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Uninitialised, or NULL. */
+void *memory_take(size_t size);
+
+/* `size` is what was asked for, or memory_round of that. NULL is ignored. */
+void memory_give(void *block, size_t size);
+
+/* How many bytes a request for `size` really yields. */
+size_t memory_round(size_t size);
+
+/* Taken and not yet given back by this thread. */
+int64_t memory_bytes_in_use(void);
+
+/* Frees the blocks that have lain unused since the last call. Returns the bytes that stay cached. */
+size_t memory_trim(void);
+
+/* Frees all cached blocks. A thread calls this before it ends or sleeps for long. */
+void memory_drop_cache(void);

@@ -1,0 +1,119 @@
+/*
+ * proxy.ini as plain, read-only data. Each row under keys/ declares one key: its member here, how it is read,
+ * its default, its bounds and its entry in proxy.ini(5).
+ *
+ *     KEY(name, TYPE, default, "Entry in the manual.", .option = ...)
+ *
+ * This module checks syntax, numbers and references between sections. Text with a grammar of its own
+ * (addresses, templates, patterns) is handed on as settings, which the module that uses them compiles into
+ * the same report.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/report.h"
+
+/* What `auto` reads as, where a key allows it. `off` reads as UNLIMITED. */
+#define CONFIG_AUTO (UNLIMITED - 1)
+
+/* One value as text. A key that may repeat or hold a list is a chain of them, in the order written. */
+struct setting {
+    const struct setting *next;
+    const char *text;
+    struct origin origin;
+    const struct section
+        *section; /* where it was written, which for an inherited value is not where it applies */
+};
+
+#define SETTING_EACH(item, first) for (const struct setting *item = (first); item; item = item->next)
+
+/* The member that each type of key becomes. Text that is unset, or cleared by `off`, is NULL. */
+#define CONFIG_MEMBER_BOOLEAN(name) bool name;
+#define CONFIG_MEMBER_NUMBER(name) uint64_t name;
+#define CONFIG_MEMBER_INTEGER(name) int64_t name;
+#define CONFIG_MEMBER_MODE(name) uint64_t name;
+#define CONFIG_MEMBER_SIZE(name) uint64_t name;
+#define CONFIG_MEMBER_DURATION(name) uint64_t name##_ms;
+#define CONFIG_MEMBER_CHOICE(name) unsigned name; /* an index into the row's .choices */
+#define CONFIG_MEMBER_WORDS(name) const struct setting *name;
+#define CONFIG_MEMBER_TEXT(name) const struct setting *name; /* free text, in which a comment is ambiguous \
+                                                              */
+#define CONFIG_MEMBER_PATH(name) \
+    const struct setting *name; /* made absolute, unless one of the row's .choices */
+
+/* The start of every section's struct. */
+struct section {
+    const char *name; /* "" for a section that takes none */
+    struct origin origin;
+    size_t index; /* among the sections of its type */
+    const struct section_type *type;
+    struct origin *origins; /* by row */
+};
+
+enum pin_workers { PIN_WORKERS_OFF, PIN_WORKERS_ON, PIN_WORKERS_AUTO };
+enum accept_mode { ACCEPT_ACCEPTOR, ACCEPT_REUSEPORT };
+
+#define KEY(name, type, ...) CONFIG_MEMBER_##type(name)
+
+struct global_config {
+    struct section section;
+#include "config/keys/global.def"
+};
+
+struct log_config {
+    struct section section;
+#include "config/keys/log.def"
+};
+
+struct listener_config {
+    struct section section;
+#include "config/keys/listener.def"
+};
+
+/* With [upstream_defaults] applied. */
+struct upstream_config {
+    struct section section;
+#include "config/keys/upstream.def"
+};
+
+/* With [route_defaults] applied. */
+struct route_config {
+    struct section section;
+#include "config/keys/policy.def"
+#include "config/keys/route.def"
+    const struct upstream_config *target;     /* what `upstream` names, or NULL */
+    const struct listener_config **listeners; /* what `listener` names; none stands for all */
+    size_t listener_count;
+};
+
+#undef KEY
+
+struct config {
+    const char *path; /* NULL for a config made from the command line */
+    struct global_config *global;
+    struct log_config *log;
+    struct listener_config **listeners;
+    /* Each distinct address that stands straight in a route is an upstream too, named by that address. */
+    struct upstream_config **upstreams;
+    struct route_config **routes;
+    size_t listener_count, upstream_count, route_count;
+};
+
+/*
+ * Reads a file and those it includes. Blocks. Never NULL: after errors, what could be read is there and the
+ * rest has its default (so a required key may be NULL), and the modules can still add their own errors.
+ */
+const struct config *config_load(struct arena *arena, const char *path, struct report *report);
+
+/* The config of `--listen` and `--to`: one listener, one upstream, one route. Origins name the options. */
+const struct config *config_from_addresses(struct arena *arena, const char *const *listen,
+                                           size_t listen_count, const char *const *to, size_t to_count,
+                                           struct report *report);
+
+/* Where a member such as &listener->backlog was set, or where its section starts if it has its default. */
+struct origin config_origin(const struct section *section, const void *member);
+
+/* The absolute folder at which a relative path in this setting starts. */
+const char *setting_folder(struct arena *arena, const struct setting *setting);
+
+size_t setting_count(const struct setting *first);
