@@ -1,0 +1,12 @@
+# make bench                  race Headrace against nginx, HAProxy and H2O; writes build/bench/results.md
+# make bench BENCH='--help'   the options
+
+.PHONY: bench
+
+bench: deps-bench
+	@$(MAKE) $(PARALLEL) build/headrace build/bench/origin
+	@$(PYTHON) -B tests/bench/race.py $(BENCH)
+
+build/bench/origin: tests/bench/origin.c
+	@mkdir -p $(@D)
+	$(call show,CC) $(COMPILE) -pie $(LDFLAGS) -o $@ $<

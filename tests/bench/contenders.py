@@ -1,0 +1,176 @@
+"""Who races, and the configuration that shows each at its best.
+
+All get one worker, no access log, no cap on requests per connection, an upstream pool that holds every
+connection, and timeouts that outlast a row.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from workloads import HOST, Workload
+
+SPARE_CONNECTIONS = 64
+
+# From this size on, large buffers and splicing save more than they cost.
+LARGE_RESPONSE_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Site:
+    """What one instance of a contender is configured to serve."""
+
+    workload: Workload
+    port: int
+    origin_port: int
+    folder: Path
+
+    @property
+    def clients(self) -> int:
+        return self.workload.connections + SPARE_CONNECTIONS
+
+    @property
+    def pool(self) -> int:
+        return self.workload.requests_in_flight + SPARE_CONNECTIONS
+
+    @property
+    def large_responses(self) -> bool:
+        return self.workload.response_bytes >= LARGE_RESPONSE_BYTES
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    program: str
+    configure: Callable[[Site], str]
+    options: tuple[str, ...]  # the path of the configuration follows these
+    version_option: str
+    is_peer: bool = True
+
+
+def headrace_config(site: Site) -> str:
+    return f"""\
+[global]
+workers = 1
+max_connections = {site.clients}
+
+[log]
+access = off
+
+[listener web]
+bind = 127.0.0.1:{site.port}
+
+[upstream origin]
+server = 127.0.0.1:{site.origin_port}
+
+[route app]
+upstream = origin
+"""
+
+
+def nginx_config(site: Site) -> str:
+    # nginx starts to close idle connections when under a sixteenth of its slots are free.
+    slots = (site.clients + site.pool) * 16 // 15
+    buffers = "proxy_buffer_size 256k; proxy_buffers 4 256k;" if site.large_responses else ""
+    temporary_paths = " ".join(f"{kind}_temp_path {site.folder}/{kind};"
+                               for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    return f"""\
+daemon off;
+worker_processes 1;
+pid {site.folder}/pid;
+error_log stderr warn;
+events {{
+    worker_connections {slots};
+    multi_accept on;
+}}
+http {{
+    access_log off;
+    server_tokens off;
+    keepalive_requests 1000000000;
+    keepalive_timeout 300s;
+    {temporary_paths}
+    upstream origin {{
+        server 127.0.0.1:{site.origin_port};
+        keepalive {site.pool};
+        keepalive_requests 1000000000;
+        keepalive_timeout 300s;
+    }}
+    server {{
+        listen 127.0.0.1:{site.port} backlog=4096;
+        location / {{
+            proxy_pass http://origin;
+            proxy_http_version 1.1;
+            proxy_redirect off;
+            proxy_max_temp_file_size 0;
+            {buffers}
+            proxy_set_header Connection "";
+            proxy_set_header Host $http_host;
+            proxy_set_header X-Forwarded-For $remote_addr;
+            proxy_set_header X-Forwarded-Proto http;
+            proxy_set_header X-Forwarded-Host $http_host;
+            proxy_set_header X-Real-IP $remote_addr;
+        }}
+    }}
+}}
+"""
+
+
+def haproxy_config(site: Site) -> str:
+    # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors.
+    return f"""\
+global
+    nbthread 1
+    maxconn {site.clients}
+    tune.pool-low-fd-ratio 100
+    tune.pool-high-fd-ratio 100
+
+defaults
+    mode http
+    timeout connect 5s
+    timeout client 300s
+    timeout server 300s
+    {"option splice-response" if site.large_responses else ""}
+
+listen web
+    bind 127.0.0.1:{site.port} backlog 4096
+    http-reuse always
+    option forwardfor
+    http-request set-header X-Forwarded-Proto http
+    http-request set-header X-Forwarded-Host %[req.hdr(host)]
+    http-request set-header X-Real-IP %[src]
+    server origin 127.0.0.1:{site.origin_port} pool-max-conn -1 pool-purge-delay 300s
+"""
+
+
+def h2o_config(site: Site) -> str:
+    # H2O has no variables in headers, so it is given two of the values as constants.
+    return f"""\
+num-threads: 1
+max-connections: {site.clients}
+http1-request-timeout: 300
+send-server-name: OFF
+proxy.emit-via-header: OFF
+listen:
+  host: 127.0.0.1
+  port: {site.port}
+hosts:
+  default:
+    paths:
+      /:
+        proxy.reverse.url: http://127.0.0.1:{site.origin_port}/
+        proxy.timeout.keepalive: 300000
+        proxy.preserve-host: ON
+        proxy.header.add: "X-Forwarded-Host: {HOST}"
+        proxy.header.add: "X-Real-IP: 127.0.0.1"
+"""
+
+
+def headrace(name: str, program: str) -> Contender:
+    return Contender(name, program, headrace_config, ("-c",), "--version", is_peer=False)
+
+
+PEERS = (
+    Contender("nginx", "nginx", nginx_config, ("-e", "stderr", "-c"), "-v"),
+    Contender("haproxy", "haproxy", haproxy_config, ("-db", "-f"), "-v"),
+    Contender("h2o", "h2o", h2o_config, ("-c",), "--version"),
+)

@@ -1,0 +1,139 @@
+"""Takes the figures. Lower is better for all of them."""
+
+import select
+import socket
+import struct
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from statistics import median
+
+import fairness
+from contenders import Contender
+from processes import Void, cpu_ns, family_threads, resident_bytes
+from rig import PATIENCE_SECONDS, Proxy, Rig
+from workloads import Figure, Workload
+
+SLICE_SECONDS = 1.0
+SETTLING_SECONDS = 0.1
+WARM_UP_SECONDS = 0.15
+WARM_UP_REQUESTS_PER_CONNECTION = 8
+MAX_UPSTREAM_CONNECTIONS_PER_REQUEST = 0.005
+
+
+@dataclass(frozen=True)
+class Score:
+    samples: list[float]  # one for each round
+    text: str
+
+
+Scores = dict[Contender, Score]
+
+
+@dataclass(frozen=True)
+class Slice:
+    cpu_us_per_request: float
+    requests_per_second: float
+
+
+def warm_up(rig: Rig, proxy: Proxy) -> None:
+    """Lets the load open its connections, and the proxy fill its pool."""
+    goal = rig.origin_counters().requests + WARM_UP_REQUESTS_PER_CONNECTION * proxy.site.workload.connections
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while rig.origin_counters().requests < goal:
+        if time.monotonic() > deadline:
+            raise Void(f"the load does not get through {proxy.name} to the origin")
+        time.sleep(0.01)
+    time.sleep(WARM_UP_SECONDS)
+
+
+def run_slice(rig: Rig, proxy: Proxy, seconds: float = SLICE_SECONDS) -> Slice:
+    """Measures a window in the middle of a steady load, with no connection set-up or tear-down in it."""
+    with rig.load(proxy, seconds + PATIENCE_SECONDS):
+        warm_up(rig, proxy)
+        threads = family_threads(proxy.pid)
+        start_ns, start, start_time = cpu_ns(threads), rig.origin_counters(), time.monotonic()
+        time.sleep(seconds)
+        end_ns, end, end_time = cpu_ns(threads), rig.origin_counters(), time.monotonic()
+        if family_threads(proxy.pid) != threads:
+            raise Void(f"the threads of {proxy.name} changed while it was measured")
+    requests, opened = end.requests - start.requests, end.connections - start.connections
+    if requests == 0 or opened > requests * MAX_UPSTREAM_CONNECTIONS_PER_REQUEST:
+        raise Void(f"{proxy.name} opened {opened} upstream connections for {requests} requests")
+    return Slice((end_ns - start_ns) / 1000 / requests, requests / (end_time - start_time))
+
+
+def score_slices(slices: Sequence[Slice]) -> Score:
+    costs = [one.cpu_us_per_request for one in slices]
+    rate = median(one.requests_per_second for one in slices)
+    return Score(costs, f"{median(costs):.2f} µs ({rate:,.0f}/s)")
+
+
+def cpu_per_request(rig: Rig, workload: Workload, contenders: Sequence[Contender], rounds: int) -> Scores:
+    """Contenders take short turns, so that a drift in the machine's speed touches all alike."""
+    slices: dict[Contender, list[Slice]] = {contender: [] for contender in contenders}
+    with ExitStack() as stack:
+        proxies = {one: stack.enter_context(rig.proxy(one, workload)) for one in contenders}
+        for proxy in proxies.values():
+            fairness.check(rig, proxy)
+        for number in range(rounds):
+            first = number % len(contenders)
+            for contender in [*contenders[first:], *contenders[:first]]:
+                slices[contender].append(run_slice(rig, proxies[contender]))
+            costs = ", ".join(f"{one.name} {slices[one][-1].cpu_us_per_request:.2f}" for one in contenders)
+            print(f"{workload.name}, round {number + 1} of {rounds}: {costs} µs", file=sys.stderr)
+    return {contender: score_slices(taken) for contender, taken in slices.items()}
+
+
+def settled_bytes(proxy: Proxy) -> int:
+    """Memory after one more request, once it stands still: H2O starts a helper process on the side."""
+    with proxy.connect() as connection:
+        fairness.fetch(proxy, connection)
+        readings = [resident_bytes(proxy.pid)]
+        while len(readings) * SETTLING_SECONDS < PATIENCE_SECONDS:
+            time.sleep(SETTLING_SECONDS)
+            readings.append(resident_bytes(proxy.pid))
+            if readings[-1] == readings[-2]:
+                return readings[-1]
+    raise Void(f"the memory of {proxy.name} does not settle")
+
+
+def bytes_with_idle_clients(proxy: Proxy) -> int:
+    with ExitStack() as stack:
+        poller = select.poll()
+        for _ in range(proxy.site.workload.connections):
+            connection = stack.enter_context(proxy.connect())
+            # Closing with a reset leaves no port in TIME_WAIT, so the next contender finds enough.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            fairness.fetch(proxy, connection)
+            poller.register(connection, select.POLLIN)
+        total = settled_bytes(proxy)
+        if closed := poller.poll(0):
+            raise Void(f"{proxy.name} closed {len(closed)} idle connections")
+    return total
+
+
+def score_idle_memory(rig: Rig, workload: Workload, contender: Contender) -> Score:
+    """Growth of a fresh process. What it set aside at start for that many clients is shown apart."""
+    with rig.proxy(contender, replace(workload, connections=1)) as proxy:
+        sized_for_one = settled_bytes(proxy)
+        fairness.check(rig, proxy)
+    with rig.proxy(contender, workload) as proxy:
+        empty = settled_bytes(proxy)
+        growth = (bytes_with_idle_clients(proxy) - empty) / workload.connections
+    preallocated = round((empty - sized_for_one) / workload.connections)
+    return Score([growth], f"{growth:,.0f} B ({preallocated:+,} B at start)")
+
+
+def memory_per_idle_connection(rig: Rig, workload: Workload, contenders: Sequence[Contender],
+                               _rounds: int) -> Scores:
+    """Memory does not drift with the machine's speed, so one round is enough."""
+    return {contender: score_idle_memory(rig, workload, contender) for contender in contenders}
+
+
+METHODS: dict[Figure, Callable[[Rig, Workload, Sequence[Contender], int], Scores]] = {
+    Figure.CPU_PER_REQUEST: cpu_per_request,
+    Figure.MEMORY_PER_IDLE_CONNECTION: memory_per_idle_connection,
+}

@@ -1,0 +1,221 @@
+/* The backend behind every contender: as cheap as possible, since it shares a core with the load.
+ *
+ *   origin LISTENING_FD COUNTERS_FD
+ *
+ * /bytes/N answers N bytes and /echo the head that arrived; a request body is read and dropped.
+ * Anything else, a chunked body included, closes the connection and so voids the run. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { INPUT_BYTES = 16384, HEAD_BYTES = 512, MAX_BODY_BYTES = 4 << 20, EVENTS_PER_TURN = 256 };
+
+/* Shared memory, which rig.py reads without disturbing the load. */
+struct counters {
+    uint64_t requests;
+    uint64_t connections;
+};
+
+struct connection {
+    int fd;
+    uint32_t awaited_events;
+    size_t input_length;
+    size_t request_head_length; /* 0 until the head is whole */
+    size_t request_body_left;
+    struct iovec output[2]; /* what is left of the response's head and body */
+    char response_head[HEAD_BYTES];
+    char input[INPUT_BYTES];
+};
+
+enum step { STEP_READ, STEP_WRITE, STEP_CLOSE };
+
+static volatile struct counters *counters;
+static char filler[MAX_BODY_BYTES];
+static int epoll_fd;
+
+static const char *skip_prefix(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncasecmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+/* Returns false for a body whose length is not declared. */
+static bool request_read_framing(struct connection *connection)
+{
+    const char *end = connection->input + connection->request_head_length;
+    const char *line = connection->input;
+    while (line && line < end) {
+        const char *value = skip_prefix(line, "content-length:");
+        if (value)
+            connection->request_body_left = strtoul(value, NULL, 10);
+        else if (skip_prefix(line, "transfer-encoding:"))
+            return false;
+        const char *newline = memchr(line, '\n', (size_t)(end - line));
+        line = newline ? newline + 1 : NULL;
+    }
+    return true;
+}
+
+static bool response_choose_body(struct connection *connection, struct iovec *body)
+{
+    const char *target = memchr(connection->input, ' ', connection->request_head_length);
+    if (!target)
+        return false;
+    if (skip_prefix(target, " /echo ")) {
+        *body = (struct iovec){connection->input, connection->request_head_length};
+        return true;
+    }
+    const char *size = skip_prefix(target, " /bytes/");
+    if (!size)
+        return false;
+    *body = (struct iovec){filler, strtoul(size, NULL, 10)};
+    return body->iov_len <= sizeof filler;
+}
+
+static enum step response_write(struct connection *connection)
+{
+    struct msghdr message = {.msg_iov = connection->output, .msg_iovlen = 2};
+    ssize_t result = sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+    if (result < 0)
+        return errno == EAGAIN ? STEP_WRITE : STEP_CLOSE;
+    size_t sent = (size_t)result;
+    for (struct iovec *piece = connection->output; piece < connection->output + 2; piece++) {
+        size_t taken = sent < piece->iov_len ? sent : piece->iov_len;
+        *piece = (struct iovec){(char *)piece->iov_base + taken, piece->iov_len - taken};
+        sent -= taken;
+    }
+    if (connection->output[0].iov_len + connection->output[1].iov_len > 0)
+        return STEP_WRITE;
+    connection->input_length = 0;
+    connection->request_head_length = 0;
+    counters->requests++;
+    return STEP_READ;
+}
+
+static enum step response_start(struct connection *connection)
+{
+    if (!response_choose_body(connection, &connection->output[1]))
+        return STEP_CLOSE;
+    int length = snprintf(connection->response_head, sizeof connection->response_head,
+                          "HTTP/1.1 200 OK\r\n"
+                          "Server: origin\r\n"
+                          "Date: Mon, 01 Jan 2024 00:00:00 GMT\r\n"
+                          "Content-Type: application/json; charset=utf-8\r\n"
+                          "Content-Length: %zu\r\n"
+                          "Cache-Control: private, max-age=0\r\n"
+                          "ETag: \"5f3c9a1e7b2d4c60\"\r\n"
+                          "Vary: Accept-Encoding\r\n"
+                          "\r\n",
+                          connection->output[1].iov_len);
+    connection->output[0] = (struct iovec){connection->response_head, (size_t)length};
+    return response_write(connection);
+}
+
+/* The head stays in the buffer for /echo, and pieces of the body overwrite each other behind it. */
+static enum step request_drop_body(struct connection *connection)
+{
+    size_t arrived = connection->input_length - connection->request_head_length;
+    if (arrived > connection->request_body_left)
+        return STEP_CLOSE;
+    connection->request_body_left -= arrived;
+    connection->input_length = connection->request_head_length;
+    return connection->request_body_left > 0 ? STEP_READ : response_start(connection);
+}
+
+static enum step request_read(struct connection *connection)
+{
+    ssize_t result = recv(connection->fd, connection->input + connection->input_length,
+                          sizeof connection->input - connection->input_length, 0);
+    if (result <= 0)
+        return result < 0 && errno == EAGAIN ? STEP_READ : STEP_CLOSE;
+    connection->input_length += (size_t)result;
+    if (connection->request_head_length == 0) {
+        const char *end = memmem(connection->input, connection->input_length, "\r\n\r\n", 4);
+        if (!end)
+            return STEP_READ;
+        connection->request_head_length = (size_t)(end - connection->input) + 4;
+        if (!request_read_framing(connection))
+            return STEP_CLOSE;
+    }
+    return request_drop_body(connection);
+}
+
+static bool connection_await(struct connection *connection, uint32_t events)
+{
+    if (events == connection->awaited_events)
+        return true;
+    int operation = connection->awaited_events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    struct epoll_event event = {.events = events, .data.ptr = connection};
+    connection->awaited_events = events;
+    return epoll_ctl(epoll_fd, operation, connection->fd, &event) == 0;
+}
+
+static void connection_serve(struct connection *connection)
+{
+    bool writing = connection->awaited_events == EPOLLOUT;
+    enum step step = writing ? response_write(connection) : request_read(connection);
+    if (step != STEP_CLOSE && connection_await(connection, step == STEP_WRITE ? EPOLLOUT : EPOLLIN))
+        return;
+    close(connection->fd);
+    free(connection);
+}
+
+static void listener_accept(int listener_fd)
+{
+    int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK);
+    if (fd < 0)
+        return;
+    counters->connections++;
+    struct connection *connection = calloc(1, sizeof *connection);
+    if (!connection) {
+        close(fd);
+        return;
+    }
+    connection->fd = fd;
+    connection_serve(connection);
+}
+
+static bool origin_set_up(int listener_fd, int counters_fd)
+{
+    int on = 1;
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = NULL};
+    memset(filler, 'x', sizeof filler);
+    counters = mmap(NULL, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, counters_fd, 0);
+    epoll_fd = epoll_create1(0);
+    return counters != MAP_FAILED && epoll_fd >= 0 &&
+           setsockopt(listener_fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+           epoll_ctl(epoll_fd, EPOLL_CTL_ADD, listener_fd, &event) == 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3) {
+        (void)fputs("usage: origin LISTENING_FD COUNTERS_FD\n", stderr);
+        return 2;
+    }
+    int listener_fd = (int)strtol(argv[1], NULL, 10);
+    if (!origin_set_up(listener_fd, (int)strtol(argv[2], NULL, 10))) {
+        perror("origin");
+        return 1;
+    }
+    for (;;) {
+        struct epoll_event events[EVENTS_PER_TURN];
+        int count = epoll_wait(epoll_fd, events, EVENTS_PER_TURN, -1);
+        for (int i = 0; i < count; i++) {
+            if (events[i].data.ptr)
+                connection_serve(events[i].data.ptr);
+            else
+                listener_accept(listener_fd);
+        }
+    }
+}

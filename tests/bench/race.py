@@ -1,0 +1,107 @@
+"""Races Headrace against other proxies on loopback. Run it as: make bench BENCH='OPTIONS'"""
+
+import argparse
+import resource
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import fairness
+import measure
+import report
+from contenders import PEERS, Contender, headrace
+from processes import Void, family
+from rig import Rig, assemble
+from workloads import WORKLOADS, Figure, Workload
+
+Named = TypeVar("Named", Contender, Workload)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def extra_binary(text: str) -> Contender:
+    name, _, path = text.partition("=")
+    if not name or not path:
+        raise argparse.ArgumentTypeError("write it as NAME=PATH")
+    return headrace(name, str(Path(path).expanduser().absolute()))
+
+
+def option_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", metavar="A,B",
+                        help=f"some of: {', '.join(one.name for one in WORKLOADS)}")
+    parser.add_argument("--contenders", metavar="A,B",
+                        help=f"some of: headrace, {', '.join(one.name for one in PEERS)}")
+    parser.add_argument("--rounds", type=positive, default=7, metavar="N",
+                        help="one-second slices for each contender (default: %(default)s)")
+    parser.add_argument("--binary", type=extra_binary, action="append", default=[], metavar="NAME=PATH",
+                        help="race another build of Headrace too; may repeat")
+    parser.add_argument("--profile", type=positive, metavar="SECONDS",
+                        help="only keep the first contender under the first row's load, and print its pid")
+    parser.add_argument("--build", type=Path, default=Path("build"), metavar="FOLDER",
+                        help="where make put the programs (default: %(default)s)")
+    return parser
+
+
+def choose(parser: argparse.ArgumentParser, known: Sequence[Named], names: str | None) -> list[Named]:
+    by_name = {one.name: one for one in known}
+    if len(by_name) < len(known):
+        parser.error("each binary needs a name of its own")
+    wanted = dict.fromkeys(names.split(",") if names else by_name)
+    for name in wanted:
+        if name not in by_name:
+            parser.error(f"'{name}' is not one of: {', '.join(by_name)}")
+    return [by_name[name] for name in wanted]
+
+
+def profile(rig: Rig, workload: Workload, contender: Contender, seconds: int) -> None:
+    with rig.proxy(contender, workload) as proxy:
+        fairness.check(rig, proxy)
+        print(f"pid {','.join(map(str, family(proxy.pid)))}", flush=True)
+        print(f"{contender.name}: {measure.score_slices([measure.run_slice(rig, proxy, seconds)]).text}")
+
+
+def race(rig: Rig, workloads: Sequence[Workload], contenders: Sequence[Contender], rounds: int) -> str:
+    results = {one: measure.METHODS[one.figure](rig, one, contenders, rounds) for one in workloads}
+    return report.markdown(contenders, results, rounds)
+
+
+def main() -> int:
+    parser = option_parser()
+    options = parser.parse_args()
+    build = options.build.absolute()
+    workloads = choose(parser, WORKLOADS, options.rows)
+    known = [headrace("headrace", str(build / "headrace")), *options.binary, *PEERS]
+    contenders = choose(parser, known, options.contenders)
+    contenders += [extra for extra in options.binary if extra not in contenders]
+    if options.profile and workloads[0].figure is not Figure.CPU_PER_REQUEST:
+        parser.error(f"the row '{workloads[0].name}' has no load to profile")
+
+    _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    # The children have sessions of their own, so they stop only if this process unwinds.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda caught, _frame: sys.exit(128 + caught))
+
+    try:
+        with assemble(build / "bench" / "origin") as rig:
+            if options.profile:
+                profile(rig, workloads[0], contenders[0], options.profile)
+            else:
+                text = race(rig, workloads, contenders, options.rounds)
+                (build / "bench" / "results.md").write_text(text)
+                print(text, end="")
+    except (Void, OSError) as error:
+        print(f"The run is void: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+"""The rows of the table, as data."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+HOST = "app.example.com"
+
+BROWSER_HEADERS = (
+    "User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko)"
+    " Chrome/120.0.0.0 Safari/537.36",
+    "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,*/*;q=0.8",
+    "Accept-Language: en-US,en;q=0.9",
+    "Accept-Encoding: gzip, deflate, br",
+    f"Referer: https://{HOST}/dashboard",
+    "Cookie: session=7d1f0c9be2a84f6c9a35d8e4b1c07f62; theme=dark; consent=essential",
+    "Sec-Fetch-Dest: document",
+    "Sec-Fetch-Mode: navigate",
+    "Sec-Fetch-Site: same-origin",
+    "Upgrade-Insecure-Requests: 1",
+)
+
+
+class Figure(Enum):
+    CPU_PER_REQUEST = auto()
+    MEMORY_PER_IDLE_CONNECTION = auto()
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    figure: Figure = Figure.CPU_PER_REQUEST
+    connections: int = 128
+    response_bytes: int = 128
+    headers: tuple[str, ...] = BROWSER_HEADERS
+    body: bytes = b""
+
+    @property
+    def requests_in_flight(self) -> int:
+        return self.connections if self.figure is Figure.CPU_PER_REQUEST else 1
+
+    def request(self, path: str | None = None) -> bytes:
+        """The bytes that a client sends: a POST where there is a body, or else a GET."""
+        method = "POST" if self.body else "GET"
+        path = path or f"/bytes/{self.response_bytes}"
+        lines = [f"{method} {path} HTTP/1.1", f"Host: {HOST}", *self.headers]
+        if self.body:
+            lines.append(f"Content-Length: {len(self.body)}")
+        return "\r\n".join([*lines, "", ""]).encode() + self.body
+
+
+WORKLOADS = (
+    Workload("small", "128 B responses, 128 keep-alive connections, browser-like headers"),
+    Workload("idle", "memory per idle client connection, at 9,000",
+             figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000),
+)
