@@ -86,6 +86,7 @@ events {{
 http {{
     access_log off;
     server_tokens off;
+    client_body_buffer_size 1m;
     keepalive_requests 1000000000;
     keepalive_timeout 300s;
     {temporary_paths}
