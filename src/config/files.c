@@ -1,0 +1,183 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "config/loader.h"
+
+const char *files_folder(struct arena *arena, const char *file)
+{
+    const char *slash = file ? strrchr(file, '/') : NULL;
+    struct slice folder = slash ? slice_between(file, slash) : SLICE("");
+    char working[PATH_MAX];
+
+    if (slash && file[0] == '/')
+        return folder.length ? arena_copy(arena, folder) : "/";
+    if (!getcwd(working, sizeof working))
+        return folder.length ? arena_copy(arena, folder) : ".";
+    if (!folder.length || slice_equal(folder, SLICE(".")))
+        return arena_copy(arena, slice_from(working));
+    return arena_printf(arena, "%s/%.*s", working[1] ? working : "", SLICE_ARGUMENTS(folder));
+}
+
+static const char *join(struct arena *arena, const char *folder, struct slice path)
+{
+    if (slice_starts_with(path, SLICE("/")))
+        return arena_copy(arena, path);
+    if (slice_starts_with(path, SLICE("./")))
+        path = slice_skip(path, 2);
+    return arena_printf(arena, "%s/%.*s", strcmp(folder, "/") != 0 ? folder : "", SLICE_ARGUMENTS(path));
+}
+
+const char *files_absolute(struct arena *arena, struct slice path, const char *written_in)
+{
+    return join(arena, files_folder(arena, written_in), path);
+}
+
+static void refuse(struct loader *loader, const struct source *source, const char *why)
+{
+    loader->incomplete = true;
+    if (source->depth)
+        report_error(loader->report, source->included_at, "cannot include \"%s\": %s", source->path, why);
+    else
+        report_error(loader->report, (struct origin){source->path, 0}, "cannot be read: %s", why);
+}
+
+static const char *describe_errno(struct arena *arena, int number)
+{
+    char text[128];
+    return arena_printf(arena, "%s; check the path and its permissions",
+                        strerror_r(number, text, sizeof text));
+}
+
+/* Returns the count, or minus errno. Nothing here may allocate while the descriptor is open. */
+static ssize_t read_bytes(const char *path, char *bytes, size_t room)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    size_t length = 0;
+    ssize_t count;
+
+    if (fd < 0)
+        return -errno;
+    do {
+        count = read(fd, bytes + length, room - length);
+        length += (size_t)GREATER(count, 0);
+    } while (count < 0 ? errno == EINTR : count > 0 && length < room);
+    count = count < 0 ? -errno : (ssize_t)length;
+    close(fd);
+    return count;
+}
+
+/* Returns NULL, or why the file may not be read. */
+static const char *admit(struct loader *loader, struct source *source, const struct stat *status)
+{
+    struct arena *arena = loader->arena;
+
+    if (S_ISDIR(status->st_mode))
+        return "it is a directory; name a file";
+    if (!S_ISREG(status->st_mode))
+        return "it is not a regular file; save the text in one";
+    if (status->st_size > CONFIG_FILE_BYTES)
+        return "it is larger than 16 MiB; split it and use include";
+    if (source->depth > CONFIG_INCLUDE_DEPTH)
+        return arena_printf(arena, "includes nest more than %d deep; include it from the main file",
+                            CONFIG_INCLUDE_DEPTH);
+
+    struct slice identity =
+        slice_from(arena_printf(arena, "%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino));
+    const struct source *earlier = table_get(&loader->files, identity);
+    if (earlier && !earlier->finished)
+        return "it would include itself; break the cycle";
+    if (earlier)
+        return arena_printf(arena, "it is already included at %s:%u; include it once",
+                            earlier->included_at.file, earlier->included_at.line);
+    table_put(&loader->files, arena, identity, source);
+    return NULL;
+}
+
+/* Returns NULL, or why the file could not be read. */
+static const char *read_source(struct loader *loader, struct source *source)
+{
+    struct stat status;
+
+    if (stat(source->path, &status) != 0)
+        return describe_errno(loader->arena, errno);
+
+    const char *why = admit(loader, source, &status);
+    if (why)
+        return why;
+
+    size_t room = (size_t)status.st_size + 1;
+    char *bytes = ARENA_ARRAY(loader->arena, char, room);
+    ssize_t length = read_bytes(source->path, bytes, room);
+    if (length < 0)
+        return describe_errno(loader->arena, (int)-length);
+    if (length != status.st_size)
+        return "it changed while it was read; try again";
+    lines_read(loader, source, bytes, (size_t)length);
+    return NULL;
+}
+
+static void read_file(struct loader *loader, const char *path, unsigned depth, struct origin included_at)
+{
+    struct source *source = ARENA_NEW(loader->arena, struct source);
+
+    *source = (struct source){.path = path, .included_at = included_at, .depth = depth};
+    const char *why = read_source(loader, source);
+    if (why)
+        refuse(loader, source, why);
+    source->finished = true;
+}
+
+void files_read_main(struct loader *loader, const char *path)
+{
+    read_file(loader, path, 0, (struct origin){0});
+}
+
+static const char *escape_wildcards(struct arena *arena, const char *folder)
+{
+    char *escaped = ARENA_ARRAY(arena, char, 2 * strlen(folder) + 1);
+
+    for (char *end = escaped; *folder; *end++ = *folder++)
+        if (strchr("*?[\\", *folder))
+            *end++ = '\\';
+    return escaped;
+}
+
+/* A folder that is absent holds no match, but one that is unreadable may hide some. */
+static int stops_glob(const char *folder, int number)
+{
+    (void)folder;
+    return number != ENOENT && number != ENOTDIR;
+}
+
+static void release_matches(void *matches)
+{
+    globfree(matches);
+}
+
+void files_include(struct loader *loader, const struct source *parent, struct slice pattern,
+                   struct origin origin)
+{
+    struct arena *arena = loader->arena;
+    const char *folder = files_folder(arena, parent->path);
+
+    if (!slice_find(pattern, '*') && !slice_find(pattern, '?') && !slice_find(pattern, '[')) {
+        read_file(loader, join(arena, folder, pattern), parent->depth + 1, origin);
+        return;
+    }
+    glob_t *matches = arena_defer(arena, release_matches, ARENA_NEW(arena, glob_t));
+    int status = glob(join(arena, escape_wildcards(arena, folder), pattern), 0, stops_glob, matches);
+    if (status == GLOB_NOSPACE)
+        arena_give_up(arena);
+    if (status == GLOB_ABORTED) {
+        loader->incomplete = true;
+        report_error(loader->report, origin,
+                     "cannot include \"%.*s\": a folder cannot be listed; check its permissions",
+                     EXCERPT(pattern));
+    }
+    for (size_t i = 0; status == 0 && i < matches->gl_pathc; i++)
+        read_file(loader, arena_copy(arena, slice_from(matches->gl_pathv[i])), parent->depth + 1, origin);
+}

@@ -1,0 +1,94 @@
+#include "config/keys.h"
+
+#define MEMBER_BOOLEAN(name) name
+#define MEMBER_NUMBER(name) name
+#define MEMBER_INTEGER(name) name
+#define MEMBER_MODE(name) name
+#define MEMBER_SIZE(name) name
+#define MEMBER_DURATION(name) name##_ms
+#define MEMBER_CHOICE(name) name
+#define MEMBER_WORDS(name) name
+#define MEMBER_TEXT(name) name
+#define MEMBER_PATH(name) name
+
+#define KEY(key, kind, ...)                          \
+    {.name = #key,                                   \
+     .type = KEY_TYPE_##kind,                        \
+     .offset = offsetof(OWNER, MEMBER_##kind(key)),  \
+     .size = sizeof((OWNER *)0)->MEMBER_##kind(key), \
+     .fallback = __VA_ARGS__},
+
+#define OWNER struct global_config
+static const struct key global_keys[] = {
+#include "config/keys/global.def"
+};
+#undef OWNER
+
+#define OWNER struct log_config
+static const struct key log_keys[] = {
+#include "config/keys/log.def"
+};
+#undef OWNER
+
+#define OWNER struct listener_config
+static const struct key listener_keys[] = {
+#include "config/keys/listener.def"
+};
+#undef OWNER
+
+#define OWNER struct upstream_config
+static const struct key upstream_keys[] = {
+#include "config/keys/upstream.def"
+};
+#undef OWNER
+
+#define OWNER struct route_config
+static const struct key route_keys[] = {
+#include "config/keys/route.def"
+
+#include "config/keys/policy.def"
+};
+#undef OWNER
+
+#define ROWS(table) \
+    .keys = table##_keys, .key_count = COUNT_OF(table##_keys), .size = sizeof(struct table##_config)
+
+const struct section_type section_types[SECTION_KINDS] = {
+    [SECTION_GLOBAL] = {"global", ROWS(global)},
+    [SECTION_LOG] = {"log", ROWS(log)},
+    [SECTION_LISTENER] = {"listener", ROWS(listener), .named = true},
+    [SECTION_UPSTREAM] = {"upstream", ROWS(upstream), .named = true},
+    [SECTION_ROUTE] = {"route", ROWS(route), .named = true},
+    [SECTION_UPSTREAM_DEFAULTS] = {"upstream_defaults", ROWS(upstream),
+                                   .heirs = &section_types[SECTION_UPSTREAM]},
+    [SECTION_ROUTE_DEFAULTS] = {"route_defaults", ROWS(route), .heirs = &section_types[SECTION_ROUTE]},
+};
+
+static bool spells(struct slice written, const char *name)
+{
+    for (size_t i = 0; i < written.length; i++)
+        if (!name[i] || name[i] != (written.data[i] == '-' ? '_' : ascii_lower(written.data[i])))
+            return false;
+    return !name[written.length];
+}
+
+const struct section_type *section_type_find(struct slice name)
+{
+    for (size_t kind = 0; kind < SECTION_KINDS; kind++)
+        if (spells(name, section_types[kind].name))
+            return &section_types[kind];
+    return NULL;
+}
+
+const struct key *key_find(const struct section_type *type, struct slice name)
+{
+    for (size_t row = 0; row < type->key_count; row++)
+        if (spells(name, type->keys[row].name))
+            return &type->keys[row];
+    return NULL;
+}
+
+bool key_is_allowed(const struct section_type *type, const struct key *key)
+{
+    return !type->heirs || !(key->flags & KEY_NOT_INHERITED);
+}

@@ -1,0 +1,73 @@
+/* The rows under keys/ as tables, for the loader and for the manual. All of it is constant. */
+#pragma once
+
+#include "config/config.h"
+
+enum key_type {
+    KEY_TYPE_BOOLEAN,
+    KEY_TYPE_NUMBER,
+    KEY_TYPE_INTEGER,
+    KEY_TYPE_MODE,
+    KEY_TYPE_SIZE,
+    KEY_TYPE_DURATION,
+    KEY_TYPE_CHOICE,
+    KEY_TYPE_WORDS,
+    KEY_TYPE_TEXT,
+    KEY_TYPE_PATH,
+};
+
+enum key_flag {
+    KEY_REQUIRED = 1 << 0,
+    KEY_REPEATS = 1 << 1,
+    KEY_LIST = 1 << 2,          /* repeats, and is split at commas and blanks */
+    KEY_OFF = 1 << 3,           /* `off` gives UNLIMITED, or NULL for text */
+    KEY_AUTO = 1 << 4,          /* `auto` gives CONFIG_AUTO */
+    KEY_ZERO = 1 << 5,          /* 0 has a meaning */
+    KEY_NOT_INHERITED = 1 << 6, /* may not stand in a defaults section */
+    KEY_ANSWER = 1 << 7,        /* a route has exactly one of these */
+};
+
+struct key {
+    const char *name;
+    enum key_type type;
+    size_t offset, size;  /* of the member, from the start of the section */
+    const char *fallback; /* the default, as it would be written */
+    const char *manual;
+    unsigned flags;
+    int64_t minimum, maximum; /* in the member's unit; 0 leaves that side open */
+    const char *choices;      /* "a|b" */
+};
+
+enum section_kind {
+    SECTION_GLOBAL,
+    SECTION_LOG,
+    SECTION_LISTENER,
+    SECTION_UPSTREAM,
+    SECTION_ROUTE,
+    SECTION_UPSTREAM_DEFAULTS,
+    SECTION_ROUTE_DEFAULTS,
+    SECTION_KINDS,
+};
+
+struct section_type {
+    const char *name;
+    const struct key *keys;
+    size_t key_count;
+    size_t size; /* of its struct */
+    bool named;
+    const struct section_type *heirs; /* of a defaults section: the type whose struct and rows it shares */
+};
+
+extern const struct section_type section_types[SECTION_KINDS];
+
+static inline enum section_kind section_kind(const struct section_type *type)
+{
+    return (enum section_kind)(type - section_types);
+}
+
+/* Both ignore letter case, take `-` for `_`, and return NULL for an unknown name. */
+const struct section_type *section_type_find(struct slice name);
+const struct key *key_find(const struct section_type *type, struct slice name);
+
+/* False for a row that a defaults section shares but may not hold. */
+bool key_is_allowed(const struct section_type *type, const struct key *key);

@@ -1,0 +1,171 @@
+#include "config/loader.h"
+#include "config/suggest.h"
+
+/* Each suggestion looks at every name, so a flood of errors gets none. */
+enum { MOST_SUGGESTIONS = 20 };
+
+static struct section *find_section(struct loader *loader, enum section_kind kind, const char *name)
+{
+    struct draft *draft = table_get(&loader->shelves[kind].by_name, slice_from(name));
+    return draft ? draft->section : NULL;
+}
+
+static void refuse_name(struct loader *loader, enum section_kind kind, const struct setting *name,
+                        const char *alternative)
+{
+    struct suggestion suggestion = {.written = slice_from(name->text)};
+    const char *type = section_types[kind].name;
+
+    if (loader->incomplete || table_get(&loader->lost_names, suggestion.written) ||
+        find_section(loader, kind, ""))
+        return;
+    if (loader->report->errors < MOST_SUGGESTIONS)
+        for (const struct draft *draft = loader->shelves[kind].first; draft; draft = draft->next)
+            suggestion_offer(&suggestion, slice_from(draft->section->name));
+    if (suggestion.nearest.data)
+        report_error(loader->report, name->origin, "unknown %s \"%.200s\"; did you mean \"%s\"?", type,
+                     name->text, suggestion.nearest.data);
+    else
+        report_error(loader->report, name->origin, "unknown %s \"%.200s\"; add [%s %.200s]%s", type,
+                     name->text, type, name->text, alternative);
+}
+
+/* The address, with a relative socket path made absolute: in two folders it means two sockets. */
+static const char *name_for_address(struct arena *arena, const struct setting *address)
+{
+    const char *scheme_end = strstr(address->text, "://");
+    struct slice rest = slice_from(scheme_end ? scheme_end + strlen("://") : address->text);
+
+    if (!slice_starts_with_nocase(rest, SLICE("unix:")))
+        return address->text;
+    rest = slice_skip(rest, strlen("unix:"));
+    if (!rest.length)
+        return address->text;
+    return arena_printf(arena, "%.*s%s", SLICE_ARGUMENTS(slice_between(address->text, rest.data)),
+                        files_absolute(arena, rest, address->origin.file));
+}
+
+static struct section *upstream_for_address(struct loader *loader, const struct setting *address)
+{
+    const char *name = name_for_address(loader->arena, address);
+    struct section *known = find_section(loader, SECTION_UPSTREAM, name);
+
+    if (known)
+        return known;
+
+    struct draft *draft = sections_add(loader, SECTION_UPSTREAM, name, address->origin);
+    sections_set(loader, draft, key_find(draft->section->type, SLICE("server")), slice_from(address->text),
+                 address->origin);
+    return draft->section;
+}
+
+void references_resolve_upstreams(struct loader *loader)
+{
+    for (struct draft *draft = loader->shelves[SECTION_ROUTE].first; draft; draft = draft->next) {
+        struct route_config *route = (struct route_config *)draft->section;
+        if (!route->upstream)
+            continue;
+
+        struct section *target = find_section(loader, SECTION_UPSTREAM, route->upstream->text);
+        if (!target && strchr(route->upstream->text, ':'))
+            target = upstream_for_address(loader, route->upstream);
+        if (!target)
+            refuse_name(loader, SECTION_UPSTREAM, route->upstream,
+                        ", or write an address as HOST:PORT or unix:PATH");
+        route->target = (struct upstream_config *)target;
+    }
+}
+
+static void resolve_listeners(struct loader *loader, struct route_config *route)
+{
+    route->listeners =
+        ARENA_ARRAY(loader->arena, const struct listener_config *, setting_count(route->listener));
+    SETTING_EACH(name, route->listener) {
+        const struct listener_config *listener =
+            (struct listener_config *)find_section(loader, SECTION_LISTENER, name->text);
+        bool listed = false;
+        for (size_t i = 0; i < route->listener_count; i++)
+            listed |= route->listeners[i] == listener;
+        if (!listener)
+            refuse_name(loader, SECTION_LISTENER, name, "");
+        else if (!listed)
+            route->listeners[route->listener_count++] = listener;
+    }
+}
+
+/* Every route shares the list that it inherits, which is thus resolved and blamed once. */
+static void resolve_all_listeners(struct loader *loader)
+{
+    struct route_config *defaults = (struct route_config *)find_section(loader, SECTION_ROUTE_DEFAULTS, "");
+
+    if (defaults)
+        resolve_listeners(loader, defaults);
+    for (struct draft *draft = loader->shelves[SECTION_ROUTE].first; draft; draft = draft->next) {
+        struct route_config *route = (struct route_config *)draft->section;
+        if (defaults && route->listener == defaults->listener) {
+            route->listeners = defaults->listeners;
+            route->listener_count = defaults->listener_count;
+        } else {
+            resolve_listeners(loader, route);
+        }
+    }
+}
+
+static void check_required(struct loader *loader, const struct draft *draft)
+{
+    const struct section *section = draft->section;
+
+    for (size_t row = 0; row < section->type->key_count; row++) {
+        const struct key *key = &section->type->keys[row];
+        if (key->flags & KEY_REQUIRED && key_is_allowed(section->type, key) && !draft->slots[row].attempted)
+            report_error(loader->report, section->origin, "%s has no \"%s\"; add a line %s = ...",
+                         section_title(loader->arena, section), key->name, key->name);
+    }
+}
+
+static const char *list_answers(struct arena *arena, const struct section_type *type)
+{
+    const char *list = NULL;
+
+    for (const struct key *key = type->keys; key < type->keys + type->key_count; key++)
+        if (key->flags & KEY_ANSWER)
+            list = list ? arena_printf(arena, "%s or %s", list, key->name) : key->name;
+    return list;
+}
+
+static void check_answer(struct loader *loader, const struct draft *draft)
+{
+    const struct section *route = draft->section;
+    const struct key *keys = route->type->keys, *answer = NULL;
+    bool attempted = false;
+
+    for (size_t row = 0; row < route->type->key_count; row++) {
+        if (!(keys[row].flags & KEY_ANSWER))
+            continue;
+        attempted |= draft->slots[row].attempted;
+        if (!route->origins[row].file)
+            continue;
+        if (answer)
+            report_error(loader->report, route->origins[row],
+                         "%s has both \"%s\" and, on line %u, \"%s\"; keep one",
+                         section_title(loader->arena, route), keys[row].name,
+                         route->origins[answer - keys].line, answer->name);
+        answer = &keys[row];
+    }
+    if (!attempted)
+        report_error(loader->report, route->origin, "%s has nothing that answers; add %s",
+                     section_title(loader->arena, route), list_answers(loader->arena, route->type));
+}
+
+void references_check(struct loader *loader, const char *path)
+{
+    for (size_t kind = 0; kind < SECTION_KINDS; kind++)
+        for (const struct draft *draft = loader->shelves[kind].first; draft; draft = draft->next)
+            check_required(loader, draft);
+    for (const struct draft *draft = loader->shelves[SECTION_ROUTE].first; draft; draft = draft->next)
+        check_answer(loader, draft);
+    resolve_all_listeners(loader);
+    if (!loader->shelves[SECTION_LISTENER].count && !loader->incomplete)
+        report_error(loader->report, (struct origin){path, 1},
+                     "there is no listener; add [listener NAME] with a line such as bind = :8080");
+}
