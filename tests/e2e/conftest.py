@@ -1,0 +1,55 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Origin, Proxy  # noqa: E402
+
+
+def pytest_make_parametrize_id(val):
+    if isinstance(val, (str, bytes)):
+        return ascii(val).lstrip("b")[1:-1][:60]
+
+
+@pytest.fixture
+def folder():
+    """A scratch folder whose path is short enough for unix sockets."""
+    with tempfile.TemporaryDirectory(prefix="headrace-") as path:
+        yield Path(path)
+
+
+@pytest.fixture
+def origins():
+    """Every origin in this list is closed before the proxy is stopped."""
+    return []
+
+
+@pytest.fixture
+def new_origin(origins):
+    def create(*arguments, **options):
+        origins.append(Origin(*arguments, **options))
+        return origins[-1]
+    return create
+
+
+@pytest.fixture
+def origin(new_origin):
+    return new_origin()
+
+
+@pytest.fixture
+def proxy(folder, origin, origins):
+    """A proxy for `origin`, not yet started. At the end it must exit with 0 and no sanitizer's report."""
+    proxy = Proxy(folder, origin.address)
+    yield proxy
+    for each in origins:
+        each.close()
+    proxy.close()
+
+
+@pytest.fixture
+def client(proxy):
+    """A connection to a proxy with the usual settings."""
+    return proxy.start().connect()

@@ -1,0 +1,13 @@
+"""A test plays both the client and the origin, in turn, with the real program between them."""
+
+from .daemon import BINARY, ROOT, Proxy, headrace
+from .messages import CHUNKED, LAST_CHUNK, UPGRADE, Message, chunk, request, response
+from .origin import Origin
+from .waiting import PATIENCE, background, eventually, takes_at_least
+from .wire import Cut, Wire, needs_ipv6, spell
+
+__all__ = [
+    "BINARY", "CHUNKED", "Cut", "LAST_CHUNK", "Message", "Origin", "PATIENCE", "Proxy", "ROOT", "UPGRADE",
+    "Wire", "background", "chunk", "eventually", "headrace", "needs_ipv6", "request", "response",
+    "spell", "takes_at_least",
+]

@@ -1,0 +1,82 @@
+"""Checks that a folder of src/ includes only the layers above it, and only the libraries that are its own."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Iterator, Optional
+
+# Folders on one line may not include each other. "." is main.c.
+LAYERS = [
+    "base",
+    "loop",
+    "net",
+    "tls",
+    "http",
+    "config",
+    "metrics",
+    "http1 http2",
+    "upstream",
+    "route",
+    "local",
+    "filter",
+    "proxy",
+    "server",
+    "cli",
+    ".",
+]
+DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer.split()}
+
+LIBRARIES = {
+    r"ev\.h": "loop",
+    r"ares\w*\.h": "net",
+    r"openssl/.*": "tls filter",
+    r"ini\.h": "config",
+    r"llhttp\.h": "http1",
+    r"nghttp2/.*": "http2",
+    r"pcre2\.h": "route",
+    r"jansson\.h": "filter server",
+    r"crypt\.h|zlib\.h|brotli/.*|zstd\w*\.h": "filter",
+    r"systemd/.*": "server",
+}
+
+INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
+
+
+def objection(folder: str, header: str, quoted: bool) -> Optional[str]:
+    for pattern, owners in LIBRARIES.items():
+        if re.fullmatch(pattern, header):
+            return None if folder in owners.split() else f"only {' and '.join(owners.split())} may use it"
+    other, _, name = header.partition("/")
+    if other not in DEPTH or other == "." or ".." in name or not name:
+        return "write it from src/, as FOLDER/NAME.h" if quoted else None
+    if not quoted and other == "net":  # The C library has <net/if.h>.
+        return None
+    if other != folder and DEPTH[other] >= DEPTH[folder]:
+        return f"{other} is not above {folder}"
+    return None
+
+
+def violations(root: Path) -> Iterator[str]:
+    for path in sorted(path for path in root.rglob("*") if path.suffix in (".c", ".h", ".def", ".inc")):
+        folder = "." if path.parent == root else path.relative_to(root).parts[0]
+        if folder not in DEPTH:
+            yield f"{path}: {folder} is not in the list of layers"
+            continue
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            match = INCLUDE.match(line)
+            if match and (reason := objection(folder, match[2], match[1] == '"')):
+                yield f"{path}:{number}: includes {match[2]}: {reason}"
+
+
+def main() -> int:
+    if len(sys.argv) != 2 or not Path(sys.argv[1]).is_dir():
+        print("usage: check_layers.py SOURCE_FOLDER", file=sys.stderr)
+        return 2
+    found = list(violations(Path(sys.argv[1])))
+    for violation in found:
+        print(violation, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
