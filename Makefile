@@ -187,7 +187,7 @@ lint-manuals: $(MANUALS)
 lint-warnings: $(patsubst %.c,build/strict/obj/%.o,$(filter %.c,$(C_FILES)))
 
 tidy:
-	@$(MAKE) $(PARALLEL) --keep-going $(addprefix tidy/,$(filter %.c,$(FILES))) build/libraries-found
+	$(if $(filter %.c,$(FILES)),@$(MAKE) $(PARALLEL) --keep-going $(addprefix tidy/,$(filter %.c,$(FILES))))
 
 tidy/%: FORCE | build/libraries-found
 	$(call show,TIDY) clang-tidy --quiet $* -- $(LANGUAGE) -Itests/unit -fno-caret-diagnostics

@@ -33,6 +33,6 @@ void unit_register(struct unit_test *test);
         static struct unit_test test = {{#name, test_##name, __FILE__, __LINE__}, (int)(count), NULL}; \
         unit_register(&test);                                                                          \
     }                                                                                                  \
-    static void test_##name(__attribute__((unused)) int index)
+    static void test_##name(__attribute__((unused)) int(index))
 
 #define TEST(name) TEST_EACH(name, unit_round, 1)
