@@ -195,18 +195,19 @@ tidy/%: FORCE | build/libraries-found
 # Installing
 
 CONFIG := $(DESTDIR)$(SYSCONFDIR)/headrace/proxy.ini
+UNIT   := $(DESTDIR)$(UNITDIR)/headrace.service
 
 install: all
 	install -D -m 755 build/headrace "$(DESTDIR)$(SBINDIR)/headrace"
 	install -D -m 644 build/man/headrace.8 "$(DESTDIR)$(MANDIR)/man8/headrace.8"
 	install -D -m 644 build/man/proxy.ini.5 "$(DESTDIR)$(MANDIR)/man5/proxy.ini.5"
-	sed -e 's|/usr/sbin/|$(SBINDIR)/|g' -e 's|/etc/headrace/|$(SYSCONFDIR)/headrace/|g' systemd/headrace.service \
-	    | install -D -m 644 /dev/stdin "$(DESTDIR)$(UNITDIR)/headrace.service"
+	install -D -m 644 systemd/headrace.service "$(UNIT)"
+	sed -i -e 's|/usr/sbin/|$(SBINDIR)/|g' -e 's|/etc/headrace/|$(SYSCONFDIR)/headrace/|g' "$(UNIT)"
 	[ -e "$(CONFIG)" ] || [ -L "$(CONFIG)" ] || install -D -m 644 conf/proxy.ini "$(CONFIG)"
 
 # A proxy.ini that has been edited stays.
 uninstall:
-	rm -f "$(DESTDIR)$(SBINDIR)/headrace" "$(DESTDIR)$(UNITDIR)/headrace.service" \
+	rm -f "$(DESTDIR)$(SBINDIR)/headrace" "$(UNIT)" \
 	    "$(DESTDIR)$(MANDIR)/man8/headrace.8" "$(DESTDIR)$(MANDIR)/man5/proxy.ini.5"
 	if cmp -s conf/proxy.ini "$(CONFIG)"; then rm "$(CONFIG)"; fi
 
