@@ -10,9 +10,9 @@ struct list {
 };
 
 /* The body may remove the current link, but no other. */
-#define LIST_EACH(link, head)                                                         \
-    for (struct list *link = (head)->next, *link##_next = link->next; link != (head); \
-         link = link##_next, link##_next = link->next)
+#define LIST_EACH(link, head)                                                                \
+    for (struct list * (link) = (head)->next, *link##_next = (link)->next; (link) != (head); \
+         (link) = link##_next, link##_next = (link)->next)
 
 static inline void list_init(struct list *list)
 {

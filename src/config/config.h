@@ -25,7 +25,7 @@ struct setting {
         *section; /* where it was written, which for an inherited value is not where it applies */
 };
 
-#define SETTING_EACH(item, first) for (const struct setting *item = (first); item; item = item->next)
+#define SETTING_EACH(item, first) for (const struct setting *(item) = (first); (item); (item) = (item)->next)
 
 /* The member that each type of key becomes. Text that is unset, or cleared by `off`, is NULL. */
 #define CONFIG_MEMBER_BOOLEAN(name) bool name;
@@ -36,8 +36,9 @@ struct setting {
 #define CONFIG_MEMBER_DURATION(name) uint64_t name##_ms;
 #define CONFIG_MEMBER_CHOICE(name) unsigned name; /* an index into the row's .choices */
 #define CONFIG_MEMBER_WORDS(name) const struct setting *name;
-#define CONFIG_MEMBER_TEXT(name) const struct setting *name; /* free text, in which a comment is ambiguous \
-                                                              */
+#define CONFIG_MEMBER_TEXT(name)                                              \
+    const struct setting *name; /* free text, in which a comment is ambiguous \
+                                 */
 #define CONFIG_MEMBER_PATH(name) \
     const struct setting *name; /* made absolute, unless one of the row's .choices */
 
