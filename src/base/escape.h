@@ -8,3 +8,8 @@ void escape_controls(struct buffer *out, struct slice text);
 
 /* For a log field: so do quotes, backslashes and all that is not ASCII. */
 void escape_log(struct buffer *out, struct slice text);
+
+/* For the inside of a JSON string. A byte that is not part of valid UTF-8 becomes \u00HH. */
+void escape_json(struct buffer *out, struct slice text);
+
+void escape_html(struct buffer *out, struct slice text);

@@ -190,3 +190,21 @@ size_t endpoint_resolve(const struct endpoint *endpoint, struct address *address
     freeaddrinfo(answers);
     return count;
 }
+
+static bool covers(const struct address *wide, const struct address *other)
+{
+    if (wide->every)
+        return true;
+    if (wide->any.sa_family != other->any.sa_family)
+        return false;
+    if (wide->any.sa_family == AF_INET)
+        return wide->ipv4.sin_addr.s_addr == htonl(INADDR_ANY);
+    return IN6_IS_ADDR_UNSPECIFIED(&wide->ipv6.sin6_addr);
+}
+
+bool address_overlaps(const struct address *a, const struct address *b)
+{
+    if (address_equal(a, b))
+        return true;
+    return address_port(a) && address_port(a) == address_port(b) && (covers(a, b) || covers(b, a));
+}

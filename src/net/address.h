@@ -55,3 +55,6 @@ bool address_equal(const struct address *a, const struct address *b);
 
 /* As an operator writes it. Use as `address_format(address).text` within one expression. */
 struct address_text address_format(const struct address *address);
+
+/* Whether one socket bound to each would conflict. */
+bool address_overlaps(const struct address *a, const struct address *b);

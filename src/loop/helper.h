@@ -1,0 +1,44 @@
+/* Threads for work that may block. Each kind of work has a crew and a bounded queue of its own. */
+#pragma once
+
+#include <pthread.h>
+
+#include "loop/loop.h"
+
+enum { CREW_MOST_THREADS = 8 };
+
+/* Embedded in whatever it works on, which must stay alive until `done` is delivered. */
+struct job {
+    struct message done; /* delivered in the submitter's loop, after `work` */
+    void (*work)(struct job *job);
+    struct list link;
+    struct loop *home;
+};
+
+/* Define with CREW. Threads start when they are first needed. */
+struct crew {
+    const char *name;
+    size_t most_threads, most_queued;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct list queue;
+    size_t queued, idle, thread_count;
+    bool stopping;
+    pthread_t threads[CREW_MOST_THREADS];
+    struct crew *next;
+};
+
+#define CREW(variable, label, threads, jobs)                     \
+    struct crew variable = {.name = (label),                     \
+                            .most_threads = (threads),           \
+                            .most_queued = (jobs),               \
+                            .lock = PTHREAD_MUTEX_INITIALIZER,   \
+                            .changed = PTHREAD_COND_INITIALIZER, \
+                            .queue = {&(variable).queue, &(variable).queue}}
+
+/* From any loop. False if the queue is full or no thread could start. */
+bool crew_submit(struct crew *crew, struct job *job);
+
+/* Finishes every crew's jobs and ends its threads, while the submitters' loops still run. False if one is
+ * stuck. */
+bool crews_stop(void);

@@ -1,0 +1,234 @@
+#include "loop/loop.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "loop/task.h"
+#include "loop/timer.h"
+#include "loop/watcher.h"
+
+enum { TRIM_INTERVAL_MS = 2000, WORTH_RETURNING_BYTES = 1 << 20, MESSAGES_PER_TURN = 256 };
+
+struct loop {
+    struct ev_loop *ev;
+    ev_timer alarm;
+    uint64_t alarm_ms;
+    struct timer trim;
+    size_t cached_bytes;
+    bool stopping;
+
+    ev_async doorbell;
+    struct task read_mail;
+    pthread_mutex_t lock;
+    struct list mail;
+};
+
+struct call {
+    struct message message;
+    void (*function)(void *);
+    void *argument;
+    sem_t done;
+};
+
+static _Thread_local struct loop *current;
+
+static void on_io(struct ev_loop *ev, ev_io *io, int events)
+{
+    struct watcher *watcher = CONTAINER_OF(io, struct watcher, io);
+
+    (void)ev;
+    watcher->ready(watcher, events);
+}
+
+void watcher_init(struct watcher *watcher, int fd, void (*ready)(struct watcher *, int))
+{
+    ev_io_init(&watcher->io, on_io, fd, 0);
+    watcher->ready = ready;
+}
+
+void watcher_set(struct watcher *watcher, int events)
+{
+    if (events == watcher_events(watcher))
+        return;
+    ev_io_stop(current->ev, &watcher->io);
+    ev_io_modify(&watcher->io, events);
+    if (events)
+        ev_io_start(current->ev, &watcher->io);
+}
+
+static struct message *next_message(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    struct list *link = list_shift(&loop->mail);
+    pthread_mutex_unlock(&loop->lock);
+    return link ? CONTAINER_OF(link, struct message, link) : NULL;
+}
+
+static void read_mail(struct task *task)
+{
+    struct loop *loop = CONTAINER_OF(task, struct loop, read_mail);
+
+    for (int i = 0; i < MESSAGES_PER_TURN; i++) {
+        struct message *message = next_message(loop);
+        if (!message)
+            return;
+        message->deliver(message);
+    }
+    task_yield(task);
+}
+
+static void on_doorbell(struct ev_loop *ev, ev_async *doorbell, int events)
+{
+    (void)ev, (void)events;
+    task_wake(&CONTAINER_OF(doorbell, struct loop, doorbell)->read_mail);
+}
+
+void loop_post(struct loop *loop, struct message *message)
+{
+    pthread_mutex_lock(&loop->lock);
+    if (!list_is_linked(&message->link))
+        list_append(&loop->mail, &message->link);
+    pthread_mutex_unlock(&loop->lock);
+    ev_async_send(loop->ev, &loop->doorbell);
+}
+
+void loop_recall(struct message *message)
+{
+    pthread_mutex_lock(&current->lock);
+    list_remove(&message->link);
+    pthread_mutex_unlock(&current->lock);
+}
+
+static void deliver_call(struct message *message)
+{
+    struct call *call = CONTAINER_OF(message, struct call, message);
+
+    call->function(call->argument);
+    sem_post(&call->done);
+}
+
+void loop_call(struct loop *loop, void (*function)(void *), void *argument)
+{
+    struct call call = {.message.deliver = deliver_call, .function = function, .argument = argument};
+
+    ASSERT(loop != current);
+    sem_init(&call.done, 0, 0);
+    loop_post(loop, &call.message);
+    while (sem_wait(&call.done) != 0)
+        ASSERT(errno == EINTR);
+    sem_destroy(&call.done);
+}
+
+/* Free lists shrink after a burst. The timer stops with them empty, so an idle loop sleeps. */
+static void on_trim(struct timer *timer)
+{
+    struct loop *loop = CONTAINER_OF(timer, struct loop, trim);
+    size_t before = loop->cached_bytes;
+
+    loop->cached_bytes = memory_trim();
+    if (before > loop->cached_bytes + WORTH_RETURNING_BYTES)
+        malloc_trim(0);
+    if (loop->cached_bytes)
+        timer_start(timer, TRIM_INTERVAL_MS);
+}
+
+static void on_alarm(struct ev_loop *ev, ev_timer *alarm, int events)
+{
+    (void)ev, (void)events;
+    CONTAINER_OF(alarm, struct loop, alarm)->alarm_ms = UNLIMITED;
+}
+
+static void before_poll(struct ev_loop *ev)
+{
+    (void)ev;
+}
+
+static void after_poll(struct ev_loop *ev)
+{
+    (void)ev;
+    clock_update();
+}
+
+struct loop *loop_create(void)
+{
+    struct loop *loop = calloc(1, sizeof *loop);
+
+    if (!loop)
+        return NULL;
+    loop->ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV | EVFLAG_NOSIGMASK | EVFLAG_NOTIMERFD);
+    if (!loop->ev) {
+        free(loop);
+        return NULL;
+    }
+    ev_set_loop_release_cb(loop->ev, before_poll, after_poll);
+    ev_init(&loop->alarm, on_alarm);
+    loop->alarm_ms = UNLIMITED;
+    loop->trim.expire = on_trim;
+    loop->read_mail.run = read_mail;
+    pthread_mutex_init(&loop->lock, NULL);
+    list_init(&loop->mail);
+    ev_async_init(&loop->doorbell, on_doorbell);
+    ev_async_start(loop->ev, &loop->doorbell);
+    return loop;
+}
+
+void loop_destroy(struct loop *loop)
+{
+    ev_loop_destroy(loop->ev);
+    pthread_mutex_destroy(&loop->lock);
+    free(loop);
+}
+
+void loop_enter(struct loop *loop)
+{
+    current = loop;
+    clock_update();
+    tasks_init();
+    timers_init();
+}
+
+struct loop *loop_current(void)
+{
+    return current;
+}
+
+static void set_alarm(struct loop *loop)
+{
+    uint64_t next_ms = timers_next_ms();
+
+    if (next_ms >= loop->alarm_ms)
+        return;
+    loop->alarm_ms = next_ms;
+    ev_timer_stop(loop->ev, &loop->alarm);
+    ev_timer_set(&loop->alarm, ((double)next_ms * 1000 - (double)clock_now_us()) / 1e6, 0);
+    ev_timer_start(loop->ev, &loop->alarm);
+}
+
+void loop_run(void)
+{
+    struct loop *loop = current;
+
+    for (bool busy = tasks_run(); !loop->stopping; busy = tasks_run()) {
+        set_alarm(loop);
+        ev_run(loop->ev, busy ? EVRUN_NOWAIT : EVRUN_ONCE);
+        bool trimming = timer_is_running(&loop->trim);
+        timers_expire();
+        if (!trimming)
+            timer_start(&loop->trim, TRIM_INTERVAL_MS);
+    }
+    task_wake(&loop->read_mail);
+    while (tasks_run())
+        continue;
+    timer_stop(&loop->trim);
+    loop->stopping = false;
+    memory_drop_cache();
+}
+
+void loop_stop(void)
+{
+    current->stopping = true;
+}

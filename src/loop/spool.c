@@ -1,0 +1,147 @@
+#include "loop/spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "loop/slot.h"
+#include "loop/timer.h"
+
+/* The writer is roused when a batch has gathered, or when a line has waited for the delay. */
+enum { RING_BYTES = 1 << 20, BATCH_BYTES = 128 * 1024, DELAY_MS = 50 };
+
+/* Positions count bytes since the start, and wrap only when they index `bytes`. */
+struct ring {
+    _Alignas(CACHE_LINE) _Atomic uint64_t added;
+    _Atomic uint64_t lost;
+    uint64_t roused_at;
+    struct timer timer;
+    _Alignas(CACHE_LINE) _Atomic uint64_t written;
+    _Alignas(CACHE_LINE) char bytes[RING_BYTES];
+};
+
+static struct {
+    struct ring *rings;
+    int fd;
+    pthread_t writer;
+    sem_t roused;
+    atomic_bool stopping;
+    _Atomic uint64_t unwritten_lines;
+    bool line_is_cut;
+} spool;
+
+static void rouse_writer(struct timer *timer)
+{
+    struct ring *ring = CONTAINER_OF(timer, struct ring, timer);
+
+    timer_stop(timer);
+    ring->roused_at = atomic_load_explicit(&ring->added, memory_order_relaxed);
+    sem_post(&spool.roused);
+}
+
+void spool_add(const struct buffer *line)
+{
+    struct ring *ring = &spool.rings[thread_slot];
+    struct slice text = buffer_slice(line);
+    uint64_t added = atomic_load_explicit(&ring->added, memory_order_relaxed);
+    size_t offset = added % RING_BYTES, first = LESSER(text.length, RING_BYTES - offset);
+
+    if (line->failed ||
+        added + text.length - atomic_load_explicit(&ring->written, memory_order_acquire) > RING_BYTES) {
+        atomic_fetch_add_explicit(&ring->lost, 1, memory_order_relaxed);
+        log_folded(LEVEL_WARN,
+                   "the access log cannot keep up and loses lines; see that whatever reads it is running");
+        return;
+    }
+    memcpy(ring->bytes + offset, text.data, first);
+    memcpy(ring->bytes, text.data + first, text.length - first);
+    atomic_store_explicit(&ring->added, added + text.length, memory_order_release);
+
+    ring->timer.expire = rouse_writer;
+    if (added - ring->roused_at >= BATCH_BYTES)
+        rouse_writer(&ring->timer);
+    else if (!timer_is_running(&ring->timer))
+        timer_start(&ring->timer, DELAY_MS);
+}
+
+/* After a failure the rest is counted as lost. */
+static bool write_piece(struct slice piece, bool working)
+{
+    size_t done = working ? file_write(spool.fd, piece) : 0;
+
+    if (done)
+        spool.line_is_cut = piece.data[done - 1] != '\n';
+    if (done == piece.length)
+        return working;
+    if (working)
+        log_folded(LEVEL_ERROR, "cannot write the access log: %s", error_text(errno));
+    for (; done < piece.length; done++)
+        spool.unwritten_lines += piece.data[done] == '\n';
+    return false;
+}
+
+static void write_ring(struct ring *ring)
+{
+    uint64_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
+    uint64_t added = atomic_load_explicit(&ring->added, memory_order_acquire);
+    size_t offset = written % RING_BYTES, length = added - written,
+           first = LESSER(length, RING_BYTES - offset);
+
+    if (!length)
+        return;
+    /* What a full disk cut short must not run into the next line. */
+    if (spool.line_is_cut)
+        spool.line_is_cut = !file_write(spool.fd, SLICE("\n"));
+    write_piece((struct slice){ring->bytes, length - first},
+                write_piece((struct slice){ring->bytes + offset, first}, true));
+    atomic_store_explicit(&ring->written, added, memory_order_release);
+}
+
+static void *run_writer(void *unused)
+{
+    for (bool last = false; !last;) {
+        sem_wait(&spool.roused);
+        last = spool.stopping;
+        for (size_t i = 0; i < worker_count; i++)
+            write_ring(&spool.rings[i]);
+    }
+    return unused;
+}
+
+bool spool_start(void)
+{
+    /* Pages that no line has touched cost nothing. */
+    spool.rings = mmap(NULL, worker_count * sizeof *spool.rings, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    spool.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    sem_init(&spool.roused, 0, 0);
+    return spool.rings != MAP_FAILED && spool.fd >= 0 &&
+           thread_start(&spool.writer, "access log", run_writer, NULL);
+}
+
+void spool_stop(void)
+{
+    spool.stopping = true;
+    sem_post(&spool.roused);
+    thread_join_within(spool.writer, 2);
+}
+
+void spool_redirect(int fd)
+{
+    dup3(fd, spool.fd, O_CLOEXEC);
+}
+
+uint64_t spool_lost_lines(void)
+{
+    uint64_t lost = spool.unwritten_lines;
+
+    for (size_t i = 0; i < worker_count; i++)
+        lost += atomic_load_explicit(&spool.rings[i].lost, memory_order_relaxed);
+    return lost;
+}

@@ -1,0 +1,22 @@
+/*
+ * Carries access-log lines from the workers to a thread that writes them. Each worker has a ring of its own,
+ * so adding a line takes no lock and no system call. A line that does not fit is lost whole, and counted.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Lines go to standard output until spool_redirect. False with errno set. */
+bool spool_start(void);
+
+/* After the workers have ended. Writes what is left, but does not wait long for a reader that is stuck. */
+void spool_stop(void);
+
+/* Sends later lines to a duplicate of `fd`. */
+void spool_redirect(int fd);
+
+/* On a worker. The line ends with its newline. */
+void spool_add(const struct buffer *line);
+
+/* Any thread. */
+uint64_t spool_lost_lines(void);

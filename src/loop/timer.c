@@ -1,0 +1,98 @@
+/*
+ * Two wheels: a fine one with a slot for each millisecond of the next second, and a coarse one for all that
+ * is later. A timer lies in a slot that comes up no later than it is due, and is filed again if that was too
+ * early. So pushing a timeout back, which every request does, only stores a number.
+ */
+#include "loop/timer.h"
+
+enum { SLOTS = 1024, COARSE_SHIFT = 9 };
+
+static _Thread_local struct {
+    uint64_t done_ms; /* slots up to here have come up */
+    uint64_t next_ms; /* no slot before this holds a timer */
+    struct list fine[SLOTS], coarse[SLOTS];
+} wheel;
+
+void timers_init(void)
+{
+    wheel.done_ms = clock_now_ms();
+    wheel.next_ms = UNLIMITED;
+    for (size_t i = 0; i < SLOTS; i++) {
+        list_init(&wheel.fine[i]);
+        list_init(&wheel.coarse[i]);
+    }
+}
+
+static void file_timer(struct timer *timer)
+{
+    uint64_t at_ms = GREATER(timer->due_ms, wheel.done_ms + 1);
+
+    if (at_ms - wheel.done_ms < SLOTS) {
+        list_append(&wheel.fine[at_ms % SLOTS], &timer->link);
+    } else {
+        uint64_t tick = LESSER(at_ms >> COARSE_SHIFT, (wheel.done_ms >> COARSE_SHIFT) + SLOTS - 1);
+        list_append(&wheel.coarse[tick % SLOTS], &timer->link);
+        at_ms = tick << COARSE_SHIFT;
+    }
+    wheel.next_ms = LESSER(wheel.next_ms, at_ms);
+}
+
+void timer_start(struct timer *timer, uint64_t delay_ms)
+{
+    uint64_t due_ms;
+
+    if (__builtin_add_overflow(clock_now_ms(), delay_ms, &due_ms)) {
+        timer_stop(timer);
+        return;
+    }
+    bool stays = timer_is_running(timer) && due_ms >= timer->due_ms;
+    timer->due_ms = due_ms;
+    if (!stays) {
+        timer_stop(timer);
+        file_timer(timer);
+    }
+}
+
+static void collect(struct list *due, struct list *slots, uint64_t after, uint64_t until)
+{
+    for (uint64_t tick = after + 1; tick <= LESSER(until, after + SLOTS); tick++)
+        list_splice(due, &slots[tick % SLOTS]);
+}
+
+static uint64_t first_used_ms(const struct list *slots, unsigned shift)
+{
+    uint64_t after = wheel.done_ms >> shift;
+
+    for (uint64_t tick = after + 1; tick < after + SLOTS; tick++)
+        if (!list_is_empty(&slots[tick % SLOTS]))
+            return tick << shift;
+    return UNLIMITED;
+}
+
+void timers_expire(void)
+{
+    uint64_t after_ms = wheel.done_ms, now_ms = clock_now_ms();
+    struct list due;
+
+    wheel.done_ms = now_ms;
+    if (now_ms < wheel.next_ms)
+        return;
+    list_init(&due);
+    collect(&due, wheel.fine, after_ms, now_ms);
+    collect(&due, wheel.coarse, after_ms >> COARSE_SHIFT, now_ms >> COARSE_SHIFT);
+
+    uint64_t fine_ms = first_used_ms(wheel.fine, 0), coarse_ms = first_used_ms(wheel.coarse, COARSE_SHIFT);
+    wheel.next_ms = LESSER(fine_ms, coarse_ms);
+    for (struct list *link; (link = list_shift(&due));) {
+        struct timer *timer = CONTAINER_OF(link, struct timer, link);
+        if (timer->due_ms <= now_ms)
+            timer->expire(timer);
+        else
+            file_timer(timer);
+    }
+}
+
+uint64_t timers_next_ms(void)
+{
+    return wheel.next_ms;
+}

@@ -1,0 +1,81 @@
+/*
+ * A client's connection, whatever it speaks, on the worker that adopted it. Between requests this struct is
+ * all the memory that it holds. A codec drives it by setting `task.run`, and ends it with one of the
+ * client_close calls.
+ */
+#pragma once
+
+#include "loop/timer.h"
+#include "net/connection.h"
+#include "net/ip.h"
+
+struct client;
+struct stream;
+
+struct door_limits {
+    uint64_t header_timeout_ms, body_timeout_ms, send_timeout_ms, idle_timeout_ms;
+    uint64_t max_header_size, max_requests;
+};
+
+/* One worker's side of one listening address. It outlives its clients, and a reload updates it in place. */
+struct door {
+    struct door_limits limits;
+    /* Takes over a stream whose head is ready or has failed, and returns the task that owns it. NULL refuses
+     * it. */
+    struct task *(*serve)(struct client *client, struct stream *stream);
+    /* Called after each client has been closed and freed. */
+    void (*left)(struct door *door);
+    bool closing; /* no connection is kept after its request */
+};
+
+struct client {
+    struct connection connection;
+    struct task task;
+    struct timer timer; /* sets `expired` and wakes `task` */
+    struct list link;
+    struct door *door;
+    void *codec; /* the codec's own */
+    struct ip ip;
+    uint32_t requests, idle_since_ms;
+    bool expired;
+    bool idle;
+};
+
+/* Each worker calls this first. */
+void clients_init(void);
+
+/* Takes over fd and wakes `run`. False if memory ran out; fd is then still the caller's. */
+bool client_adopt(struct door *door, int fd, struct ip ip, void (*run)(struct task *));
+
+static inline struct client *client_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct client, task);
+}
+
+/* Clears `expired` and starts the timer anew. */
+void client_set_timeout(struct client *client, uint64_t delay_ms);
+
+/* Between requests. The timer runs for idle_timeout, and `expired` also asks the codec to make room or to
+ * leave. */
+void client_rest(struct client *client);
+void client_work(struct client *client);
+
+/* Holds a client that waits for its output to leave to send_timeout. Call when `expired`; true if it is over.
+ */
+bool client_is_stalled(struct client *client);
+
+/* The codec must not touch the client after any of these. */
+void client_close(struct client *client);         /* now */
+void client_close_reset(struct client *client);   /* now, in a way that cannot pass for the end of a body */
+void client_close_drained(struct client *client); /* once the output has left */
+void client_close_lingering(
+    struct client *client); /* and after reading away what it still sends, for a while */
+
+/* Sets `closing`. Idle clients get a moment more, since their next request may be on its way. */
+void door_close(struct door *door);
+
+/* Asks this worker's longest-idle clients to leave. Returns how many it asked. */
+size_t clients_evict_idle(size_t count);
+
+/* Fails the connection of every client of this worker. */
+void clients_abort(void);

@@ -1,0 +1,259 @@
+#include "net/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "net/pipe.h"
+#include "net/socket.h"
+
+/* A read goes into what is left of the input buffer if that is at least this much. */
+enum { USEFUL_ROOM = 1024 };
+
+static void watch(struct connection *connection, int event, bool wanted)
+{
+    int events = watcher_events(&connection->watcher);
+
+    watcher_set(&connection->watcher, wanted ? events | event : events & ~event);
+}
+
+static void end_input(struct connection *connection, int error)
+{
+    /* A reset is reported once, to whichever call comes first. After that, reading looks like a clean end. */
+    if (!error && connection->write_error == ECONNRESET)
+        error = ECONNRESET;
+    connection->ended = true;
+    connection->read_error = (uint8_t)error;
+    watch(connection, WATCH_READ, false);
+}
+
+static void end_output(struct connection *connection, int error)
+{
+    connection->write_error = (uint8_t)error;
+    connection->blocked = false;
+    buffer_clear(&connection->output);
+    pipe_give(connection->pipe);
+    connection->pipe = NULL;
+    watch(connection, WATCH_WRITE, false);
+    task_wake(connection->owner);
+}
+
+void connection_fail(struct connection *connection, int error)
+{
+    connection->connecting = false;
+    end_input(connection, error);
+    end_output(connection, error);
+}
+
+/* Each of these returns 0 once its part of the output is gone, or else an errno value. */
+static int write_buffer(struct connection *connection)
+{
+    struct slice bytes = buffer_slice(&connection->output);
+
+    if (UNLIKELY(connection->output.failed))
+        return ENOMEM;
+    if (!bytes.length)
+        return 0;
+
+    int more = connection->pipe || connection->shutting ? MSG_MORE : 0;
+    ssize_t count = send(connection_fd(connection), bytes.data, bytes.length, MSG_NOSIGNAL | more);
+    if (count < 0)
+        return errno;
+    connection->has_sent = true;
+    buffer_consume(&connection->output, (size_t)count);
+    return (size_t)count < bytes.length ? EAGAIN : 0;
+}
+
+static int write_pipe(struct connection *connection)
+{
+    struct pipe *pipe = connection->pipe;
+    ssize_t count =
+        splice(pipe->read_fd, NULL, connection_fd(connection), NULL, pipe->length, SPLICE_F_NONBLOCK);
+
+    if (count < 0)
+        return errno;
+    connection->has_sent = true;
+    pipe->length -= (size_t)count;
+    if (pipe->length)
+        return EAGAIN;
+    pipe_give(pipe);
+    connection->pipe = NULL;
+    return 0;
+}
+
+static void flush(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, flush);
+
+    if (connection->blocked)
+        return;
+
+    int error = connection->write_error ? connection->write_error : write_buffer(connection);
+    if (!error && connection->pipe)
+        error = write_pipe(connection);
+    if (error && error != EAGAIN) {
+        end_output(connection, error);
+        return;
+    }
+    if (!error && connection->shutting) {
+        connection->shutting = false;
+        shutdown(connection_fd(connection), SHUT_WR);
+    }
+    connection->blocked = error == EAGAIN;
+    watch(connection, WATCH_WRITE, connection->blocked);
+    if (connection->owner_waits && !connection->blocked) {
+        connection->owner_waits = false;
+        task_wake(connection->owner);
+    }
+}
+
+static void finish_connecting(struct connection *connection)
+{
+    int error = socket_error(connection_fd(connection));
+
+    if (error) {
+        connection_fail(connection, error);
+        return;
+    }
+    connection->connecting = false;
+    task_wake(connection->owner);
+}
+
+static void on_ready(struct watcher *watcher, int events)
+{
+    struct connection *connection = CONTAINER_OF(watcher, struct connection, watcher);
+
+    /* libev stops the watcher of a descriptor that epoll refuses. */
+    if (UNLIKELY(events & WATCH_FAILED)) {
+        connection_fail(connection, ENOMEM);
+        return;
+    }
+    if (events & WATCH_WRITE) {
+        connection->blocked = false;
+        task_defer(&connection->flush);
+        if (connection->connecting)
+            finish_connecting(connection);
+    }
+    if (!(events & WATCH_READ))
+        return;
+    if (connection->readable) {
+        watch(connection, WATCH_READ, false);
+        return;
+    }
+    connection->readable = true;
+    task_wake(connection->owner);
+}
+
+void connection_init(struct connection *connection, int fd, struct task *owner, bool connecting)
+{
+    *connection = (struct connection){
+        .owner = owner, .flush.run = flush, .connecting = connecting, .blocked = connecting};
+    watcher_init(&connection->watcher, fd, on_ready);
+    watcher_set(&connection->watcher, WATCH_READ | (connecting ? WATCH_WRITE : 0));
+}
+
+void connection_close(struct connection *connection)
+{
+    watcher_set(&connection->watcher, 0);
+    close(connection_fd(connection));
+    task_cancel(&connection->flush);
+    buffer_clear(&connection->input);
+    buffer_clear(&connection->output);
+    pipe_give(connection->pipe);
+}
+
+/* Uses up this turn's read. If more is waiting, the level-triggered watch says so in the next. */
+static bool begin_read(struct connection *connection)
+{
+    if (!connection->readable || connection->ended)
+        return false;
+    connection->readable = false;
+    watch(connection, WATCH_READ, true);
+    return true;
+}
+
+static bool finish_read(struct connection *connection, ssize_t count)
+{
+    if (count == 0 || (count < 0 && errno != EAGAIN))
+        end_input(connection, count == 0 ? 0 : errno);
+    return count > 0;
+}
+
+bool connection_fill(struct connection *connection)
+{
+    struct buffer *input = &connection->input;
+
+    if (!begin_read(connection))
+        return false;
+
+    char *end = buffer_reserve(input, buffer_room(input) >= USEFUL_ROOM ? USEFUL_ROOM : CONNECTION_WINDOW);
+    if (!end) {
+        end_input(connection, ENOMEM);
+        return false;
+    }
+    ssize_t count = recv(connection_fd(connection), end, buffer_room(input), 0);
+    if (!finish_read(connection, count)) {
+        buffer_consume(input, 0);
+        return false;
+    }
+    buffer_commit(input, (size_t)count);
+    return true;
+}
+
+size_t connection_room(struct connection *connection)
+{
+    size_t waiting = buffer_length(&connection->output);
+
+    if (waiting < CONNECTION_WINDOW && !connection->pipe && !connection->write_error)
+        return CONNECTION_WINDOW;
+    connection->owner_waits = true;
+    return 0;
+}
+
+void connection_shut(struct connection *connection)
+{
+    connection->shutting = true;
+    connection_send(connection);
+}
+
+bool connection_is_drained(struct connection *connection)
+{
+    if (connection->write_error ||
+        (!buffer_length(&connection->output) && !connection->pipe && !connection->shutting))
+        return true;
+    connection->owner_waits = true;
+    return false;
+}
+
+enum splice_result connection_splice(struct connection *sink, struct connection *source, uint64_t *count)
+{
+    if (buffer_length(&source->input) || source->ended || sink->write_error)
+        return SPLICE_UNAVAILABLE;
+    if (sink->pipe || sink->blocked) {
+        sink->owner_waits = true;
+        return SPLICE_WAIT_SINK;
+    }
+    if (!source->readable)
+        return SPLICE_WAIT_SOURCE;
+
+    struct pipe *pipe = pipe_take();
+    if (!pipe)
+        return SPLICE_UNAVAILABLE;
+    begin_read(source);
+    ssize_t moved = splice(connection_fd(source), NULL, pipe->write_fd, NULL, LESSER(*count, INT32_MAX),
+                           SPLICE_F_NONBLOCK);
+    if (!finish_read(source, moved)) {
+        pipe_give(pipe);
+        return source->ended ? SPLICE_UNAVAILABLE : SPLICE_WAIT_SOURCE;
+    }
+    *count = pipe->length = (size_t)moved;
+    sink->pipe = pipe;
+    /* Writing now, not at the end of the turn, frees the pipe for the next connection. */
+    flush(&sink->flush);
+    return SPLICE_MOVED;
+}
+
+uint64_t connection_send_silence_ms(const struct connection *connection)
+{
+    return socket_send_silence_ms(connection_fd(connection));
+}

@@ -1,0 +1,76 @@
+/*
+ * A socket with its input and output, for one thread. It wakes its owner when there is something to read,
+ * when room that the owner asked for has come, and when writing fails. It holds buffers only while they hold
+ * bytes.
+ *
+ * The socket stays watched for reading, so a request costs no epoll_ctl. An owner that does not read is
+ * back-pressure: the watch is then dropped until it asks again.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "loop/task.h"
+#include "loop/watcher.h"
+
+/* How much is read at once, and how much output may wait before writers are held back. */
+enum { CONNECTION_WINDOW = 32 * 1024 };
+
+struct connection {
+    struct watcher watcher;
+    struct task *owner;
+    struct task flush;
+    struct buffer input, output;
+    struct pipe *pipe;               /* more output, which follows the buffer's */
+    uint8_t read_error, write_error; /* errno values */
+    bool readable;                   /* the socket has something to say */
+    bool ended;                      /* nothing more will be read; cleanly, unless read_error is set */
+    bool has_sent;                   /* set by every write; the owner may clear it */
+    bool owner_waits : 1;            /* for output to drain */
+    bool blocked : 1;                /* until the socket is writable */
+    bool connecting : 1;
+    bool shutting : 1; /* the sending side closes once output has drained */
+};
+
+/* Takes over a connected socket, or one from socket_connect; `connecting` then stays set until that has
+ * ended. */
+void connection_init(struct connection *connection, int fd, struct task *owner, bool connecting);
+
+/* Drops unsent output. */
+void connection_close(struct connection *connection);
+
+/* As if the peer had reset it. Wakes the owner. */
+void connection_fail(struct connection *connection, int error);
+
+/* Reads once a turn at most. False if `input` did not grow: the owner is woken when it may, unless `ended`.
+ */
+bool connection_fill(struct connection *connection);
+
+/* How much more may be appended to `output`. After a 0 the owner is woken when that changes. */
+size_t connection_room(struct connection *connection);
+
+/* Has what was appended to `output` written at the end of this turn. */
+static inline void connection_send(struct connection *connection)
+{
+    task_defer(&connection->flush);
+}
+
+/* Closes the sending side after the output. */
+void connection_shut(struct connection *connection);
+
+/* Whether all output has left or failed. After a false the owner is woken when that changes. */
+bool connection_is_drained(struct connection *connection);
+
+enum splice_result { SPLICE_MOVED, SPLICE_WAIT_SOURCE, SPLICE_WAIT_SINK, SPLICE_UNAVAILABLE };
+
+/* Moves up to `*count` bytes without copying, and sets it. Where that is unavailable, read and write as
+ * usual. */
+enum splice_result connection_splice(struct connection *sink, struct connection *source, uint64_t *count);
+
+static inline int connection_fd(const struct connection *connection)
+{
+    return watcher_fd(&connection->watcher);
+}
+
+/* For how long output has not moved, or UNLIMITED if unknown. A slow reader wakes no writer for a long time.
+ */
+uint64_t connection_send_silence_ms(const struct connection *connection);

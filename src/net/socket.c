@@ -1,0 +1,133 @@
+#include "net/socket.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/macros.h"
+
+enum { KEEPALIVE_PROBES = 3 };
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+static int open_socket(const struct address *address)
+{
+    return socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+int socket_connect(const struct address *address)
+{
+    int fd = open_socket(address);
+
+    if (fd < 0)
+        return -1;
+    if (address->any.sa_family != AF_UNIX)
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (connect(fd, &address->any, address->length) == 0 || errno == EINPROGRESS)
+        return fd;
+    file_close(fd);
+    return -1;
+}
+
+static void remove_stale_file(const struct address *address)
+{
+    struct stat status;
+
+    if (lstat(address->local.sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return;
+
+    int probe = socket_connect(address);
+    if (probe < 0 && errno == ECONNREFUSED)
+        unlink(address->local.sun_path);
+    file_close(probe);
+}
+
+void socket_share(int fd, bool shared)
+{
+    set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
+}
+
+bool socket_adjust(int fd, const struct address *address, const struct listen_options *options)
+{
+    if (address->any.sa_family == AF_UNIX)
+        return chmod(address->local.sun_path, options->mode) == 0 && listen(fd, options->backlog) == 0;
+
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, options->keepalive_ms != UNLIMITED);
+    if (options->keepalive_ms != UNLIMITED) {
+        int seconds = (int)(options->keepalive_ms / 1000);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+        set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, GREATER(seconds / KEEPALIVE_PROBES, 1));
+        set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+    }
+    return listen(fd, options->backlog) == 0;
+}
+
+int socket_listen(const struct address *address, const struct listen_options *options)
+{
+    struct address ipv4_only;
+    int fd = open_socket(address);
+
+    if (fd < 0 && errno == EAFNOSUPPORT && address->every) {
+        address_from_host(&ipv4_only, "0.0.0.0", address_port(address));
+        address = &ipv4_only;
+        fd = open_socket(address);
+    }
+    if (fd < 0)
+        return -1;
+    if (address->any.sa_family == AF_UNIX) {
+        remove_stale_file(address);
+    } else {
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        socket_share(fd, options->shared);
+    }
+    if (address->any.sa_family == AF_INET6)
+        set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, !address->every);
+    if (bind(fd, &address->any, address->length) == 0 && socket_adjust(fd, address, options))
+        return fd;
+    file_close(fd);
+    return -1;
+}
+
+int socket_error(int fd)
+{
+    int error = 0;
+    socklen_t length = sizeof error;
+
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length) == 0 ? error : errno;
+}
+
+void socket_reset_on_close(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+}
+
+uint64_t socket_send_silence_ms(int fd)
+{
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+
+    /* Retransmissions count as data sent, and are no sign of life. */
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0 || info.tcpi_retransmits)
+        return UNLIMITED;
+    return info.tcpi_last_data_sent;
+}
+
+bool socket_error_is_ours(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
+           error == EADDRNOTAVAIL;
+}
+
+size_t socket_accept_queue(int fd)
+{
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 ? info.tcpi_unacked : 1;
+}
