@@ -1,0 +1,13 @@
+#pragma once
+
+#include <time.h>
+
+#include "base/slice.h"
+
+enum { DATE_BYTES = sizeof "Sun, 06 Nov 1994 08:49:37 GMT" };
+
+/* The result lies in `room`. */
+struct slice date_format(time_t time, char room[DATE_BYTES]);
+
+/* The present, for a Date field. It lies in this thread's cache, which keeps its place and length. */
+struct slice date_now(void);

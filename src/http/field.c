@@ -1,0 +1,120 @@
+#include "http/field.h"
+
+#include "base/macros.h"
+
+enum { INDEX_SLOTS = 512 };
+
+static const struct {
+    struct slice name;
+    unsigned traits;
+} known[] = {
+#define ROW(id, name, traits) [FIELD_##id] = {{name, sizeof(name) - 1}, traits},
+    HTTP_FIELDS(ROW)
+#undef ROW
+};
+
+/* Built before main. The index is so sparse that an unknown name mostly meets an empty slot. */
+static uint8_t index_slots[INDEX_SLOTS];
+static field_set sets_by_trait[TRAIT_FORWARDING + 1];
+static bool token_bytes[256];
+
+static size_t first_slot(struct slice name)
+{
+    size_t first = (unsigned char)name.data[0] & 0x1f,
+           last = (unsigned char)name.data[name.length - 1] & 0x1f;
+
+    return (name.length * 37 + first * 101 + last * 3) % INDEX_SLOTS;
+}
+
+__attribute__((constructor)) static void build_tables(void)
+{
+    for (size_t id = FIELD_OTHER + 1; id < FIELD_IDS; id++) {
+        size_t slot = first_slot(known[id].name);
+        while (index_slots[slot])
+            slot = (slot + 1) % INDEX_SLOTS;
+        index_slots[slot] = (uint8_t)id;
+        for (unsigned trait = 1; trait < COUNT_OF(sets_by_trait); trait *= 2)
+            sets_by_trait[trait] |= known[id].traits & trait ? FIELD_BIT(id) : 0;
+    }
+    for (char c = '!'; c <= '~'; c++)
+        token_bytes[(size_t)c] = !strchr("\"(),/:;<=>?@[\\]{}", c);
+}
+
+static char fold(char c)
+{
+    return (char)(c == '_' ? '-' : ascii_lower(c));
+}
+
+bool field_names_alike(struct slice a, struct slice b)
+{
+    if (a.length != b.length)
+        return false;
+    for (size_t i = 0; i < a.length; i++)
+        if (fold(a.data[i]) != fold(b.data[i]))
+            return false;
+    return true;
+}
+
+enum field_id field_identify(struct slice name)
+{
+    if (!name.length)
+        return FIELD_OTHER;
+    for (size_t slot = first_slot(name); index_slots[slot]; slot = (slot + 1) % INDEX_SLOTS) {
+        struct slice usual = known[index_slots[slot]].name;
+        if (slice_equal(name, usual) || slice_equal_nocase(name, usual))
+            return index_slots[slot];
+    }
+    if (ascii_lower(name.data[0]) != 'x')
+        return FIELD_OTHER;
+
+    struct slice prefix = known[FIELD_X_FORWARDED_OTHER].name;
+    if (field_names_alike(slice_take(name, prefix.length), prefix))
+        return FIELD_X_FORWARDED_OTHER;
+    return field_names_alike(name, known[FIELD_X_REAL_IP].name) ? FIELD_X_REAL_IP : FIELD_OTHER;
+}
+
+struct slice field_usual_name(enum field_id id)
+{
+    return known[id].name;
+}
+
+field_set fields_with(enum field_trait trait)
+{
+    return sets_by_trait[trait];
+}
+
+size_t token_length(struct slice text)
+{
+    size_t length = 0;
+
+    while (length < text.length && token_bytes[(unsigned char)text.data[length]])
+        length++;
+    return length;
+}
+
+bool token_list_next(struct slice *list, struct slice *element)
+{
+    while (list->length) {
+        *element = slice_trim(slice_cut(list, ','));
+        if (element->length)
+            return true;
+    }
+    return false;
+}
+
+bool token_list_has(struct slice list, struct slice token)
+{
+    for (struct slice element; token_list_next(&list, &element);)
+        if (slice_equal_nocase(element, token))
+            return true;
+    return false;
+}
+
+bool field_value_is_clean(struct slice value)
+{
+    bool clean = true;
+
+    for (size_t i = 0; i < value.length; i++)
+        clean &= ((unsigned char)value.data[i] >= ' ' || value.data[i] == '\t') && value.data[i] != 0x7f;
+    return clean;
+}

@@ -1,0 +1,11 @@
+/* What answers a route's requests. Compiled with its config, then read-only and shared. */
+#pragma once
+
+#include "http/request.h"
+#include "http/stream.h"
+
+struct handler {
+    /* The stream that will be sent the request, or NULL if memory ran out. The request outlives it; the
+     * handler lives only until the final response head has been consumed. */
+    struct stream *(*open)(const struct handler *handler, struct request *request, struct task *owner);
+};

@@ -1,0 +1,243 @@
+#include "http/head.h"
+
+#include "base/buffer.h"
+#include "base/memory.h"
+
+enum { BLOCK_BYTES = 232, MORE_FIELDS = 8 };
+
+struct head_block {
+    struct head_block *next;
+    size_t size;
+};
+
+struct head *head_create(size_t field_count, size_t bytes)
+{
+    size_t used = sizeof(struct head) + field_count * sizeof(struct field);
+    size_t size = memory_round(used + bytes);
+    struct head *head = memory_take(size);
+
+    if (!head)
+        return NULL;
+    *head = (struct head){
+        .body_length = BODY_NONE,
+        .fields = (struct field *)(head + 1),
+        .field_capacity = (uint16_t)field_count,
+        .size = (uint32_t)size,
+        .room = (uint32_t)(size - used),
+        .next_byte = (char *)head + used,
+    };
+    return head;
+}
+
+void head_free(struct head *head)
+{
+    if (!head)
+        return;
+    for (struct head_block *block = head->blocks, *next; block; block = next) {
+        next = block->next;
+        memory_give(block, block->size);
+    }
+    memory_give(head, head->size);
+}
+
+static void *add_block(struct head *head, size_t bytes)
+{
+    struct head_block *block = memory_take(sizeof *block + bytes);
+
+    if (!block) {
+        head->failed = true;
+        return NULL;
+    }
+    *block = (struct head_block){head->blocks, sizeof *block + bytes};
+    head->blocks = block;
+    return block + 1;
+}
+
+char *head_alloc(struct head *head, size_t bytes)
+{
+    if (bytes > head->room) {
+        char *fresh = add_block(head, GREATER(bytes, (size_t)BLOCK_BYTES));
+        if (!fresh || bytes >= BLOCK_BYTES)
+            return fresh;
+        head->next_byte = fresh;
+        head->room = BLOCK_BYTES;
+    }
+    head->next_byte += bytes;
+    head->room -= (uint32_t)bytes;
+    return head->next_byte - bytes;
+}
+
+struct slice head_copy(struct head *head, struct slice text)
+{
+    char *copy = text.length ? head_alloc(head, text.length) : NULL;
+
+    return copy ? (struct slice){memcpy(copy, text.data, text.length), text.length} : SLICE("");
+}
+
+struct slice head_copy_number(struct head *head, uint64_t number)
+{
+    char digits[NUMBER_DIGITS];
+
+    return head_copy(head, number_format(digits + sizeof digits, number, 10));
+}
+
+void head_set_method(struct head *head, struct slice method)
+{
+    static const struct slice names[] = {
+        [METHOD_GET] = {"GET", 3},         [METHOD_HEAD] = {"HEAD", 4},       [METHOD_PUT] = {"PUT", 3},
+        [METHOD_DELETE] = {"DELETE", 6},   [METHOD_OPTIONS] = {"OPTIONS", 7}, [METHOD_TRACE] = {"TRACE", 5},
+        [METHOD_CONNECT] = {"CONNECT", 7},
+    };
+
+    head->method = method;
+    head->method_id = METHOD_OTHER;
+    for (size_t id = METHOD_GET; id < COUNT_OF(names) && !head->method_id; id++)
+        if (slice_equal(method, names[id]))
+            head->method_id = (uint8_t)id;
+}
+
+static bool grow_fields(struct head *head)
+{
+    size_t capacity = head->field_capacity + GREATER(head->field_capacity / 2, MORE_FIELDS);
+    struct field *fields = capacity <= UINT16_MAX ? add_block(head, capacity * sizeof *fields) : NULL;
+
+    if (!fields)
+        return false;
+    head->fields = memcpy(fields, head->fields, head->field_count * sizeof *fields);
+    head->field_capacity = (uint16_t)capacity;
+    return true;
+}
+
+static void append(struct head *head, enum field_id id, struct slice name, struct slice value)
+{
+    if (UNLIKELY(name.length > UINT16_MAX ||
+                 (head->field_count == head->field_capacity && !grow_fields(head)))) {
+        head->failed = true;
+        return;
+    }
+    head->fields[head->field_count++] = (struct field){
+        name.data, value.data, (uint32_t)value.length, (uint16_t)name.length, (uint8_t)id, false};
+    head->present |= FIELD_BIT(id);
+}
+
+void head_add(struct head *head, struct slice name, struct slice value)
+{
+    append(head, field_identify(name), name, value);
+}
+
+void head_add_known(struct head *head, enum field_id id, struct slice value)
+{
+    append(head, id, field_usual_name(id), value);
+}
+
+static struct field *find(const struct head *head, enum field_id id)
+{
+    if (head_has(head, id))
+        HEAD_EACH(field, head)
+            if (field->id == id)
+                return field;
+    return NULL;
+}
+
+void head_set(struct head *head, enum field_id id, struct slice value)
+{
+    struct field *first = find(head, id);
+
+    if (!first) {
+        head_add_known(head, id, value);
+        return;
+    }
+    head_drop_all(head, FIELD_BIT(id));
+    *first = (struct field){first->name,        value.data,  (uint32_t)value.length,
+                            first->name_length, (uint8_t)id, false};
+    head->present |= FIELD_BIT(id);
+}
+
+void head_drop_all(struct head *head, field_set ids)
+{
+    if (!(head->present & ids))
+        return;
+    HEAD_EACH(field, head)
+        field->dropped = ids & FIELD_BIT(field->id);
+    head->present &= ~ids;
+}
+
+void head_drop(struct head *head, struct field *field)
+{
+    field->dropped = true;
+    if (field->id != FIELD_OTHER && !find(head, field->id))
+        head->present &= ~FIELD_BIT(field->id);
+}
+
+struct slice head_get(const struct head *head, enum field_id id)
+{
+    const struct field *field = find(head, id);
+
+    return field ? field_value(field) : NO_SLICE;
+}
+
+struct slice head_get_named(const struct head *head, struct slice name)
+{
+    HEAD_EACH(field, head)
+        if (slice_equal_nocase(field_name(field), name))
+            return field_value(field);
+    return NO_SLICE;
+}
+
+struct slice head_get_received(const struct head *head, enum field_id id)
+{
+    for (size_t i = 0; i < head->field_count; i++)
+        if (head->fields[i].id == id)
+            return field_value(&head->fields[i]);
+    return NO_SLICE;
+}
+
+size_t head_count(const struct head *head, enum field_id id)
+{
+    size_t count = 0;
+
+    if (head_has(head, id))
+        HEAD_EACH(field, head)
+            count += field->id == id;
+    return count;
+}
+
+struct slice head_get_cookie(const struct head *head, struct slice name)
+{
+    HEAD_EACH(field, head) {
+        for (struct slice rest = field_value(field); field->id == FIELD_COOKIE && rest.length;) {
+            struct slice value = slice_cut(&rest, ';');
+            if (slice_equal(slice_trim(slice_cut(&value, '=')), name) && value.data)
+                return slice_trim(value);
+        }
+    }
+    return NO_SLICE;
+}
+
+struct slice head_media_type(const struct head *head)
+{
+    struct slice value = head_get(head, FIELD_CONTENT_TYPE);
+
+    return slice_trim(slice_cut(&value, ';'));
+}
+
+bool head_is_idempotent(const struct head *request)
+{
+    return request->method_id != METHOD_OTHER && request->method_id != METHOD_CONNECT;
+}
+
+bool head_is_event_stream(const struct head *response)
+{
+    return response->body_length == BODY_UNKNOWN &&
+           slice_equal_nocase(head_media_type(response), SLICE("text/event-stream"));
+}
+
+struct slice head_protocol(const struct head *head)
+{
+    switch ((enum http_version)head->version) {
+    case HTTP_1_1: return SLICE("HTTP/1.1");
+    case HTTP_1_0: return SLICE("HTTP/1.0");
+    case HTTP_2: return SLICE("HTTP/2.0");
+    }
+    UNREACHABLE();
+}

@@ -1,0 +1,118 @@
+/*
+ * A request's or a response's head, or its trailers, in no particular HTTP version. It is one block sized to
+ * its contents, and its slices never move. Whoever holds the stream that it came from may edit it.
+ *
+ * An edit that finds no memory sets `failed` and does nothing, so editors check once, before sending.
+ */
+#pragma once
+
+#include "base/macros.h"
+#include "http/field.h"
+
+enum { HEAD_MOST_FIELDS = 256 };
+
+/* Values of `body_length` besides a count. */
+#define BODY_NONE ((int64_t)-1)    /* whatever Content-Length says */
+#define BODY_UNKNOWN ((int64_t)-2) /* until the stream's end */
+
+enum http_version { HTTP_1_1, HTTP_1_0, HTTP_2 };
+
+/* Those that the proxy treats specially. Any token is a method. */
+enum http_method {
+    METHOD_OTHER,
+    METHOD_GET,
+    METHOD_HEAD,
+    METHOD_PUT,
+    METHOD_DELETE,
+    METHOD_OPTIONS,
+    METHOD_TRACE,
+    METHOD_CONNECT
+};
+
+struct head {
+    union {
+        struct {
+            struct slice method, target;
+            struct slice default_host; /* sent if there is no Host field */
+        };
+        struct slice reason;
+    };
+    int64_t body_length;
+    struct field *fields;
+    field_set present; /* the ids of the fields that are not dropped */
+    uint16_t field_count, field_capacity;
+    uint16_t status; /* 0 in a request */
+    uint8_t version, method_id;
+    bool upgrades;       /* its Upgrade field is to be relayed */
+    bool wants_trailers; /* a request said "TE: trailers" */
+    bool closes;         /* a response of ours after which the client's connection must end */
+    bool failed;
+
+    uint32_t size, room;
+    char *next_byte;
+    struct head_block *blocks;
+};
+
+/* Each field that is not dropped. The body may drop fields, but not add any. */
+#define HEAD_EACH(item, head)                                                                       \
+    for (struct field *item = (head)->fields; item != (head)->fields + (head)->field_count; item++) \
+        if (!item->dropped)
+
+/* With room for that much; either can be exceeded later, at the cost of another block. NULL if memory ran
+ * out. */
+struct head *head_create(size_t field_count, size_t bytes);
+
+/* NULL is ignored. */
+void head_free(struct head *head);
+
+/* Storage that lives as long as the head, unaligned. NULL, or an empty slice, once `failed`. */
+char *head_alloc(struct head *head, size_t bytes);
+struct slice head_copy(struct head *head, struct slice text);
+struct slice head_copy_number(struct head *head, uint64_t number);
+
+void head_set_method(struct head *head, struct slice method);
+
+/* These keep the slices that they are given, which must be valid in HTTP and outlive the head's sending. */
+void head_add(struct head *head, struct slice name, struct slice value);
+void head_add_known(struct head *head, enum field_id id, struct slice value);
+/* Replaces the first such field in its place, and drops the others; or adds it. */
+void head_set(struct head *head, enum field_id id, struct slice value);
+
+void head_drop_all(struct head *head, field_set ids);
+void head_drop(struct head *head, struct field *field);
+
+static inline bool head_has(const struct head *head, enum field_id id)
+{
+    return head->present & FIELD_BIT(id);
+}
+
+/* The value of the first such field that is not dropped, or NO_SLICE. */
+struct slice head_get(const struct head *head, enum field_id id);
+struct slice head_get_named(const struct head *head, struct slice name);
+
+/* The value of the first such field, dropped or not. */
+struct slice head_get_received(const struct head *head, enum field_id id);
+
+size_t head_count(const struct head *head, enum field_id id);
+
+/* The value of a request's cookie, or NO_SLICE. */
+struct slice head_get_cookie(const struct head *head, struct slice name);
+
+/* Content-Type without its parameters, or NO_SLICE. */
+struct slice head_media_type(const struct head *head);
+
+bool head_is_idempotent(const struct head *request);
+bool head_is_event_stream(const struct head *response);
+
+/* "HTTP/1.1" and so on. */
+struct slice head_protocol(const struct head *head);
+
+static inline bool head_has_body(const struct head *head)
+{
+    return head->body_length != BODY_NONE && head->body_length != 0;
+}
+
+static inline bool head_is_interim(const struct head *response)
+{
+    return response->status < 200 && response->status != 101;
+}

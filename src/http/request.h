@@ -1,0 +1,33 @@
+/* What is known about one request: what routes match on, templates show and the log records. */
+#pragma once
+
+#include "http/error.h"
+#include "http/head.h"
+#include "net/ip.h"
+
+/* Slices lie in the head's storage. Any of them is absent if the request was refused before it could be
+ * known. */
+struct request {
+    struct head *head; /* as it will be forwarded; NULL if not even the request line was read */
+    struct ip ip;
+    struct slice ip_text;
+    struct slice target;    /* as the client sent it */
+    struct slice authority; /* with its port, as the client sent it */
+    struct slice host;      /* in lower case, without port or final dot */
+    struct slice path;      /* still encoded, with dot segments resolved */
+    struct slice query;     /* without the `?`; absent if there was none */
+
+    uint64_t bytes_in, bytes_out; /* of the bodies */
+    enum http_error error;
+    uint16_t status;
+};
+
+/* Checks the target and Host of `head`, brings them into the form that is forwarded, and fills in the slices.
+ */
+enum http_error request_examine(struct request *request);
+
+static inline struct slice request_scheme(const struct request *request)
+{
+    (void)request;
+    return SLICE("http");
+}

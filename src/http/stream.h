@@ -1,0 +1,119 @@
+/*
+ * One request and its response, seen from one side. A client's stream yields the request and takes the
+ * response; an answering stream (an upstream, a fixed answer) takes the request and yields the response. All
+ * on one thread.
+ *
+ * The holder calls the stream; the stream only ever wakes the holder's task, so no call frees its caller. A
+ * stream lives until its one release, even if its socket has died.
+ */
+#pragma once
+
+#include "http/error.h"
+#include "http/head.h"
+#include "net/connection.h"
+
+/* A message is interim heads, a head, data, and an end. After a 101 both directions are data and an end. */
+enum stream_event {
+    STREAM_WAIT, /* the owner is woken when there may be more */
+    STREAM_HEAD,
+    STREAM_DATA,
+    STREAM_END,
+    STREAM_FAILED, /* final; it may also follow the end */
+};
+
+/* The caller zeroes it, and peek fills in what belongs to the event. */
+struct stream_item {
+    /* Of a HEAD: lives until the release, or an interim one until it is consumed. Of an END: trailers, or
+     * NULL. Of a client's FAILED: as much of the request's head as could be read, or NULL. */
+    struct head *head;
+    struct slice data; /* of DATA: not empty, and valid until the next call on this stream */
+    enum http_error error;
+    bool stirred; /* bytes arrived, even if they made no event */
+    bool hung_up; /* of a WAIT after the end: the peer has closed its sending side, and may be gone */
+};
+
+/* The rest of a body of known length, as plain bytes on a socket. Whoever moves some counts `*remaining`
+ * down. */
+struct stream_bypass {
+    struct connection *connection;
+    uint64_t *remaining;
+};
+
+struct stream;
+
+struct stream_methods {
+    /* The next event, again and again until it is consumed. Not consuming is back-pressure. */
+    enum stream_event (*peek)(struct stream *stream, struct stream_item *item);
+    /* Consumes the HEAD or END just seen, or `count` bytes of the DATA. */
+    void (*consume)(struct stream *stream, size_t count);
+
+    /* False, or a short count, means wait; a failure shows in peek. A request's head outlives the stream it
+     * is sent to. */
+    bool (*send_head)(struct stream *stream, struct head *head);
+    size_t (*send_data)(struct stream *stream, struct slice data);
+    bool (*send_end)(struct stream *stream, const struct head *trailers);
+
+    /* A message that was begun and not ended is cut so that the peer can tell. `why` is HTTP_OK unless the
+     * holder gave up. */
+    void (*release)(struct stream *stream, enum http_error why);
+
+    /* Optional. False where the body cannot bypass the stream at the moment. */
+    bool (*bypass)(struct stream *stream, bool sending, struct stream_bypass *bypass);
+};
+
+struct stream {
+    const struct stream_methods *methods;
+    struct task *owner;
+    struct connection *connection; /* if it has one to itself */
+    bool preparing;                /* it is finding a server, under timeouts of its own */
+};
+
+static inline enum stream_event stream_peek(struct stream *stream, struct stream_item *item)
+{
+    return stream->methods->peek(stream, item);
+}
+
+static inline void stream_consume(struct stream *stream, size_t count)
+{
+    stream->methods->consume(stream, count);
+}
+
+static inline bool stream_send_head(struct stream *stream, struct head *head)
+{
+    return stream->methods->send_head(stream, head);
+}
+
+static inline size_t stream_send_data(struct stream *stream, struct slice data)
+{
+    return stream->methods->send_data(stream, data);
+}
+
+static inline bool stream_send_end(struct stream *stream, const struct head *trailers)
+{
+    return stream->methods->send_end(stream, trailers);
+}
+
+static inline void stream_release(struct stream *stream, enum http_error why)
+{
+    stream->methods->release(stream, why);
+}
+
+static inline bool stream_bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+{
+    return stream->methods->bypass && stream->methods->bypass(stream, sending, bypass);
+}
+
+/* Hands a codec's stream to another task. */
+static inline void stream_set_owner(struct stream *stream, struct task *owner)
+{
+    stream->owner = owner;
+    if (stream->connection)
+        stream->connection->owner = owner;
+}
+
+/* For a peek to return. */
+static inline enum stream_event stream_failure(struct stream_item *item, enum http_error error)
+{
+    item->error = error;
+    return STREAM_FAILED;
+}

@@ -1,0 +1,82 @@
+#include "http/template.h"
+
+#include "http/variable.h"
+
+struct text_template {
+    const struct text_template *next;
+    const struct variable *variable; /* NULL for plain text */
+    struct slice text;               /* or the variable's argument */
+};
+
+/* The name in the braces that start the text, or NO_SLICE. */
+static struct slice leading_name(struct slice text)
+{
+    if (text.length < 3 || text.data[0] != '{' || (!ascii_is_letter(text.data[1]) && text.data[1] != '_'))
+        return NO_SLICE;
+
+    struct slice rest = slice_skip(text, 1);
+    struct slice name = slice_take(rest, token_length(rest));
+    return name.length < rest.length && rest.data[name.length] == '}' ? name : NO_SLICE;
+}
+
+static size_t plain_length(struct slice text)
+{
+    size_t length = 1;
+
+    while (length < text.length && text.data[length] != '{' &&
+           !slice_starts_with(slice_skip(text, length), SLICE("\\{")))
+        length++;
+    return length;
+}
+
+static void report_unknown(struct slice name, struct origin origin, struct report *report)
+{
+    struct buffer known = {0};
+
+    for (const struct variable *variable = variables; variable->name; variable++)
+        buffer_printf(&known, " {%s%s}", variable->name, strchr(variable->name, '.') ? "NAME" : "");
+    report_error(report, origin, "unknown variable \"{%.*s}\"; write \\{ for a brace, or use one of%s",
+                 SLICE_ARGUMENTS(name), buffer_string(&known));
+    buffer_clear(&known);
+}
+
+const struct text_template *template_compile(struct arena *arena, struct slice text, struct origin origin,
+                                             struct report *report)
+{
+    const struct text_template *first = NULL, **end = &first;
+
+    while (text.length) {
+        struct text_template *part = ARENA_NEW(arena, struct text_template);
+        struct slice name = leading_name(text);
+        if (name.data) {
+            part->variable = variable_find(name, &part->text);
+            text = slice_skip(text, name.length + 2);
+        } else {
+            text = slice_skip(text, slice_starts_with(text, SLICE("\\{")));
+            part->text = slice_take(text, plain_length(text));
+            text = slice_skip(text, part->text.length);
+        }
+        if (name.data && !part->variable) {
+            report_unknown(name, origin, report);
+            continue;
+        }
+        *end = part;
+        end = &part->next;
+    }
+    return first;
+}
+
+void template_render(const struct text_template *parts, const struct request *request,
+                     template_escape *escape, struct buffer *out)
+{
+    for (const struct text_template *part = parts; part; part = part->next) {
+        if (!part->variable) {
+            buffer_append(out, part->text);
+            continue;
+        }
+        struct buffer scratch = {0};
+        escape(out, part->variable->read(request, part->text, &scratch));
+        out->failed |= scratch.failed;
+        buffer_clear(&scratch);
+    }
+}

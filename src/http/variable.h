@@ -1,0 +1,17 @@
+/* The names that templates can use. */
+#pragma once
+
+#include "base/buffer.h"
+#include "http/request.h"
+
+struct variable {
+    const char *name; /* one that ends in a dot takes an argument, as in {header.Accept} */
+    /* NO_SLICE where there is no value. One that has to be built lies in `scratch`, which starts empty. */
+    struct slice (*read)(const struct request *request, struct slice argument, struct buffer *scratch);
+};
+
+/* Ends with a NULL name. */
+extern const struct variable variables[];
+
+/* NULL if there is none. `argument` is the part of `name` after the dot. */
+const struct variable *variable_find(struct slice name, struct slice *argument);

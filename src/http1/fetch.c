@@ -1,0 +1,167 @@
+#include "http1/fetch.h"
+
+#include "http1/body.h"
+#include "http1/hop.h"
+#include "http1/writer.h"
+#include "net/socket.h"
+
+/* Apps that set many cookies or a long policy should not need a setting. */
+enum { RESPONSE_HEAD_LIMIT = 256 * 1024 };
+
+static enum http_error blame_upstream(enum http_error error)
+{
+    if (error == HTTP_ERROR_OVERLOADED)
+        return error;
+    if (error == HTTP_ERROR_HEAD_TOO_LARGE)
+        return HTTP_ERROR_RESPONSE_TOO_LARGE;
+    return error == HTTP_ERROR_CLIENT_GONE || error == HTTP_ERROR_REQUEST_CUT ? HTTP_ERROR_RESPONSE_CUT
+                                                                              : HTTP_ERROR_BAD_RESPONSE;
+}
+
+static enum stream_event wait_for_head(struct http1_stream *self, struct stream_item *item)
+{
+    struct connection *connection = self->stream.connection;
+
+    if (socket_error_is_ours(connection->write_error) || socket_error_is_ours(connection->read_error))
+        return stream_failure(item, HTTP_ERROR_OVERLOADED);
+    /* After any other write error, an answer may still be there to read. */
+    if (connection->ended)
+        return stream_failure(item, self->received ? HTTP_ERROR_RESPONSE_CUT : HTTP_ERROR_TERMINATED);
+    buffer_shrink(&connection->input);
+    return STREAM_WAIT;
+}
+
+static enum stream_event peek_head(struct http1_stream *self, struct stream_item *item)
+{
+    struct connection *connection = self->stream.connection;
+    struct http1_parser *parser = &self->parser;
+
+    while (!parser->head && !parser->error) {
+        if (buffer_length(&connection->input) && http1_parse_head(parser, &connection->input) != HTTP1_MORE)
+            break;
+        if (!connection_fill(connection))
+            return wait_for_head(self, item);
+        item->stirred = self->received = true;
+    }
+    if (parser->error)
+        return stream_failure(item, blame_upstream(parser->error));
+    if (parser->head->status == 101 && !hop_upgrade_was_offered(self->request, parser->head))
+        return stream_failure(item, HTTP_ERROR_BAD_UPGRADE);
+    item->head = parser->head;
+    return STREAM_HEAD;
+}
+
+static enum stream_event peek_body(struct http1_stream *self, struct stream_item *item)
+{
+    enum stream_event event = http1_peek_body(self, item);
+
+    if (event == STREAM_FAILED)
+        return stream_failure(item, blame_upstream(item->error));
+    if (event == STREAM_WAIT && socket_error_is_ours(self->stream.connection->write_error))
+        return stream_failure(item, HTTP_ERROR_OVERLOADED);
+    return event;
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    ASSERT(self->request);
+    switch ((enum http1_reading)self->reading) {
+    case READING_HEAD: return peek_head(self, item);
+    case READING_BODY: return peek_body(self, item);
+    case READING_DONE:
+        return stream->connection->write_error ? stream_failure(item, HTTP_ERROR_TERMINATED) : STREAM_WAIT;
+    }
+    UNREACHABLE();
+}
+
+static void consume_head(struct http1_stream *self)
+{
+    struct http1_parser *parser = &self->parser;
+
+    if (head_is_interim(parser->head)) {
+        http1_parser_free(parser);
+        http1_parser_init(parser, parser->role, RESPONSE_HEAD_LIMIT);
+    } else if (parser->head->status == 101) {
+        http1_become_tunnel(self);
+    } else {
+        self->keep_alive = parser->keep_alive;
+        self->reading = READING_BODY;
+    }
+}
+
+static void consume(struct stream *stream, size_t count)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    if (self->reading == READING_HEAD)
+        consume_head(self);
+    else
+        http1_consume(self, count);
+}
+
+static bool send_head(struct stream *stream, struct head *request)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    self->request = request;
+    self->parser.role = request->method_id == METHOD_HEAD ? HTTP1_RESPONSE_TO_HEAD : HTTP1_RESPONSE;
+    self->sending = request->body_length == BODY_UNKNOWN ? SENDING_CHUNKS : SENDING_COUNTED;
+    self->unsent = (uint64_t)GREATER(request->body_length, 0);
+    http1_write_request(&stream->connection->output, request);
+    connection_send(stream->connection);
+    return true;
+}
+
+/* Where no answer is left to wait for, the holder releases next, and the output has to be gone by then. */
+static bool send_end(struct stream *stream, const struct head *trailers)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    if (self->sending != SENDING_DONE)
+        http1_send_end(stream, trailers);
+    return (self->reading == READING_HEAD && !stream->connection->blocked) ||
+           connection_is_drained(stream->connection);
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    (void)why;
+    if (self->sending == SENDING_UNTIL_CLOSE)
+        socket_reset_on_close(connection_fd(stream->connection));
+    http1_stream_free(self);
+}
+
+static const struct stream_methods methods = {
+    .peek = peek,
+    .consume = consume,
+    .send_head = send_head,
+    .send_data = http1_send_data,
+    .send_end = send_end,
+    .release = release,
+    .bypass = http1_bypass,
+};
+
+struct stream *http1_fetch(struct connection *connection, struct task *owner)
+{
+    struct http1_stream *self =
+        http1_stream_create(&methods, connection, HTTP1_RESPONSE, RESPONSE_HEAD_LIMIT);
+
+    if (!self)
+        return NULL;
+    stream_set_owner(&self->stream, owner);
+    return &self->stream;
+}
+
+bool http1_fetch_is_reusable(struct stream *stream)
+{
+    const struct http1_stream *self = http1_stream_of(stream);
+    struct connection *connection = stream->connection;
+
+    return self->keep_alive && self->reading == READING_DONE && self->sending == SENDING_DONE &&
+           !connection->ended && !connection->write_error && !buffer_length(&connection->input) &&
+           connection_is_drained(connection);
+}

@@ -1,0 +1,58 @@
+/*
+ * Reads one HTTP/1 message out of a buffer, however it is split. No I/O.
+ *
+ * llhttp parses the fields and the chunk framing, but only ever sees whole lines that end in CR LF and are
+ * not folded, behind a stand-in for the start line. It accepts start lines that it should not and refuses
+ * ordinary ones, so those are read here.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "http/error.h"
+#include "http/head.h"
+
+enum http1_state {
+    HTTP1_HEAD,
+    HTTP1_COUNTED_BODY,
+    HTTP1_BODY_UNTIL_CLOSE,
+    HTTP1_CHUNK_SIZE,
+    HTTP1_CHUNK_DATA,
+    HTTP1_CHUNK_END,
+    HTTP1_TRAILERS,
+    HTTP1_COMPLETE,
+};
+
+enum http1_role { HTTP1_REQUEST, HTTP1_RESPONSE, HTTP1_RESPONSE_TO_HEAD };
+
+enum http1_result { HTTP1_MORE, HTTP1_READY, HTTP1_END, HTTP1_FAILED };
+
+struct http1_parser {
+    struct head *head, *trailers;
+    struct field_parser *fields; /* attached only during a chunked body */
+    uint64_t remaining;          /* of a counted body or a chunk */
+    uint32_t limit;              /* for a head, for trailers and for chunk extensions */
+    uint32_t scanned, line_start, extension_bytes;
+    uint16_t lines;
+    uint8_t state, role;
+    uint8_t error; /* an enum http_error, worded for a request */
+    bool keep_alive;
+};
+
+void http1_parser_init(struct http1_parser *parser, enum http1_role role, uint64_t limit);
+
+/* Frees the heads too. */
+void http1_parser_free(struct http1_parser *parser);
+
+/*
+ * READY consumes the head and sets `head`, with its hop-by-hop fields dropped. After FAILED, `head` is what
+ * could be read, or NULL. After an interim response, free the parser and start again.
+ */
+enum http1_result http1_parse_head(struct http1_parser *parser, struct buffer *input);
+
+/* READY sets `data`, which stays in the input until http1_consume_body. A body that ends by close never gives
+ * END. */
+enum http1_result http1_parse_body(struct http1_parser *parser, struct buffer *input, struct slice *data);
+void http1_consume_body(struct http1_parser *parser, struct buffer *input, size_t count);
+
+/* Empty lines may precede a request. */
+void http1_skip_empty_lines(struct buffer *input);

@@ -1,0 +1,226 @@
+#include "http1/serve.h"
+
+#include "http1/body.h"
+#include "http1/writer.h"
+
+static struct client *client_behind(const struct stream *stream)
+{
+    return CONTAINER_OF(stream->connection, struct client, connection);
+}
+
+/* Reading on is the only way to learn that the client has left. A pipelined request waits in the input. */
+static enum stream_event watch_client(struct connection *connection, struct stream_item *item)
+{
+    if (!buffer_length(&connection->input))
+        connection_fill(connection);
+    buffer_shrink(&connection->input);
+    if (connection->read_error)
+        return stream_failure(item, HTTP_ERROR_CLIENT_GONE);
+    item->hung_up = connection->ended;
+    return STREAM_WAIT;
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    if (UNLIKELY(stream->connection->write_error || self->parser.error)) {
+        item->head = self->parser.head;
+        return stream_failure(item,
+                              stream->connection->write_error ? HTTP_ERROR_CLIENT_GONE : self->parser.error);
+    }
+    switch ((enum http1_reading)self->reading) {
+    case READING_HEAD: item->head = self->parser.head; return STREAM_HEAD;
+    case READING_BODY: return http1_peek_body(self, item);
+    case READING_DONE: return watch_client(stream->connection, item);
+    }
+    UNREACHABLE();
+}
+
+static void consume(struct stream *stream, size_t count)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    if (self->reading == READING_HEAD)
+        self->reading = READING_BODY;
+    else
+        http1_consume(self, count);
+}
+
+/* Whether the start of the next request is known, even if this one's body was not wanted. */
+static bool request_has_arrived(const struct http1_stream *self)
+{
+    const struct http1_parser *parser = &self->parser;
+
+    return !parser->error && (parser->state == HTTP1_COMPLETE ||
+                              (parser->state == HTTP1_COUNTED_BODY &&
+                               parser->remaining <= buffer_length(&self->stream.connection->input)));
+}
+
+static enum http1_sending choose_sending(const struct head *request, const struct head *response)
+{
+    if ((request && request->method_id == METHOD_HEAD) || response->body_length == BODY_NONE)
+        return SENDING_NOTHING;
+    if (response->body_length >= 0)
+        return SENDING_COUNTED;
+    return request && request->version == HTTP_1_1 ? SENDING_CHUNKS : SENDING_UNTIL_CLOSE;
+}
+
+static void write_final_head(struct http1_stream *self, const struct head *response)
+{
+    const struct client *client = client_behind(&self->stream);
+    const struct head *request = self->parser.head;
+    struct slice option = SLICE("close");
+
+    self->sending = (uint8_t)choose_sending(request, response);
+    self->unsent = (uint64_t)GREATER(response->body_length, 0);
+    self->keep_alive = request && self->parser.keep_alive && request_has_arrived(self) && !response->closes &&
+                       self->sending != SENDING_UNTIL_CLOSE && !client->door->closing &&
+                       client->requests < client->door->limits.max_requests;
+    if (self->keep_alive)
+        option = request->version == HTTP_1_0 ? SLICE("keep-alive") : SLICE("");
+    http1_write_response(&self->stream.connection->output, response, self->sending == SENDING_CHUNKS, option);
+}
+
+static bool send_head(struct stream *stream, struct head *response)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+
+    if (response->status < 200 && self->parser.head->version == HTTP_1_0)
+        return true;
+    if (!connection_room(stream->connection))
+        return false;
+    if (response->status >= 200)
+        write_final_head(self, response);
+    else
+        http1_write_response(&stream->connection->output, response, false, SLICE(""));
+    if (response->status == 101)
+        http1_become_tunnel(self);
+    connection_send(stream->connection);
+    return true;
+}
+
+static void await_next_request(struct client *client)
+{
+    struct connection *connection = &client->connection;
+
+    client->task.run = http1_serve;
+    client_rest(client);
+    if (buffer_length(&connection->input) || connection->readable || connection->ended)
+        task_wake(&client->task);
+}
+
+/* Closing a socket with unread input resets it, which can destroy a response that the client has not yet
+ * read. */
+static bool may_send_more(const struct http1_stream *self)
+{
+    const struct connection *connection = self->stream.connection;
+
+    if (connection->ended)
+        return false;
+    return self->parser.keep_alive || self->parser.error || self->reading != READING_DONE ||
+           buffer_length(&connection->input) || connection->readable;
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    struct http1_stream *self = http1_stream_of(stream);
+    struct client *client = client_behind(stream);
+    struct connection *connection = stream->connection;
+
+    client->codec = NULL;
+    connection->owner = &client->task;
+    if (connection->write_error || connection->read_error || why == HTTP_ERROR_SEND_TIMEOUT ||
+        self->sending == SENDING_UNTIL_CLOSE) {
+        client_close_reset(client);
+    } else if (self->sending == SENDING_DONE && self->keep_alive) {
+        if (self->parser.remaining)
+            buffer_consume(&connection->input, self->parser.remaining);
+        await_next_request(client);
+    } else if (may_send_more(self)) {
+        client_close_lingering(client);
+    } else {
+        client_close_drained(client);
+    }
+    http1_stream_free(self);
+}
+
+static const struct stream_methods methods = {
+    .peek = peek,
+    .consume = consume,
+    .send_head = send_head,
+    .send_data = http1_send_data,
+    .send_end = http1_send_end,
+    .release = release,
+    .bypass = http1_bypass,
+};
+
+/* The stream's owner keeps time now. The client's timer runs on unheeded, because moving it later is free. */
+static void wait_for_release(struct task *task)
+{
+    (void)task;
+}
+
+static void hand_over(struct client *client, struct http1_stream *self)
+{
+    client_work(client);
+    client->requests += client->requests < UINT32_MAX;
+    client->task.run = wait_for_release;
+
+    struct task *owner = client->door->serve(client, &self->stream);
+    if (owner)
+        stream_set_owner(&self->stream, owner);
+    else
+        release(&self->stream, HTTP_ERROR_OVERLOADED);
+}
+
+/* The stream is made at a request's first byte, so an idle client has none. */
+static enum http1_result parse_input(struct client *client)
+{
+    struct connection *connection = &client->connection;
+
+    if (!client->codec) {
+        http1_skip_empty_lines(&connection->input);
+        if (!buffer_length(&connection->input))
+            return HTTP1_MORE;
+        client->codec =
+            http1_stream_create(&methods, connection, HTTP1_REQUEST, client->door->limits.max_header_size);
+        if (!client->codec)
+            return HTTP1_FAILED;
+    }
+    return http1_parse_head(&((struct http1_stream *)client->codec)->parser, &connection->input);
+}
+
+static void wait_for_head(struct client *client, struct http1_stream *self)
+{
+    if (client->idle) {
+        client_work(client);
+        client_set_timeout(client, client->door->limits.header_timeout_ms);
+    }
+    buffer_shrink(&client->connection.input);
+    if (client->expired) {
+        self->parser.error = HTTP_ERROR_HEAD_TIMEOUT;
+        hand_over(client, self);
+    }
+}
+
+void http1_serve(struct task *task)
+{
+    struct client *client = client_of(task);
+    struct connection *connection = &client->connection;
+    enum http1_result result;
+
+    while ((result = parse_input(client)) == HTTP1_MORE && connection_fill(connection))
+        continue;
+
+    struct http1_stream *self = client->codec;
+    bool gone = connection->ended || connection->write_error;
+    if (self && result != HTTP1_MORE)
+        hand_over(client, self);
+    else if (self && gone)
+        release(&self->stream, HTTP_ERROR_CLIENT_GONE);
+    else if (self)
+        wait_for_head(client, self);
+    else if (gone || client->expired || result == HTTP1_FAILED)
+        client_close_drained(client);
+}
