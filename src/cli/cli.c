@@ -1,0 +1,109 @@
+#include "cli/cli.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/options.h"
+#include "server/daemon.h"
+
+#define DEFAULT_CONFIG "/etc/headrace/proxy.ini"
+
+#define ADDRESS_OPTIONS (OPTION_BIT(OPTION_LISTEN) | OPTION_BIT(OPTION_TO))
+#define SOURCE_OPTIONS (OPTION_BIT(OPTION_CONFIG) | ADDRESS_OPTIONS)
+
+struct command {
+    const char *verb;
+    int (*run)(const struct options *options);
+    unsigned options;
+    size_t operand_count;
+};
+
+static const char usage[] =
+    "Usage: headrace [-c FILE]                        run in the foreground\n"
+    "       headrace --listen ADDRESS --to ADDRESS... run with no file\n"
+    "       headrace check [-c FILE]                  check everything but binding (also -t)\n"
+    "       headrace --help | --version\n"
+    "\n"
+    "FILE is " DEFAULT_CONFIG " unless given. ADDRESS is HOST:PORT, [::1]:PORT or unix:PATH;\n"
+    "--listen also takes a bare PORT. SIGHUP reloads, and SIGTERM stops gracefully.\n"
+    "See headrace(8) and proxy.ini(5).\n";
+
+static int run_daemon(const struct options *options)
+{
+    return daemon_run(&options->source);
+}
+
+static int run_check(const struct options *options)
+{
+    struct report report = {0};
+    struct generation *generation = generation_load(&options->source, NULL, &report);
+
+    fputs(buffer_string(&report.text), stderr);
+    report_free(&report);
+    if (!generation)
+        return EXIT_FAILURE;
+    printf("%s: ok\n", options->source.path ? options->source.path : "command line");
+    generation_free(generation);
+    return EXIT_SUCCESS;
+}
+
+static const struct command commands[] = {
+    {"run", run_daemon, SOURCE_OPTIONS, 0},
+    {"check", run_check, SOURCE_OPTIONS | OPTION_BIT(OPTION_CHECK), 0},
+};
+
+static const struct command *find_command(const struct options *options)
+{
+    const char *verb = options->given & OPTION_BIT(OPTION_CHECK) ? "check" : "run";
+
+    if (options->operand_count)
+        verb = options->operands[0];
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(verb, commands[i].verb) == 0)
+            return &commands[i];
+    options_complain("unknown command \"%s\"%s", verb, strstr(verb, ".ini") ? "; name a file with -c" : "");
+    return NULL;
+}
+
+static bool suits(const struct options *options, const struct command *command)
+{
+    unsigned unwanted = options->given & ~command->options, addresses = options->given & ADDRESS_OPTIONS;
+    size_t operand_count = options->operand_count - (options->operand_count > 0);
+
+    if (unwanted)
+        options_complain("%s does not take %s", command->verb,
+                         option_name((enum option)__builtin_ctz(unwanted)));
+    else if (operand_count > command->operand_count)
+        options_complain("unexpected argument \"%s\"", options->operands[command->operand_count + 1]);
+    else if (operand_count < command->operand_count)
+        options_complain("%s needs %zu arguments", command->verb, command->operand_count);
+    else if (addresses && (addresses != ADDRESS_OPTIONS || options->source.path))
+        options_complain("--listen and --to go together, and without -c");
+    else
+        return true;
+    return false;
+}
+
+static int dispatch(struct options *options)
+{
+    if (options->given & (OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION))) {
+        fputs(options->given & OPTION_BIT(OPTION_HELP) ? usage : "headrace " HEADRACE_VERSION "\n", stdout);
+        return EXIT_SUCCESS;
+    }
+    const struct command *command = find_command(options);
+    if (!command || !suits(options, command))
+        return EXIT_WRONG_CALL;
+    if (!(options->given & SOURCE_OPTIONS))
+        options->source.path = DEFAULT_CONFIG;
+    return command->run(options);
+}
+
+int cli_run(int count, char **arguments)
+{
+    struct arena arena = {0};
+    struct options options;
+    int status = options_read(&options, &arena, count, arguments) ? dispatch(&options) : EXIT_WRONG_CALL;
+
+    arena_free(&arena);
+    return status;
+}

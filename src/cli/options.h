@@ -1,0 +1,25 @@
+/* The command line, read but not yet judged against its command. */
+#pragma once
+
+#include "server/generation.h"
+
+enum { EXIT_WRONG_CALL = 2, MOST_OPERANDS = 3 };
+
+enum option { OPTION_CONFIG, OPTION_LISTEN, OPTION_TO, OPTION_CHECK, OPTION_HELP, OPTION_VERSION, OPTIONS };
+
+#define OPTION_BIT(option) (1U << (option))
+
+struct options {
+    unsigned given; /* OPTION_BITs */
+    struct source source;
+    const char *operands[MOST_OPERANDS]; /* the verb first */
+    size_t operand_count;
+};
+
+/* The result lies in the arena and points into the arguments. False after explaining a wrong call. */
+bool options_read(struct options *options, struct arena *arena, int count, char **arguments);
+
+const char *option_name(enum option option);
+
+/* Explains a wrong call on standard error. */
+void options_complain(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,0 +1,8 @@
+/* `respond = STATUS [TEMPLATE]`. The template's first character tells JSON and HTML from plain text. */
+#pragma once
+
+#include "config/config.h"
+#include "http/handler.h"
+
+const struct handler *respond_compile(struct arena *arena, const struct setting *setting,
+                                      struct report *report);

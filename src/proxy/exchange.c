@@ -1,0 +1,337 @@
+#include "proxy/exchange.h"
+
+#include "base/memory.h"
+#include "http/date.h"
+#include "local/fixed.h"
+#include "local/last_hop.h"
+#include "proxy/access_log.h"
+#include "proxy/flow.h"
+#include "proxy/forwarding.h"
+
+/* How long a backend may be silent towards a client that has closed its sending side, and so may be gone. */
+enum { HUNG_UP_PATIENCE_MS = 500 };
+
+/* Whose silence is being timed. Only one side is ever charged. */
+enum wait { WAIT_NOBODY, WAIT_UPLOAD, WAIT_DOWNLOAD, WAIT_ANSWER, WAIT_STREAM, WAIT_HUNG_UP };
+
+struct exchange {
+    struct task task;
+    struct timer timer;
+    struct request request;
+    struct entrance *entrance;
+    struct view *view; /* NULL once let go of */
+    struct stream *client, *answer;
+    struct flow upload, download;
+    uint64_t response_timeout_ms, stream_timeout_ms;
+    enum wait wait;
+    bool expired;
+    bool awaits_continue; /* the client may hold its body back until it hears from the backend */
+    bool hung_up;
+    bool streaming; /* a tunnel or an event stream */
+};
+
+static void let_go_of_config(struct exchange *exchange)
+{
+    if (exchange->view)
+        view_unpin(exchange->view);
+    exchange->view = NULL;
+}
+
+static enum http_error read_request(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    struct stream_item item = {0};
+    enum stream_event event = stream_peek(exchange->client, &item);
+    char room[IP_TEXT_BYTES];
+
+    if ((request->head = item.head)) {
+        request->target = item.head->target;
+        request->ip_text = head_copy(item.head, ip_format(&request->ip, room));
+    }
+    if (event == STREAM_FAILED)
+        return item.error;
+    ASSERT(event == STREAM_HEAD && item.head);
+    stream_consume(exchange->client, 0);
+    exchange->awaits_continue = head_has(item.head, FIELD_EXPECT) && head_has_body(item.head);
+    return request_examine(request);
+}
+
+static enum http_error find_answer(struct exchange *exchange)
+{
+    const struct site *site = exchange->view->site;
+    struct request *request = &exchange->request;
+    const struct route_config *config = router_match(site->router, exchange->entrance->listener, request);
+
+    if (!config)
+        return HTTP_ERROR_NO_ROUTE;
+    exchange->response_timeout_ms = config->response_timeout_ms;
+    exchange->stream_timeout_ms = config->stream_timeout_ms;
+    forwarding_fields_set(request);
+
+    const struct handler *handler =
+        last_hop_is_reached(request->head) ? &last_hop_handler : site->routes[config->section.index].handler;
+    if (!request->head->failed)
+        exchange->answer = handler->open(handler, request, &exchange->task);
+    return exchange->answer ? HTTP_OK : HTTP_ERROR_OVERLOADED;
+}
+
+static void move_request_head(struct exchange *exchange)
+{
+    exchange->upload.blocked = !stream_send_head(exchange->answer, exchange->request.head);
+    if (!exchange->upload.blocked)
+        flow_begin_body(&exchange->upload, exchange->request.head);
+}
+
+/* With nothing to take from the client, what matters is whether it is still there. */
+static enum http_error watch_client(struct exchange *exchange)
+{
+    struct stream_item item = {0};
+
+    if (stream_peek(exchange->client, &item) == STREAM_FAILED && item.error == HTTP_ERROR_CLIENT_GONE)
+        return item.error;
+    exchange->hung_up = item.hung_up;
+    return HTTP_OK;
+}
+
+static enum http_error move_request(struct exchange *exchange)
+{
+    struct flow *upload = &exchange->upload;
+    enum http_error error = HTTP_OK;
+
+    if (upload->state == FLOW_HEAD)
+        move_request_head(exchange);
+    if (upload->state == FLOW_BODY)
+        error = flow_move_body(upload, exchange->client, exchange->answer, &exchange->request.bytes_in);
+    return error || (upload->state == FLOW_BODY && !upload->blocked) ? error : watch_client(exchange);
+}
+
+/* A tunnel or an event stream may last for days, and would keep its config all that time. */
+static void begin_streaming(struct exchange *exchange, const struct head *head)
+{
+    exchange->streaming = true;
+    let_go_of_config(exchange);
+    if (head->status == 101) {
+        exchange->upload = (struct flow){.state = FLOW_BODY};
+        exchange->hung_up = false;
+        task_wake(&exchange->task);
+    }
+}
+
+static bool send_response_head(struct exchange *exchange, struct head *head)
+{
+    bool final = !head_is_interim(head);
+
+    exchange->download.blocked = !stream_send_head(exchange->client, head);
+    if (exchange->download.blocked)
+        return false;
+    exchange->download.moved = true;
+    exchange->awaits_continue &= head->status != 100;
+    stream_consume(exchange->answer, 0);
+    if (!final)
+        return true;
+    exchange->request.status = head->status;
+    flow_begin_body(&exchange->download, head);
+    if (head->status == 101 || head_is_event_stream(head))
+        begin_streaming(exchange, head);
+    return false;
+}
+
+static enum http_error move_response_heads(struct exchange *exchange)
+{
+    struct stream_item item;
+
+    do {
+        item = (struct stream_item){0};
+        enum stream_event event = stream_peek(exchange->answer, &item);
+        exchange->download.moved |= item.stirred;
+        if (event != STREAM_HEAD)
+            return event == STREAM_FAILED ? item.error : HTTP_OK;
+        /* The new protocol starts where the request ends. */
+        if (item.head->status == 101 && exchange->upload.state != FLOW_DONE)
+            return HTTP_OK;
+        if (item.head->status >= 200 && !head_has(item.head, FIELD_DATE))
+            head_add_known(item.head, FIELD_DATE, date_now());
+        if (item.head->failed)
+            return HTTP_ERROR_OVERLOADED;
+    } while (send_response_head(exchange, item.head));
+    return HTTP_OK;
+}
+
+/* A backend that has said yes may still be reading. One that has said no is not sent the rest. */
+static bool upload_goes_on(const struct exchange *exchange)
+{
+    struct stream_item item = {0};
+
+    if (exchange->upload.state != FLOW_BODY || exchange->request.status >= 300)
+        return false;
+    return (!exchange->awaits_continue || exchange->request.bytes_in) &&
+           stream_peek(exchange->answer, &item) != STREAM_FAILED;
+}
+
+static enum http_error move_response(struct exchange *exchange)
+{
+    struct flow *download = &exchange->download;
+    enum http_error error = HTTP_OK;
+
+    if (download->state == FLOW_HEAD)
+        error = move_response_heads(exchange);
+    if (download->state == FLOW_BODY)
+        error = flow_move_body(download, exchange->answer, exchange->client, &exchange->request.bytes_out);
+    return error;
+}
+
+static enum wait current_wait(const struct exchange *exchange)
+{
+    const struct flow *upload = &exchange->upload;
+    bool tunnel = exchange->request.status == 101;
+
+    if (exchange->download.blocked)
+        return WAIT_DOWNLOAD;
+    if (exchange->answer->preparing)
+        return WAIT_NOBODY;
+    if (exchange->hung_up && !tunnel)
+        return WAIT_HUNG_UP;
+    if (exchange->streaming)
+        return WAIT_STREAM;
+    if (upload->state == FLOW_BODY && !upload->blocked &&
+        (!exchange->awaits_continue || exchange->request.bytes_in))
+        return WAIT_UPLOAD;
+    return WAIT_ANSWER;
+}
+
+struct patience {
+    uint64_t limit_ms;
+    enum http_error error;
+    const struct stream *reader; /* who is being waited on to take our output, if anyone */
+};
+
+static struct patience patience_for(const struct exchange *exchange)
+{
+    const struct door_limits *limits = &exchange->entrance->door.limits;
+
+    switch (exchange->wait) {
+    case WAIT_NOBODY: return (struct patience){UNLIMITED, HTTP_OK, NULL};
+    case WAIT_UPLOAD: return (struct patience){limits->body_timeout_ms, HTTP_ERROR_BODY_TIMEOUT, NULL};
+    case WAIT_DOWNLOAD:
+        return (struct patience){limits->send_timeout_ms, HTTP_ERROR_SEND_TIMEOUT, exchange->client};
+    case WAIT_ANSWER:
+        return (struct patience){exchange->response_timeout_ms, HTTP_ERROR_RESPONSE_TIMEOUT,
+                                 exchange->answer};
+    case WAIT_STREAM: return (struct patience){exchange->stream_timeout_ms, HTTP_ERROR_STREAM_TIMEOUT, NULL};
+    case WAIT_HUNG_UP:
+        return (struct patience){LESSER(HUNG_UP_PATIENCE_MS, exchange->response_timeout_ms),
+                                 HTTP_ERROR_CLIENT_GONE, NULL};
+    }
+    UNREACHABLE();
+}
+
+static enum http_error time_silence(struct exchange *exchange)
+{
+    enum wait wait = current_wait(exchange);
+    bool fresh = wait != exchange->wait || exchange->upload.moved || exchange->download.moved;
+    uint64_t silence_ms = 0;
+
+    if (!fresh && !exchange->expired)
+        return HTTP_OK;
+    exchange->wait = wait;
+    exchange->upload.moved = exchange->download.moved = exchange->expired = false;
+
+    struct patience patience = patience_for(exchange);
+    if (!fresh) {
+        /* A slow reader may be draining the kernel's buffer, which wakes nobody. */
+        const struct connection *connection = patience.reader ? patience.reader->connection : NULL;
+        silence_ms = connection ? connection_send_silence_ms(connection) : UNLIMITED;
+        if (silence_ms >= patience.limit_ms)
+            return patience.error;
+    }
+    timer_start(&exchange->timer, patience.limit_ms - silence_ms);
+    return HTTP_OK;
+}
+
+static void finish(struct exchange *exchange, enum http_error why)
+{
+    struct request *request = &exchange->request;
+
+    if (!request->status)
+        request->status = http_error_info(why)->status;
+    if (exchange->entrance->view->site->config->log->access)
+        access_log_write(request);
+    if (exchange->answer)
+        stream_release(exchange->answer, why);
+    let_go_of_config(exchange);
+    stream_release(exchange->client, why);
+    task_cancel(&exchange->task);
+    timer_stop(&exchange->timer);
+    memory_give(exchange, sizeof *exchange);
+}
+
+/* Puts an error response in the answer's place. False if it is too late for that, or nobody is left to read
+ * it. */
+static bool answer_with_error(struct exchange *exchange, enum http_error error)
+{
+    bool first = !exchange->request.error;
+
+    if (first && exchange->download.state != FLOW_DONE)
+        exchange->request.error = error;
+    if (!first || exchange->download.state != FLOW_HEAD || error == HTTP_ERROR_CLIENT_GONE ||
+        error == HTTP_ERROR_SEND_TIMEOUT)
+        return false;
+    if (exchange->answer)
+        stream_release(exchange->answer, error);
+    exchange->answer = fixed_error(error);
+    exchange->upload = (struct flow){.state = FLOW_ABANDONED};
+    return exchange->answer != NULL;
+}
+
+static void carry_on(struct exchange *exchange, enum http_error error)
+{
+    while (!error || answer_with_error(exchange, error)) {
+        if ((error = move_request(exchange)) || (error = move_response(exchange)))
+            continue;
+        if (exchange->download.state == FLOW_DONE && !upload_goes_on(exchange))
+            break;
+        if (!(error = time_silence(exchange)))
+            return;
+    }
+    finish(exchange, error);
+}
+
+static void resume(struct task *task)
+{
+    carry_on(CONTAINER_OF(task, struct exchange, task), HTTP_OK);
+}
+
+static void begin(struct task *task)
+{
+    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    enum http_error error = read_request(exchange);
+
+    task->run = resume;
+    exchange->view = view_pin(exchange->entrance->view);
+    carry_on(exchange, error ? error : find_answer(exchange));
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, timer);
+
+    exchange->expired = true;
+    task_wake(&exchange->task);
+}
+
+struct task *exchange_serve(struct client *client, struct stream *stream)
+{
+    struct exchange *exchange = memory_take(sizeof *exchange);
+
+    if (!exchange)
+        return NULL;
+    *exchange = (struct exchange){
+        .task.run = begin,
+        .timer.expire = on_timeout,
+        .request.ip = client->ip,
+        .entrance = CONTAINER_OF(client->door, struct entrance, door),
+        .client = stream,
+    };
+    task_wake(&exchange->task);
+    return &exchange->task;
+}

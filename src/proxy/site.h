@@ -1,0 +1,54 @@
+/* A config, compiled for serving. Shared and read-only; it lives as long as its arena. */
+#pragma once
+
+#include "http/handler.h"
+#include "net/client.h"
+#include "route/router.h"
+#include "upstream/upstream.h"
+
+struct route {
+    const struct route_config *config;
+    const struct handler *handler;
+};
+
+struct site {
+    const struct config *config;
+    const struct router *router;
+    struct route *routes;        /* in the config's order */
+    struct upstream **upstreams; /* likewise */
+    struct table upstreams_by_name;
+};
+
+/* One worker's hold on a site. Requests pin it, not connections, so a client's next request sees a new
+ * config. */
+struct view {
+    _Alignas(CACHE_LINE) const struct site *site;
+    size_t pins;
+    void (*unpinned)(struct view *view); /* called on the worker when the last pin goes */
+};
+
+/* A door, with the view and the listener that its requests are served under. It pins that view. */
+struct entrance {
+    struct door door;
+    struct view *view;
+    const struct listener_config *listener;
+};
+
+/* Blocks. `previous` is the site being served, or NULL; what outlives configs is found there. */
+const struct site *site_compile(struct arena *arena, const struct config *config, const struct site *previous,
+                                struct report *report);
+
+/* On the control thread, when `site` replaces `previous`. Either may be NULL. Cannot fail. */
+void site_commit(const struct site *site, const struct site *previous);
+
+static inline struct view *view_pin(struct view *view)
+{
+    view->pins++;
+    return view;
+}
+
+static inline void view_unpin(struct view *view)
+{
+    if (--view->pins == 0)
+        view->unpinned(view);
+}

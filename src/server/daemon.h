@@ -1,0 +1,7 @@
+/* The control thread: start-up, signals and the stop. */
+#pragma once
+
+#include "server/generation.h"
+
+/* Serves until told to stop. Returns the exit status, having explained a failure on standard error. */
+int daemon_run(const struct source *source);

@@ -1,0 +1,169 @@
+#include "server/generation.h"
+
+#include <stdlib.h>
+
+#include "loop/slot.h"
+#include "server/logs.h"
+#include "server/machine.h"
+
+enum { MOST_ADDRESSES_OF_NAME = 8 };
+
+struct generation_view {
+    struct view view;
+    struct generation *generation;
+};
+
+struct loading {
+    struct generation *generation;
+    const struct source *source;
+    const struct generation *previous;
+    struct report *report;
+};
+
+static void add_binding(struct generation *generation, const struct binding *binding, struct report *report)
+{
+    for (size_t i = 0; i < generation->binding_count; i++) {
+        const struct binding *other = &generation->bindings[i];
+        if (address_overlaps(&other->address, &binding->address)) {
+            report_error(report, binding->origin,
+                         "\"%s\" is taken by %s of listener \"%s\" at line %u; choose another port",
+                         address_format(&binding->address).text, address_format(&other->address).text,
+                         other->listener->section.name, other->origin.line);
+            return;
+        }
+    }
+    generation->bindings[generation->binding_count++] = *binding;
+}
+
+static void add_bindings(struct generation *generation, const struct listener_config *listener,
+                         const struct setting *bind, struct report *report)
+{
+    struct address addresses[MOST_ADDRESSES_OF_NAME];
+    struct endpoint endpoint;
+    const char *why = endpoint_parse(&endpoint, slice_from(bind->text), ENDPOINT_BIND,
+                                     setting_folder(&generation->arena, bind));
+
+    if (!why && endpoint.https)
+        why = "asks for TLS, which this listener does not have; leave https:// out";
+    if (why) {
+        report_error(report, bind->origin, "\"%s\" %s", bind->text, why);
+        return;
+    }
+    size_t count = endpoint_resolve(&endpoint, addresses, COUNT_OF(addresses), &why);
+    if (!count)
+        report_error(report, bind->origin, "\"%s\" does not resolve (%s); bind an IP address", endpoint.host,
+                     why);
+    for (size_t i = 0; i < count; i++)
+        add_binding(generation, &(struct binding){addresses[i], listener, bind->origin, NULL}, report);
+}
+
+static void compile_bindings(struct generation *generation, struct report *report)
+{
+    const struct config *config = generation->config;
+    size_t count = 0;
+
+    for (size_t i = 0; i < config->listener_count; i++)
+        count += setting_count(config->listeners[i]->bind);
+    generation->bindings = ARENA_ARRAY(&generation->arena, struct binding, count * MOST_ADDRESSES_OF_NAME);
+    for (size_t i = 0; i < config->listener_count; i++)
+        SETTING_EACH(bind, config->listeners[i]->bind)
+            add_bindings(generation, config->listeners[i], bind, report);
+}
+
+static void settle_worker_count(const struct global_config *global, const struct generation *previous,
+                                struct report *report)
+{
+    size_t wanted = machine_worker_count(global);
+
+    if (!previous)
+        worker_count = wanted;
+    else if (wanted != worker_count)
+        report_warning(report, config_origin(&global->section, &global->workers),
+                       "\"workers\" cannot change in a reload and stays at %zu; restart to have %zu",
+                       worker_count, wanted);
+}
+
+static void release(struct generation *generation)
+{
+    if (atomic_fetch_sub(&generation->holders, 1) == 1)
+        loop_post(generation->home, &generation->unused);
+}
+
+static void on_unpinned(struct view *view)
+{
+    release(CONTAINER_OF(view, struct generation_view, view)->generation);
+}
+
+static void build(void *context)
+{
+    const struct loading *loading = context;
+    const struct source *source = loading->source;
+    struct generation *generation = loading->generation;
+    struct arena *arena = &generation->arena;
+    struct report *report = loading->report;
+
+    generation->config = source->path ? config_load(arena, source->path, report)
+                                      : config_from_addresses(arena, source->listen, source->listen_count,
+                                                              source->to, source->to_count, report);
+    settle_worker_count(generation->config->global, loading->previous, report);
+    generation->site =
+        site_compile(arena, generation->config, loading->previous ? loading->previous->site : NULL, report);
+    compile_bindings(generation, report);
+    logs_check(generation->config->log, report);
+    generation->views = ARENA_ARRAY(arena, struct generation_view, worker_count);
+    for (size_t i = 0; i < worker_count; i++)
+        generation->views[i] =
+            (struct generation_view){{.site = generation->site, .unpinned = on_unpinned}, generation};
+}
+
+struct generation *generation_load(const struct source *source, const struct generation *previous,
+                                   struct report *report)
+{
+    struct generation *generation = calloc(1, sizeof *generation);
+
+    if (!generation ||
+        !arena_try(&generation->arena, build, &(struct loading){generation, source, previous, report}))
+        report_error(report, (struct origin){source->path, 0},
+                     "out of memory; free some, or shorten the file");
+    if (!report->errors)
+        return generation;
+    generation_free(generation);
+    return NULL;
+}
+
+void generation_free(struct generation *generation)
+{
+    if (generation)
+        arena_free(&generation->arena);
+    free(generation);
+}
+
+static void on_unused(struct message *message)
+{
+    generation_free(CONTAINER_OF(message, struct generation, unused));
+}
+
+void generation_publish(struct generation *generation)
+{
+    generation->home = loop_current();
+    generation->unused.deliver = on_unused;
+    generation->holders = worker_count + 1;
+}
+
+void generation_retire(struct generation *generation)
+{
+    release(generation);
+}
+
+struct view *generation_view(const struct generation *generation, size_t worker)
+{
+    return &generation->views[worker].view;
+}
+
+struct binding *generation_binding(const struct generation *generation, const struct address *address)
+{
+    for (size_t i = 0; generation && i < generation->binding_count; i++)
+        if (address_equal(&generation->bindings[i].address, address))
+            return &generation->bindings[i];
+    return NULL;
+}

@@ -1,0 +1,56 @@
+/* One reading of the config, with all that was compiled from it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "loop/loop.h"
+#include "proxy/site.h"
+
+/* Where the config comes from: a file, or else addresses from the command line. */
+struct source {
+    const char *path;
+    const char **listen, **to;
+    size_t listen_count, to_count;
+};
+
+/* One address of one listener. */
+struct binding {
+    struct address address;
+    const struct listener_config *listener;
+    struct origin origin;
+    struct port *port; /* once bound */
+};
+
+struct generation {
+    struct arena arena;
+    const struct config *config;
+    const struct site *site;
+    struct binding *bindings;
+    size_t binding_count;
+
+    struct generation_view *views;
+    atomic_size_t holders;
+    struct loop *home;
+    struct message unused;
+};
+
+/*
+ * Reads and compiles: everything but binding. Blocks. NULL, with the reasons in the report, if it is not fit
+ * to serve. `previous` is the one being served, or NULL; the first one to be loaded sets worker_count.
+ */
+struct generation *generation_load(const struct source *source, const struct generation *previous,
+                                   struct report *report);
+
+/* For one that was never published. */
+void generation_free(struct generation *generation);
+
+/* On the control thread. From here on it is freed there, once it is retired and no worker's view is pinned.
+ */
+void generation_publish(struct generation *generation);
+void generation_retire(struct generation *generation);
+
+/* Each worker pins its view at least once. */
+struct view *generation_view(const struct generation *generation, size_t worker);
+
+/* NULL if the generation, which may be NULL, has none for that address. */
+struct binding *generation_binding(const struct generation *generation, const struct address *address);

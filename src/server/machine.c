@@ -1,0 +1,114 @@
+#include "server/machine.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/file.h"
+#include "loop/slot.h"
+#include "net/pipe.h"
+
+/* Descriptors kept back for listeners, logs, a reload and control; and for each worker's loop and pipes. */
+enum { PROCESS_DESCRIPTORS = 64, WORKER_DESCRIPTORS = 4 + 2 * PIPES_PER_THREAD };
+
+static cpu_set_t allowed_cpus(void)
+{
+    cpu_set_t cpus;
+
+    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0) {
+        CPU_ZERO(&cpus);
+        CPU_SET(0, &cpus);
+    }
+    return cpus;
+}
+
+/* Reads up to two numbers from a cgroup's file. Those that are missing, "max" or negative stay as they were.
+ */
+static void read_numbers(const char *folder, const char *name, uint64_t *first, uint64_t *second)
+{
+    char path[PATH_MAX + 64], room[64];
+
+    snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", folder, name);
+
+    struct slice rest = file_read_small(path, room, sizeof room);
+    struct slice line = slice_cut(&rest, '\n');
+    slice_to_number(slice_next_word(&line), first);
+    if (second && line.length)
+        slice_to_number(line, second);
+}
+
+static uint64_t cpus_of_quota(uint64_t quota, uint64_t period)
+{
+    return quota && period ? (quota + period - 1) / period : UNLIMITED;
+}
+
+/* The tightest quota on the way from this process's cgroup to the root, rounded up. */
+static uint64_t cgroup_cpus(void)
+{
+    char room[PATH_MAX];
+    uint64_t quota = 0, period = 0;
+
+    read_numbers("/cpu", "cpu.cfs_quota_us", &quota, NULL);
+    read_numbers("/cpu", "cpu.cfs_period_us", &period, NULL);
+
+    uint64_t cpus = cpus_of_quota(quota, period);
+    file_read_small("/proc/self/cgroup", room, sizeof room);
+    char *folder = strstr(room, "0::/");
+    if (!folder)
+        return cpus;
+    folder += strlen("0::");
+    for (char *end = strchrnul(folder, '\n'); end; end = strrchr(folder, '/')) {
+        *end = '\0';
+        quota = 0;
+        read_numbers(folder, "cpu.max", &quota, &period);
+        cpus = LESSER(cpus, cpus_of_quota(quota, period));
+    }
+    return cpus;
+}
+
+size_t machine_worker_count(const struct global_config *global)
+{
+    if (global->workers != CONFIG_AUTO)
+        return global->workers;
+
+    cpu_set_t cpus = allowed_cpus();
+    uint64_t by_affinity = (uint64_t)CPU_COUNT(&cpus), by_quota = cgroup_cpus();
+    return LESSER(by_affinity, by_quota);
+}
+
+void machine_pin_worker(const struct global_config *global, pthread_t thread, size_t index)
+{
+    cpu_set_t cpus = allowed_cpus();
+    size_t count = (size_t)CPU_COUNT(&cpus);
+
+    if (global->pin_workers == PIN_WORKERS_ON ||
+        (global->pin_workers == PIN_WORKERS_AUTO && count == worker_count))
+        for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
+            if (CPU_ISSET(cpu, &cpus) && seen++ != index % count)
+                CPU_CLR(cpu, &cpus);
+    pthread_setaffinity_np(thread, sizeof cpus, &cpus);
+}
+
+void machine_raise_limits(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+uint64_t machine_max_connections(const struct global_config *global)
+{
+    struct rlimit limit = {.rlim_cur = 1024};
+
+    if (global->max_connections != CONFIG_AUTO)
+        return global->max_connections;
+    getrlimit(RLIMIT_NOFILE, &limit);
+
+    /* Each client may need a connection to an upstream. */
+    uint64_t kept = LESSER(PROCESS_DESCRIPTORS + worker_count * WORKER_DESCRIPTORS, limit.rlim_cur / 2);
+    return GREATER((limit.rlim_cur - kept) / 2, 1);
+}

@@ -1,0 +1,16 @@
+/* What the machine allows this process: the meaning of `auto`. */
+#pragma once
+
+#include <pthread.h>
+
+#include "config/config.h"
+
+size_t machine_worker_count(const struct global_config *global);
+
+/* Pins a worker's thread to its CPU, or unpins it, as `pin_workers` says. */
+void machine_pin_worker(const struct global_config *global, pthread_t thread, size_t index);
+
+/* Raises the descriptor limit to its hard value. */
+void machine_raise_limits(void);
+
+uint64_t machine_max_connections(const struct global_config *global);

@@ -1,0 +1,23 @@
+/* The generation being served, and its replacement as one transaction. On the control thread. */
+#pragma once
+
+#include "server/generation.h"
+
+/* Binds and serves the first generation, which it takes over. False after reporting why not. */
+bool reload_begin_serving(const struct source *source, struct generation *first, struct report *report);
+
+/* Reads the config again off this thread. Requests during a reload merge into one more. */
+void reload_request(void);
+
+void reload_reopen_logs(void);
+
+/* Stops accepting, and has every connection end after its request. No reload commits after this. */
+void reload_end_serving(void);
+
+/* Whether a helper thread is still reading a config or opening logs. */
+bool reload_is_busy(void);
+
+/* Lets go of the last generation. */
+void reload_finish(void);
+
+const struct generation *reload_current(void);

@@ -1,0 +1,298 @@
+#include "server/worker.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "http1/serve.h"
+#include "loop/slot.h"
+#include "net/pipe.h"
+#include "proxy/exchange.h"
+#include "server/machine.h"
+#include "server/port.h"
+
+enum { INBOX_SLOTS = 256 };
+
+struct arrival {
+    struct port *port;
+    struct ip ip;
+    int fd;
+};
+
+struct worker {
+    _Alignas(CACHE_LINE) struct loop *loop;
+    pthread_t thread;
+    size_t index;
+    struct message inbox_filled, room_needed;
+    atomic_size_t load, evictions;
+    bool unnotified; /* the acceptor's own */
+
+    /* A ring from the acceptor to this worker. */
+    atomic_size_t inbox_added, inbox_taken;
+    struct arrival inbox[INBOX_SLOTS];
+};
+
+static struct worker *workers;
+static size_t started_count;
+static atomic_size_t client_count;
+static _Atomic uint64_t max_clients;
+
+struct worker *worker_at(size_t index)
+{
+    return &workers[index];
+}
+
+struct loop *worker_loop(const struct worker *worker)
+{
+    return worker->loop;
+}
+
+bool clients_reserve(void)
+{
+    if (atomic_fetch_add(&client_count, 1) < max_clients)
+        return true;
+    clients_unreserve();
+    return false;
+}
+
+void clients_unreserve(void)
+{
+    atomic_fetch_sub(&client_count, 1);
+}
+
+size_t clients_count(void)
+{
+    return client_count;
+}
+
+static void abandon_if_empty(struct gate *gate)
+{
+    if (gate->clients || !gate->entrance.door.closing)
+        return;
+    view_unpin(gate->entrance.view);
+    port_release(gate->port);
+}
+
+static void on_client_left(struct door *door)
+{
+    struct gate *gate = CONTAINER_OF(door, struct gate, entrance.door);
+
+    gate->clients--;
+    abandon_if_empty(gate);
+    atomic_fetch_sub_explicit(&workers[thread_slot].load, 1, memory_order_relaxed);
+    clients_unreserve();
+}
+
+static void admit(struct arrival arrival)
+{
+    struct gate *gate = &arrival.port->gates[thread_slot];
+
+    gate->clients++;
+    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip, http1_serve)) {
+        close(arrival.fd);
+        on_client_left(&gate->entrance.door);
+    }
+}
+
+static void read_inbox(struct message *message)
+{
+    struct worker *worker = CONTAINER_OF(message, struct worker, inbox_filled);
+    size_t added = atomic_load_explicit(&worker->inbox_added, memory_order_acquire);
+
+    for (size_t i = atomic_load_explicit(&worker->inbox_taken, memory_order_relaxed); i != added; i++)
+        admit(worker->inbox[i % INBOX_SLOTS]);
+    atomic_store_explicit(&worker->inbox_taken, added, memory_order_release);
+}
+
+struct worker *worker_choose(void)
+{
+    static size_t rotation;
+    struct worker *best = NULL;
+    size_t lowest = SIZE_MAX;
+
+    rotation++;
+    for (size_t i = 0; i < worker_count; i++) {
+        struct worker *worker = &workers[(rotation + i) % worker_count];
+        size_t load = atomic_load_explicit(&worker->load, memory_order_relaxed);
+        if (load < lowest && worker->inbox_added - worker->inbox_taken < INBOX_SLOTS) {
+            best = worker;
+            lowest = load;
+        }
+    }
+    return best;
+}
+
+void worker_adopt(struct worker *worker, struct port *port, int fd, struct ip ip)
+{
+    struct arrival arrival = {port, ip, fd};
+
+    atomic_fetch_add_explicit(&worker->load, 1, memory_order_relaxed);
+    if (worker->loop == loop_current()) {
+        admit(arrival);
+        return;
+    }
+    size_t added = atomic_load_explicit(&worker->inbox_added, memory_order_relaxed);
+    worker->inbox[added % INBOX_SLOTS] = arrival;
+    atomic_store_explicit(&worker->inbox_added, added + 1, memory_order_release);
+    worker->unnotified = true;
+}
+
+void workers_notify(void)
+{
+    for (struct worker *worker = workers; worker < workers + worker_count; worker++) {
+        if (worker->unnotified)
+            loop_post(worker->loop, &worker->inbox_filled);
+        worker->unnotified = false;
+    }
+}
+
+static void make_room(struct message *message)
+{
+    clients_evict_idle(atomic_exchange(&CONTAINER_OF(message, struct worker, room_needed)->evictions, 0));
+}
+
+void workers_make_room(size_t count)
+{
+    static atomic_size_t rotation;
+
+    for (size_t i = 0; i < LESSER(count, worker_count); i++) {
+        struct worker *worker = &workers[rotation++ % worker_count];
+        worker->evictions = GREATER(count / worker_count, 1);
+        loop_post(worker->loop, &worker->room_needed);
+    }
+}
+
+static void call_each(void (*function)(void *), void *argument)
+{
+    for (size_t i = 0; i < started_count; i++)
+        loop_call(workers[i].loop, function, argument);
+}
+
+static void open_gate(const struct binding *binding, struct view *view)
+{
+    const struct listener_config *listener = binding->listener;
+    struct gate *gate = &binding->port->gates[thread_slot];
+    struct view *old = gate->entrance.view;
+
+    gate->entrance = (struct entrance){
+        .door = {.serve = exchange_serve, .left = on_client_left},
+        .view = view_pin(view),
+        .listener = listener,
+    };
+    gate->entrance.door.limits = (struct door_limits){
+        .header_timeout_ms = listener->header_timeout_ms,
+        .body_timeout_ms = listener->body_timeout_ms,
+        .send_timeout_ms = listener->send_timeout_ms,
+        .idle_timeout_ms = listener->idle_timeout_ms,
+        .max_header_size = listener->max_header_size,
+        .max_requests = listener->max_requests,
+    };
+    if (old)
+        view_unpin(old);
+    else
+        gate->port = port_hold(binding->port);
+}
+
+static void open_gates(void *argument)
+{
+    const struct generation *generation = argument;
+
+    for (size_t i = 0; i < generation->binding_count; i++)
+        open_gate(&generation->bindings[i], generation_view(generation, thread_slot));
+    pools_sweep(false);
+}
+
+void workers_open_gates(struct generation *generation)
+{
+    max_clients = machine_max_connections(generation->config->global);
+    for (size_t i = 0; i < worker_count; i++)
+        machine_pin_worker(generation->config->global, workers[i].thread, i);
+    call_each(open_gates, generation);
+}
+
+struct succession {
+    const struct generation *old, *next;
+};
+
+static void close_gates(void *argument)
+{
+    const struct succession *succession = argument;
+
+    read_inbox(&workers[thread_slot].inbox_filled);
+    for (size_t i = 0; i < succession->old->binding_count; i++) {
+        const struct binding *binding = &succession->old->bindings[i];
+        if (generation_binding(succession->next, &binding->address))
+            continue;
+        struct gate *gate = &binding->port->gates[thread_slot];
+        door_close(&gate->entrance.door);
+        abandon_if_empty(gate);
+    }
+}
+
+void workers_close_gates(const struct generation *old, const struct generation *next)
+{
+    call_each(close_gates, &(struct succession){old, next});
+}
+
+static void abort_clients(void *unused)
+{
+    (void)unused;
+    clients_abort();
+}
+
+void workers_abort_clients(void)
+{
+    call_each(abort_clients, NULL);
+}
+
+static void *run_worker(void *argument)
+{
+    struct worker *worker = argument;
+
+    thread_slot = worker->index;
+    loop_enter(worker->loop);
+    clients_init();
+    pools_init();
+    loop_run();
+    return NULL;
+}
+
+static bool start_worker(struct worker *worker, size_t index)
+{
+    char name[32];
+
+    memset(worker, 0, offsetof(struct worker, inbox));
+    worker->index = index;
+    worker->inbox_filled.deliver = read_inbox;
+    worker->room_needed.deliver = make_room;
+    worker->loop = loop_create();
+    snprintf(name, sizeof name, "worker %zu", index);
+    return worker->loop && thread_start(&worker->thread, name, run_worker, worker);
+}
+
+bool workers_start(void)
+{
+    workers = aligned_alloc(CACHE_LINE, worker_count * sizeof *workers);
+    while (workers && started_count < worker_count && start_worker(&workers[started_count], started_count))
+        started_count++;
+    return started_count == worker_count;
+}
+
+static void stop_worker(void *unused)
+{
+    (void)unused;
+    pools_sweep(true);
+    pipes_close_idle();
+    loop_stop();
+}
+
+void workers_stop(void)
+{
+    call_each(stop_worker, NULL);
+    for (size_t i = 0; i < started_count; i++)
+        pthread_join(workers[i].thread, NULL);
+    for (size_t i = 0; i < started_count; i++)
+        loop_destroy(workers[i].loop);
+    free(workers);
+}

@@ -1,0 +1,46 @@
+/* The threads that serve clients. Each has its own loop, clients, free lists and pools, and shares nothing it
+ * writes. */
+#pragma once
+
+#include "server/generation.h"
+
+struct worker;
+
+/* A listening address as one worker sees it. */
+struct gate {
+    _Alignas(CACHE_LINE) struct entrance entrance;
+    struct port *port;
+    size_t clients;
+};
+
+/* On the control thread. Starts worker_count of them; false with errno set. */
+bool workers_start(void);
+
+/* Once no client is left. */
+void workers_stop(void);
+
+/* Each waits until all workers have done it. */
+void workers_open_gates(struct generation *generation);
+void workers_close_gates(const struct generation *old,
+                         const struct generation *next); /* `next` may be NULL */
+void workers_abort_clients(void);
+
+struct worker *worker_at(size_t index);
+struct loop *worker_loop(const struct worker *worker);
+
+/* Any thread. Places for clients, under max_connections. One that is reserved goes to a client or is given
+ * back. */
+bool clients_reserve(void);
+void clients_unreserve(void);
+size_t clients_count(void);
+
+/* Any thread. Has about that many of the longest-idle clients closed. */
+void workers_make_room(size_t count);
+
+/* On the acceptor. The least loaded worker, or NULL if every inbox is full. */
+struct worker *worker_choose(void);
+
+/* Takes over fd and its reserved place. From the worker itself it is served at once; from the acceptor, after
+ * workers_notify. */
+void worker_adopt(struct worker *worker, struct port *port, int fd, struct ip ip);
+void workers_notify(void);

@@ -1,0 +1,10 @@
+/* A request to an upstream, as an answering stream. Choosing a server, connecting and trying again happen
+ * inside. */
+#pragma once
+
+#include "http/stream.h"
+#include "upstream/upstream.h"
+
+/* The upstream must live until the final response head has been consumed, or the release. NULL if memory ran
+ * out. */
+struct stream *upstream_call(const struct upstream *upstream, struct task *owner);
