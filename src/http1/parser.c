@@ -291,17 +291,32 @@ static enum http1_result read_chunk_end(struct http1_parser *parser, struct buff
     return HTTP1_READY;
 }
 
+static bool may_be_trailer(struct slice line)
+{
+    return !(fields_with(TRAIT_NO_TRAILER) & FIELD_BIT(field_identify(slice_cut(&line, ':'))));
+}
+
+/* Forbidden fields go before llhttp sees them, since it would act on those that frame a body. */
 static enum http_error read_trailer_fields(struct http1_parser *parser, struct slice text)
 {
     struct head *trailers = parser->trailers = head_create(parser->lines, text.length);
+    size_t length = 0, count = 0;
 
     if (!trailers)
         return HTTP_ERROR_OVERLOADED;
 
-    enum http_error error =
-        field_parser_read(parser->fields, head_copy(trailers, text), parser->lines, trailers);
-    head_drop_all(trailers, fields_with(TRAIT_NO_TRAILER));
-    return error;
+    char *kept = head_alloc(trailers, text.length);
+    while (text.length) {
+        struct slice line = cut_line(&text);
+        if (!field_value_is_clean(line))
+            return HTTP_ERROR_BAD_FIELD;
+        if (!may_be_trailer(line))
+            continue;
+        memcpy(kept + length, line.data, line.length + 2);
+        length += line.length + 2;
+        count += line.length > 0;
+    }
+    return field_parser_read(parser->fields, (struct slice){kept, length}, count, trailers);
 }
 
 static enum http1_result read_trailers(struct http1_parser *parser, struct buffer *input)

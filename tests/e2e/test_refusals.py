@@ -136,7 +136,7 @@ def test_extensions_and_trailers_have_the_heads_limit(proxy, origin, rest):
     *(response(version=version, body="") for version in ("0.9", "2.0")),
     b"RTSP/1.0 200 OK\r\n\r\n", b"ICE/1.0 200 OK\r\n\r\n", b"not HTTP\r\n\r\n",
     b"HTTP/1.1 200 OK\nContent-Length: 0\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\n",
-    response("200 OK", "A: " + "a" * 70000, body=""),
+    response("200 OK", "A: " + "a" * 300000, body=""),
 ])
 def test_an_ambiguous_response_is_a_502(client, origin, answer):
     seen, got = origin.exchange(client, answer=answer)
