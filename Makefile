@@ -19,8 +19,8 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 
-LIBRARIES       := -lev -linih
-LIBRARY_HEADERS := ev.h ini.h llhttp.h
+LIBRARIES       := -lev -linih -lcares
+LIBRARY_HEADERS := ev.h ini.h llhttp.h ares.h
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wstrict-prototypes \
             -Wmissing-prototypes -Wimplicit-fallthrough -Werror=implicit-function-declaration \

@@ -1,0 +1,53 @@
+/*
+ * Keeps one DNS name's addresses up to date, without ever blocking. All on the control thread's loop.
+ *
+ * An answer is refreshed by its TTL, and a failed lookup keeps the last good answer. Changes and failures are
+ * logged.
+ */
+#pragma once
+
+#include "net/address.h"
+
+struct discovery;
+
+/* One address that a name stands for. */
+struct discovered {
+    struct address address;
+    const char *host; /* the name, or an SRV record's target */
+    uint16_t weight;  /* of an SRV record, or else 0 */
+    bool backup;      /* an SRV record whose priority is not the best */
+};
+
+struct discovery_options {
+    const char *name; /* copied */
+    uint16_t port;    /* unused for SRV */
+    bool srv;
+    uint64_t refresh_ms; /* the longest that an answer is kept; may be UNLIMITED */
+    /* Called from a task of its own after the first lookup has ended, well or not, and after each change. */
+    void (*changed)(void *context);
+    void *context;
+};
+
+/* Starts the first lookup. NULL if memory ran out. */
+struct discovery *discovery_start(const struct discovery_options *options);
+
+/* `changed` is not called again. Not from within that call. */
+void discovery_stop(struct discovery *discovery);
+
+void discovery_set_refresh(struct discovery *discovery, uint64_t refresh_ms);
+
+/* An address failed, so look again soon: at most once a second, however often this is called. */
+void discovery_hurry(struct discovery *discovery);
+
+/* Whether the first lookup has ended. */
+bool discovery_is_settled(const struct discovery *discovery);
+
+/* The last good answer, sorted and without repeats. Valid until the loop next runs a task or a timer. */
+const struct discovered *discovery_answer(const struct discovery *discovery, size_t *count);
+
+/* The name servers for all later lookups; none stands for the system's. A change makes every discovery look
+ * again. */
+void discovery_set_servers(const struct address *servers, size_t count);
+
+/* Frees what is shared, after the last discovery_stop. */
+void discovery_finish(void);
