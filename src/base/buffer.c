@@ -14,7 +14,7 @@ static bool relocate(struct buffer *buffer, size_t capacity)
 
     if (!data)
         return false;
-    if (length)
+    if (buffer->data)
         memcpy(data, buffer->data + buffer->start, length);
     memory_give(buffer->data, buffer->capacity);
     *buffer = (struct buffer){data, 0, (uint32_t)length, (uint32_t)capacity, buffer->failed};

@@ -36,8 +36,8 @@ __attribute__((constructor)) static void build_tables(void)
         for (unsigned trait = 1; trait < COUNT_OF(sets_by_trait); trait *= 2)
             sets_by_trait[trait] |= known[id].traits & trait ? FIELD_BIT(id) : 0;
     }
-    for (char c = '!'; c <= '~'; c++)
-        token_bytes[(size_t)c] = !strchr("\"(),/:;<=>?@[\\]{}", c);
+    for (int c = '!'; c <= '~'; c++)
+        token_bytes[c] = !strchr("\"(),/:;<=>?@[\\]{}", c);
 }
 
 static char fold(char c)

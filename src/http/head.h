@@ -54,9 +54,9 @@ struct head {
 };
 
 /* Each field that is not dropped. The body may drop fields, but not add any. */
-#define HEAD_EACH(item, head)                                                                       \
-    for (struct field *item = (head)->fields; item != (head)->fields + (head)->field_count; item++) \
-        if (!item->dropped)
+#define HEAD_EACH(item, head)                                                                              \
+    for (struct field * (item) = (head)->fields; (item) != (head)->fields + (head)->field_count; (item)++) \
+        if (!(item)->dropped)
 
 /* With room for that much; either can be exceeded later, at the cost of another block. NULL if memory ran
  * out. */
