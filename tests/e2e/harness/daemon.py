@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from .waiting import PATIENCE, background
@@ -149,6 +150,20 @@ class Proxy:
     def entries(self, name):
         """What /proc lists for the daemon: "task" or "fd"."""
         return [int(entry) for entry in os.listdir(f"/proc/{self.process.pid}/{name}")]
+
+    def cpu_seconds(self):
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    @contextmanager
+    def frozen(self):
+        """Whatever is sent meanwhile reaches the daemon in one turn of its loop."""
+        self.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
 
     def wait(self):
         """The exit status, once the logs are complete."""
