@@ -114,14 +114,14 @@ static bool send_head(struct stream *stream, struct head *request)
     return true;
 }
 
-/* Where no answer is left to wait for, the holder releases next, and the output has to be gone by then. */
+/* An answer may end before the body has left, and the holder releases as soon as both messages have ended. */
 static bool send_end(struct stream *stream, const struct head *trailers)
 {
     struct http1_stream *self = http1_stream_of(stream);
 
     if (self->sending != SENDING_DONE)
         http1_send_end(stream, trailers);
-    return (self->reading == READING_HEAD && !stream->connection->blocked) ||
+    return (self->reading == READING_HEAD && !stream->connection->blocked && !head_has_body(self->request)) ||
            connection_is_drained(stream->connection);
 }
 

@@ -126,11 +126,20 @@ static void read_away(struct connection *connection)
     buffer_clear(&connection->input);
 }
 
+/* After the close, one more byte from the client would make the kernel drop what it has yet to deliver. */
+static bool is_still_receiving(const struct client *client)
+{
+    return socket_has_unsent(connection_fd(&client->connection)) &&
+           connection_send_silence_ms(&client->connection) < client->door->limits.send_timeout_ms;
+}
+
 static void run_lingering(struct task *task)
 {
     struct client *client = client_of(task);
 
     read_away(&client->connection);
+    if (client->expired && is_still_receiving(client))
+        client_set_timeout(client, CLOSING_GRACE_MS);
     if (client->connection.ended || client->expired)
         client_close(client);
 }

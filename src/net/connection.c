@@ -19,9 +19,10 @@ static void watch(struct connection *connection, int event, bool wanted)
 
 static void end_input(struct connection *connection, int error)
 {
-    /* A reset is reported once, to whichever call comes first. After that, reading looks like a clean end. */
-    if (!error && connection->write_error == ECONNRESET)
-        error = ECONNRESET;
+    /* A failure is reported once, to whichever call comes first, and then reading looks like a clean end.
+     * EPIPE follows an end that was clean. */
+    if (!error && connection->write_error != EPIPE)
+        error = connection->write_error;
     connection->ended = true;
     connection->read_error = (uint8_t)error;
     watch(connection, WATCH_READ, false);
@@ -154,6 +155,8 @@ void connection_init(struct connection *connection, int fd, struct task *owner, 
 
 void connection_close(struct connection *connection)
 {
+    if (buffer_length(&connection->output) || connection->pipe)
+        socket_reset_on_close(connection_fd(connection));
     watcher_set(&connection->watcher, 0);
     close(connection_fd(connection));
     task_cancel(&connection->flush);
@@ -242,9 +245,13 @@ enum splice_result connection_splice(struct connection *sink, struct connection 
     begin_read(source);
     ssize_t moved = splice(connection_fd(source), NULL, pipe->write_fd, NULL, LESSER(*count, INT32_MAX),
                            SPLICE_F_NONBLOCK);
-    if (!finish_read(source, moved)) {
+    if (moved <= 0) {
+        /* A splice stops for good at TCP's urgent mark, which only a read steps over. */
+        source->readable = true;
+        if (moved < 0 && errno != EAGAIN)
+            end_input(source, errno);
         pipe_give(pipe);
-        return source->ended ? SPLICE_UNAVAILABLE : SPLICE_WAIT_SOURCE;
+        return SPLICE_UNAVAILABLE;
     }
     *count = pipe->length = (size_t)moved;
     sink->pipe = pipe;

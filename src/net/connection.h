@@ -35,7 +35,7 @@ struct connection {
  * ended. */
 void connection_init(struct connection *connection, int fd, struct task *owner, bool connecting);
 
-/* Drops unsent output. */
+/* Drops unsent output, and then resets, so that the peer can tell. */
 void connection_close(struct connection *connection);
 
 /* As if the peer had reset it. Wakes the owner. */

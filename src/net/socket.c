@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -116,6 +117,13 @@ uint64_t socket_send_silence_ms(int fd)
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0 || info.tcpi_retransmits)
         return UNLIMITED;
     return info.tcpi_last_data_sent;
+}
+
+bool socket_has_unsent(int fd)
+{
+    int bytes;
+
+    return ioctl(fd, TIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 bool socket_error_is_ours(int error)
