@@ -79,11 +79,9 @@ static enum progress advance_targets(struct round *round, struct task *task)
     if (!round->targets && !(round->targets = calloc(wanted, sizeof *round->targets)))
         return ROUND_NO_MEMORY;
     for (size_t i = 0; i < wanted && pending < MOST_PENDING_TARGETS; i++) {
-        if (i == round->target_count) {
-            if (!(round->targets[i] = find_target(&round->name->services[i], task)))
-                return ROUND_NO_MEMORY;
-            round->target_count++;
-        }
+        if (!round->targets[i] && !(round->targets[i] = find_target(&round->name->services[i], task)))
+            return ROUND_NO_MEMORY;
+        round->target_count = GREATER(round->target_count, i + 1);
         pending += round->targets[i]->state == LOOKUP_PENDING;
     }
     return pending ? ROUND_WAITING : ROUND_DONE;

@@ -144,9 +144,8 @@ void lookup_release(struct lookup *lookup)
     free(lookup);
 }
 
-static void lookup_end(struct lookup *lookup, int status)
+static void note_status(struct lookup *lookup, int status)
 {
-    resolver.pending--;
     if (status == ARES_SUCCESS && lookup->count) {
         lookup->state = LOOKUP_FOUND;
     } else if (status == ARES_SUCCESS || status == ARES_ENODATA || status == ARES_ENOTFOUND ||
@@ -160,6 +159,12 @@ static void lookup_end(struct lookup *lookup, int status)
                       : status == ARES_ETIMEOUT   ? "no name server answered in time"
                                                   : ares_strerror(status);
     }
+}
+
+static void lookup_end(struct lookup *lookup, int status)
+{
+    resolver.pending--;
+    note_status(lookup, status);
     if (lookup->task)
         task_wake(lookup->task);
     else
@@ -173,12 +178,14 @@ static struct lookup *lookup_begin(struct task *task)
     if (!lookup)
         return NULL;
     *lookup = (struct lookup){.state = LOOKUP_PENDING, .ttl_ms = UNLIMITED, .task = task};
-    resolver.pending++;
     int status = open_channel();
-    if (status == ARES_SUCCESS)
+    if (status == ARES_SUCCESS) {
+        resolver.pending++;
         task_wake(&resolver.tend);
-    else
-        lookup_end(lookup, status);
+    } else {
+        note_status(lookup, status);
+        task_wake(task);
+    }
     return lookup;
 }
 
@@ -223,8 +230,9 @@ static void on_addresses(void *context, int status, int timeouts, struct ares_ad
 
 struct lookup *resolver_find_addresses(const char *name, uint16_t port, struct task *task)
 {
-    struct ares_addrinfo_hints hints = {
-        .ai_flags = ARES_AI_NOSORT | ARES_AI_NUMERICSERV, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+    struct ares_addrinfo_hints hints = {.ai_flags = ARES_AI_NOSORT | ARES_AI_NUMERICSERV | ARES_AI_ENVHOSTS,
+                                        .ai_family = AF_UNSPEC,
+                                        .ai_socktype = SOCK_STREAM};
     struct lookup *lookup = lookup_begin(task);
     char service[sizeof "65535"];
 
