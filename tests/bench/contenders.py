@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import HOST, Workload
+from workloads import HOST, Figure, Workload
 
 SPARE_CONNECTIONS = 64
 
@@ -36,6 +36,15 @@ class Site:
     @property
     def large_responses(self) -> bool:
         return self.workload.response_bytes >= LARGE_RESPONSE_BYTES
+
+    @property
+    def clients_leave(self) -> bool:
+        return self.workload.figure is Figure.UPSTREAM_CONNECTIONS
+
+    @property
+    def holds_responses(self) -> bool:
+        """A peer closes the upstream connection when a write to the client fails, so it should write last."""
+        return self.clients_leave and not self.workload.must_stream
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,9 @@ upstream = origin
 def nginx_config(site: Site) -> str:
     # nginx starts to close idle connections when under a sixteenth of its slots are free.
     slots = (site.clients + site.pool) * 16 // 15
-    buffers = "proxy_buffer_size 256k; proxy_buffers 4 256k;" if site.large_responses else ""
+    # nginx passes a buffer on only once it is full, so large ones hold a response back.
+    large_buffers = site.large_responses and not site.workload.must_stream
+    buffers = "proxy_buffer_size 256k; proxy_buffers 4 256k;" if large_buffers else ""
     temporary_paths = " ".join(f"{kind}_temp_path {site.folder}/{kind};"
                                for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     return f"""\
@@ -104,6 +115,7 @@ http {{
             proxy_redirect off;
             proxy_max_temp_file_size 0;
             {buffers}
+            proxy_ignore_client_abort {"on" if site.clients_leave else "off"};
             proxy_set_header Connection "";
             proxy_set_header Host $http_host;
             proxy_set_header X-Forwarded-For $remote_addr;
@@ -124,17 +136,19 @@ global
     maxconn {site.clients}
     tune.pool-low-fd-ratio 100
     tune.pool-high-fd-ratio 100
+    {"tune.bufsize 262144" if site.holds_responses else ""}
 
 defaults
     mode http
     timeout connect 5s
     timeout client 300s
     timeout server 300s
-    {"option splice-response" if site.large_responses else ""}
+    {"option splice-response" if site.large_responses and not site.holds_responses else ""}
 
 listen web
     bind 127.0.0.1:{site.port} backlog 4096
     http-reuse always
+    {"http-response wait-for-body time 1s" if site.holds_responses else ""}
     option forwardfor
     http-request set-header X-Forwarded-Proto http
     http-request set-header X-Forwarded-Host %[req.hdr(host)]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 import fairness
+import leaving
 from contenders import Contender
 from processes import Void, cpu_ns, family_threads, resident_bytes
 from rig import PATIENCE_SECONDS, Proxy, Rig
@@ -133,7 +134,22 @@ def memory_per_idle_connection(rig: Rig, workload: Workload, contenders: Sequenc
     return {contender: score_idle_memory(rig, workload, contender) for contender in contenders}
 
 
+def score_upstream_connections(rig: Rig, workload: Workload, contender: Contender) -> Score:
+    with rig.proxy(contender, workload) as proxy:
+        fairness.check(rig, proxy)
+        tally = leaving.run(rig, proxy)
+    print(f"{workload.name}: {contender.name} opened {tally.opened}", file=sys.stderr)
+    return Score([tally.opened], f"{tally.opened:,} (first byte {tally.first_byte_ms:.0f} ms)")
+
+
+def upstream_connections(rig: Rig, workload: Workload, contenders: Sequence[Contender],
+                         _rounds: int) -> Scores:
+    """A count does not drift with the machine's speed, so one round is enough."""
+    return {contender: score_upstream_connections(rig, workload, contender) for contender in contenders}
+
+
 METHODS: dict[Figure, Callable[[Rig, Workload, Sequence[Contender], int], Scores]] = {
     Figure.CPU_PER_REQUEST: cpu_per_request,
     Figure.MEMORY_PER_IDLE_CONNECTION: memory_per_idle_connection,
+    Figure.UPSTREAM_CONNECTIONS: upstream_connections,
 }

@@ -2,7 +2,8 @@
  *
  *   origin LISTENING_FD COUNTERS_FD
  *
- * /bytes/N answers N bytes and /echo the head that arrived; a request body is read and dropped.
+ * /bytes/N answers N bytes, /slow/N spreads them over 50 ms, and /echo answers the head that arrived.
+ * A request body is read and dropped.
  * Anything else, a chunked body included, closes the connection and so voids the run. */
 #include <errno.h>
 #include <netinet/in.h>
@@ -16,9 +17,11 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { INPUT_BYTES = 16384, HEAD_BYTES = 512, MAX_BODY_BYTES = 4 << 20, EVENTS_PER_TURN = 256 };
+enum { SLOW_PAUSES = 5, PAUSE_MS = 10 };
 
 /* Shared memory, which rig.py reads without disturbing the load. */
 struct counters {
@@ -33,15 +36,29 @@ struct connection {
     size_t request_head_length; /* 0 until the head is whole */
     size_t request_body_left;
     struct iovec output[2]; /* what is left of the response's head and body */
+    size_t withheld_bytes;  /* of a slow body, beyond those in output */
+    unsigned pauses_left;
+    int64_t resume_ms;
+    struct connection *next_paused;
     char response_head[HEAD_BYTES];
     char input[INPUT_BYTES];
 };
 
-enum step { STEP_READ, STEP_WRITE, STEP_CLOSE };
+enum step { STEP_READ, STEP_WRITE, STEP_PAUSE, STEP_CLOSE };
 
 static volatile struct counters *counters;
 static char filler[MAX_BODY_BYTES];
 static int epoll_fd;
+
+/* All pauses are equally long, so this queue is in the order of their ends. */
+static struct connection *first_paused, *last_paused;
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
 
 static const char *skip_prefix(const char *text, const char *prefix)
 {
@@ -76,10 +93,21 @@ static bool response_choose_body(struct connection *connection, struct iovec *bo
         return true;
     }
     const char *size = skip_prefix(target, " /bytes/");
+    if (!size) {
+        size = skip_prefix(target, " /slow/");
+        connection->pauses_left = SLOW_PAUSES;
+    }
     if (!size)
         return false;
     *body = (struct iovec){filler, strtoul(size, NULL, 10)};
     return body->iov_len <= sizeof filler;
+}
+
+static void response_release_piece(struct connection *connection)
+{
+    size_t length = connection->withheld_bytes / (connection->pauses_left + 1);
+    connection->output[1].iov_len = length;
+    connection->withheld_bytes -= length;
 }
 
 static enum step response_write(struct connection *connection)
@@ -96,6 +124,8 @@ static enum step response_write(struct connection *connection)
     }
     if (connection->output[0].iov_len + connection->output[1].iov_len > 0)
         return STEP_WRITE;
+    if (connection->pauses_left > 0)
+        return STEP_PAUSE;
     connection->input_length = 0;
     connection->request_head_length = 0;
     counters->requests++;
@@ -118,6 +148,8 @@ static enum step response_start(struct connection *connection)
                           "\r\n",
                           connection->output[1].iov_len);
     connection->output[0] = (struct iovec){connection->response_head, (size_t)length};
+    connection->withheld_bytes = connection->output[1].iov_len;
+    response_release_piece(connection);
     return response_write(connection);
 }
 
@@ -160,14 +192,50 @@ static bool connection_await(struct connection *connection, uint32_t events)
     return epoll_ctl(epoll_fd, operation, connection->fd, &event) == 0;
 }
 
-static void connection_serve(struct connection *connection)
+/* A paused connection is not watched, so nothing frees it while it is in the queue. */
+static void connection_pause(struct connection *connection)
 {
-    bool writing = connection->awaited_events == EPOLLOUT;
-    enum step step = writing ? response_write(connection) : request_read(connection);
+    if (connection->awaited_events)
+        epoll_ctl(epoll_fd, EPOLL_CTL_DEL, connection->fd, NULL);
+    connection->awaited_events = 0;
+    connection->resume_ms = now_ms() + PAUSE_MS;
+    connection->next_paused = NULL;
+    *(first_paused ? &last_paused->next_paused : &first_paused) = connection;
+    last_paused = connection;
+}
+
+static void connection_proceed(struct connection *connection, enum step step)
+{
+    if (step == STEP_PAUSE) {
+        connection_pause(connection);
+        return;
+    }
     if (step != STEP_CLOSE && connection_await(connection, step == STEP_WRITE ? EPOLLOUT : EPOLLIN))
         return;
     close(connection->fd);
     free(connection);
+}
+
+static void connection_serve(struct connection *connection)
+{
+    bool writing = connection->awaited_events == EPOLLOUT;
+    connection_proceed(connection, writing ? response_write(connection) : request_read(connection));
+}
+
+/* Returns the milliseconds until the next pause ends, or -1 if there is none. */
+static int paused_resume(void)
+{
+    while (first_paused) {
+        struct connection *connection = first_paused;
+        int64_t left_ms = connection->resume_ms - now_ms();
+        if (left_ms > 0)
+            return (int)left_ms;
+        first_paused = connection->next_paused;
+        connection->pauses_left--;
+        response_release_piece(connection);
+        connection_proceed(connection, response_write(connection));
+    }
+    return -1;
 }
 
 static void listener_accept(int listener_fd)
@@ -210,7 +278,7 @@ int main(int argc, char **argv)
     }
     for (;;) {
         struct epoll_event events[EVENTS_PER_TURN];
-        int count = epoll_wait(epoll_fd, events, EVENTS_PER_TURN, -1);
+        int count = epoll_wait(epoll_fd, events, EVENTS_PER_TURN, paused_resume());
         for (int i = 0; i < count; i++) {
             if (events[i].data.ptr)
                 connection_serve(events[i].data.ptr);

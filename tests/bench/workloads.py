@@ -23,6 +23,7 @@ BROWSER_HEADERS = (
 class Figure(Enum):
     CPU_PER_REQUEST = auto()
     MEMORY_PER_IDLE_CONNECTION = auto()
+    UPSTREAM_CONNECTIONS = auto()
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,11 @@ class Workload:
     response_bytes: int = 128
     headers: tuple[str, ...] = BROWSER_HEADERS
     body: bytes = b""
+    must_stream: bool = False  # whether a proxy is barred from holding a response until it is whole
 
     @property
     def requests_in_flight(self) -> int:
-        return self.connections if self.figure is Figure.CPU_PER_REQUEST else 1
+        return 1 if self.figure is Figure.MEMORY_PER_IDLE_CONNECTION else self.connections
 
     def request(self, path: str | None = None) -> bytes:
         """The bytes that a client sends: a POST where there is a body, or else a GET."""
@@ -53,4 +55,9 @@ WORKLOADS = (
     Workload("small", "128 B responses, 128 keep-alive connections, browser-like headers"),
     Workload("idle", "memory per idle client connection, at 9,000",
              figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000),
+    Workload("leave", "upstream connections opened per 10,000 requests, when a fifth of the clients leave"
+             " halfway through 100 KB sent over 50 ms",
+             figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000),
+    Workload("leave-streaming", "the same, where the response must be passed on as it comes",
+             figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000, must_stream=True),
 )
