@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BLOCK_BYTES = 16 * 1024 };
+/* Blocks double in size, so that a small arena stays small. */
+enum { FIRST_BLOCK_BYTES = 512, BLOCK_BYTES = 16 * 1024 };
 
 struct arena_block {
     struct arena_block *next;
@@ -30,8 +31,10 @@ static size_t padding_for(const char *address, size_t alignment)
 static void *carve(struct arena *arena, size_t size, size_t alignment)
 {
     if (!arena->next || padding_for(arena->next, alignment) + size > arena->room) {
-        bool alone = size > BLOCK_BYTES / 4;
-        size_t room = (alone ? size : BLOCK_BYTES) + alignment;
+        arena->block_bytes =
+            arena->block_bytes ? LESSER(2 * arena->block_bytes, (size_t)BLOCK_BYTES) : FIRST_BLOCK_BYTES;
+        bool alone = size > arena->block_bytes / 4;
+        size_t room = (alone ? size : arena->block_bytes) + alignment;
         struct arena_block *block = calloc(1, sizeof *block + room);
         if (!block)
             return NULL;

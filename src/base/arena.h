@@ -17,7 +17,7 @@ struct arena {
     struct arena_block *blocks;
     struct arena_cleanup *cleanups;
     char *next;
-    size_t room;
+    size_t room, block_bytes;
     jmp_buf *escape;
 };
 

@@ -52,6 +52,7 @@ struct section {
 };
 
 enum pin_workers { PIN_WORKERS_OFF, PIN_WORKERS_ON, PIN_WORKERS_AUTO };
+enum all_down { ALL_DOWN_TRY, ALL_DOWN_REFUSE };
 enum accept_mode { ACCEPT_ACCEPTOR, ACCEPT_REUSEPORT };
 
 #define KEY(name, type, ...) CONFIG_MEMBER_##type(name)

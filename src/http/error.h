@@ -22,6 +22,7 @@
     ROW(TARGET_TOO_LARGE, 414, "http_request_error", true, "The request target is too long.")              \
     ROW(HEAD_TOO_LARGE, 431, "http_request_error", true, "The header fields are too large or too many.")   \
     ROW(CLIENT_GONE, 499, "client_gone", true, "The client left.")                                         \
+    ROW(CLIENT_HUNG_UP, 499, "client_gone", true, "The client hung up before an answer came.")             \
     ROW(SEND_TIMEOUT, 499, "send_timeout", true, "The client stopped reading.")                            \
     ROW(BAD_CODING, 501, "http_request_error", true, "The only transfer coding supported is chunked.")     \
     ROW(DNS, 502, "dns_error", false, "The upstream's name does not resolve.")                             \
@@ -37,6 +38,9 @@
     ROW(BAD_UPGRADE, 502, "http_upgrade_failed", false, "The upstream switched protocols unasked.")        \
     ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                    \
         "The proxy is short of memory, descriptors or ports.")                                             \
+    ROW(NO_SERVER, 503, "destination_unavailable", false, "No server of the upstream is available.")       \
+    ROW(QUEUE_FULL, 503, "connection_limit_reached", false, "The upstream is busy and its queue is full.") \
+    ROW(QUEUE_TIMEOUT, 503, "connection_limit_reached", false, "The upstream stayed busy for too long.")   \
     ROW(CONNECT_TIMEOUT, 504, "connection_timeout", false, "Connecting to the upstream took too long.")    \
     ROW(RESPONSE_TIMEOUT, 504, "http_response_timeout", false, "The upstream did not answer in time.")     \
     ROW(STREAM_TIMEOUT, 504, "connection_read_timeout", false, "The stream fell silent.")                  \
@@ -58,6 +62,12 @@ struct http_error_info {
 
 /* Not for HTTP_OK. */
 const struct http_error_info *http_error_info(enum http_error error);
+
+/* Whether nobody is left to read an answer. */
+static inline bool http_error_is_departure(enum http_error error)
+{
+    return http_error_info(error)->status == 499;
+}
 
 /* The usual reason phrase, or "". */
 const char *http_status_reason(unsigned status);

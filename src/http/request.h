@@ -9,6 +9,7 @@
  * known. */
 struct request {
     struct head *head; /* as it will be forwarded; NULL if not even the request line was read */
+    struct client *client;
     struct ip ip;
     struct slice ip_text;
     struct slice target;    /* as the client sent it */

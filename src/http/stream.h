@@ -66,6 +66,7 @@ struct stream {
     struct task *owner;
     struct connection *connection; /* if it has one to itself */
     bool preparing;                /* it is finding a server, under timeouts of its own */
+    bool queued;                   /* and waits its turn, which a client that may be gone should not hold */
 };
 
 static inline enum stream_event stream_peek(struct stream *stream, struct stream_item *item)

@@ -18,11 +18,12 @@ enum http1_sending {
 struct http1_stream {
     struct stream stream;
     struct http1_parser parser;
-    uint64_t unsent;            /* of a counted body */
-    const struct head *request; /* in the fetching role */
+    uint64_t unsent;          /* of a counted body */
+    const struct head *offer; /* in the fetching role: the request, if it offers an upgrade */
     uint8_t reading, sending;
     bool keep_alive; /* as far as is known so far */
     bool tunnel;
+    bool uploads; /* the request has a body */
     bool received; /* any byte of a response */
 };
 

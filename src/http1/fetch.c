@@ -45,7 +45,7 @@ static enum stream_event peek_head(struct http1_stream *self, struct stream_item
     }
     if (parser->error)
         return stream_failure(item, blame_upstream(parser->error));
-    if (parser->head->status == 101 && !hop_upgrade_was_offered(self->request, parser->head))
+    if (parser->head->status == 101 && !(self->offer && hop_upgrade_was_offered(self->offer, parser->head)))
         return stream_failure(item, HTTP_ERROR_BAD_UPGRADE);
     item->head = parser->head;
     return STREAM_HEAD;
@@ -66,7 +66,6 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
 {
     struct http1_stream *self = http1_stream_of(stream);
 
-    ASSERT(self->request);
     switch ((enum http1_reading)self->reading) {
     case READING_HEAD: return peek_head(self, item);
     case READING_BODY: return peek_body(self, item);
@@ -105,7 +104,8 @@ static bool send_head(struct stream *stream, struct head *request)
 {
     struct http1_stream *self = http1_stream_of(stream);
 
-    self->request = request;
+    self->offer = request->upgrades ? request : NULL;
+    self->uploads = head_has_body(request);
     self->parser.role = request->method_id == METHOD_HEAD ? HTTP1_RESPONSE_TO_HEAD : HTTP1_RESPONSE;
     self->sending = request->body_length == BODY_UNKNOWN ? SENDING_CHUNKS : SENDING_COUNTED;
     self->unsent = (uint64_t)GREATER(request->body_length, 0);
@@ -121,7 +121,7 @@ static bool send_end(struct stream *stream, const struct head *trailers)
 
     if (self->sending != SENDING_DONE)
         http1_send_end(stream, trailers);
-    return (self->reading == READING_HEAD && !stream->connection->blocked && !head_has_body(self->request)) ||
+    return (self->reading == READING_HEAD && !stream->connection->blocked && !self->uploads) ||
            connection_is_drained(stream->connection);
 }
 
@@ -164,4 +164,14 @@ bool http1_fetch_is_reusable(struct stream *stream)
     return self->keep_alive && self->reading == READING_DONE && self->sending == SENDING_DONE &&
            !connection->ended && !connection->write_error && !buffer_length(&connection->input) &&
            connection_is_drained(connection);
+}
+
+bool http1_fetch_may_become_reusable(struct stream *stream)
+{
+    const struct http1_stream *self = http1_stream_of(stream);
+
+    if (self->sending != SENDING_DONE || self->offer || self->parser.error || stream->connection->ended)
+        return false;
+    return self->reading == READING_HEAD || (self->reading == READING_BODY && self->keep_alive &&
+                                             self->parser.state != HTTP1_BODY_UNTIL_CLOSE);
 }

@@ -9,3 +9,7 @@ struct stream *http1_fetch(struct connection *connection, struct task *owner);
 
 /* Ask before the release: have both messages ended, with nothing left over and no wish to close? */
 bool http1_fetch_is_reusable(struct stream *stream);
+
+/* Whether reading the response to its end could make it so. If it could, the request's head is no longer
+ * needed. */
+bool http1_fetch_may_become_reusable(struct stream *stream);

@@ -9,6 +9,8 @@
 /* Set once, before any thread starts or any config is compiled. */
 extern size_t worker_count;
 
+enum { MOST_WORKERS = 1024 };
+
 extern _Thread_local size_t thread_slot;
 
 static inline size_t slot_count(void)

@@ -26,7 +26,7 @@ bool address_from_host(struct address *address, const char *host, uint16_t port)
 
 uint16_t address_port(const struct address *address)
 {
-    if (address->any.sa_family == AF_UNIX)
+    if (address->any.sa_family != AF_INET && address->any.sa_family != AF_INET6)
         return 0;
     return ntohs(address->any.sa_family == AF_INET ? address->ipv4.sin_port : address->ipv6.sin6_port);
 }

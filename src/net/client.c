@@ -89,6 +89,8 @@ void client_close(struct client *client)
 {
     struct door *door = client->door;
 
+    if (client->tether)
+        client->tether->cut(client->tether);
     connection_close(&client->connection);
     task_cancel(&client->task);
     timer_stop(&client->timer);

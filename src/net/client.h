@@ -28,6 +28,11 @@ struct door {
     bool closing; /* no connection is kept after its request */
 };
 
+/* Something that is kept for one client alone. `cut` is called when the client closes. */
+struct tether {
+    void (*cut)(struct tether *tether);
+};
+
 struct client {
     struct connection connection;
     struct task task;
@@ -35,6 +40,7 @@ struct client {
     struct list link;
     struct door *door;
     void *codec; /* the codec's own */
+    struct tether *tether;
     struct ip ip;
     uint32_t requests, idle_since_ms;
     bool expired;

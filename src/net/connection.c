@@ -165,6 +165,21 @@ void connection_close(struct connection *connection)
     pipe_give(connection->pipe);
 }
 
+void connection_leave_loop(struct connection *connection)
+{
+    watcher_set(&connection->watcher, 0);
+    task_cancel(&connection->flush);
+}
+
+void connection_join_loop(struct connection *connection, struct task *owner)
+{
+    connection->owner = owner;
+    /* Nobody has watched it on the way. */
+    connection->readable = true;
+    watcher_init(&connection->watcher, connection_fd(connection), on_ready);
+    watcher_set(&connection->watcher, WATCH_READ);
+}
+
 /* Uses up this turn's read. If more is waiting, the level-triggered watch says so in the next. */
 static bool begin_read(struct connection *connection)
 {

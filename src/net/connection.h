@@ -38,6 +38,10 @@ void connection_init(struct connection *connection, int fd, struct task *owner, 
 /* Drops unsent output, and then resets, so that the peer can tell. */
 void connection_close(struct connection *connection);
 
+/* To move an idle connection to another thread: leave this loop, and then join the other. */
+void connection_leave_loop(struct connection *connection);
+void connection_join_loop(struct connection *connection, struct task *owner);
+
 /* As if the peer had reset it. Wakes the owner. */
 void connection_fail(struct connection *connection, int error);
 

@@ -8,9 +8,6 @@
 #include "proxy/flow.h"
 #include "proxy/forwarding.h"
 
-/* How long a backend may be silent towards a client that has closed its sending side, and so may be gone. */
-enum { HUNG_UP_PATIENCE_MS = 500 };
-
 /* Whose silence is being timed. Only one side is ever charged. */
 enum wait { WAIT_NOBODY, WAIT_UPLOAD, WAIT_DOWNLOAD, WAIT_ANSWER, WAIT_STREAM, WAIT_HUNG_UP };
 
@@ -23,6 +20,7 @@ struct exchange {
     struct stream *client, *answer;
     struct flow upload, download;
     uint64_t response_timeout_ms, stream_timeout_ms;
+    uint64_t hung_up_timeout_ms; /* for a client that has closed its sending side, and so may be gone */
     enum wait wait;
     bool expired;
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
@@ -66,6 +64,8 @@ static enum http_error find_answer(struct exchange *exchange)
         return HTTP_ERROR_NO_ROUTE;
     exchange->response_timeout_ms = config->response_timeout_ms;
     exchange->stream_timeout_ms = config->stream_timeout_ms;
+    exchange->hung_up_timeout_ms =
+        LESSER(config->target ? config->target->discard_timeout_ms : UNLIMITED, config->response_timeout_ms);
     forwarding_fields_set(request);
 
     const struct handler *handler =
@@ -90,7 +90,7 @@ static enum http_error watch_client(struct exchange *exchange)
     if (stream_peek(exchange->client, &item) == STREAM_FAILED && item.error == HTTP_ERROR_CLIENT_GONE)
         return item.error;
     exchange->hung_up = item.hung_up;
-    return HTTP_OK;
+    return item.hung_up && exchange->answer->queued ? HTTP_ERROR_CLIENT_HUNG_UP : HTTP_OK;
 }
 
 static enum http_error move_request(struct exchange *exchange)
@@ -219,8 +219,7 @@ static struct patience patience_for(const struct exchange *exchange)
                                  exchange->answer};
     case WAIT_STREAM: return (struct patience){exchange->stream_timeout_ms, HTTP_ERROR_STREAM_TIMEOUT, NULL};
     case WAIT_HUNG_UP:
-        return (struct patience){LESSER(HUNG_UP_PATIENCE_MS, exchange->response_timeout_ms),
-                                 HTTP_ERROR_CLIENT_GONE, NULL};
+        return (struct patience){exchange->hung_up_timeout_ms, HTTP_ERROR_CLIENT_HUNG_UP, NULL};
     }
     UNREACHABLE();
 }
@@ -273,8 +272,7 @@ static bool answer_with_error(struct exchange *exchange, enum http_error error)
 
     if (first && exchange->download.state != FLOW_DONE)
         exchange->request.error = error;
-    if (!first || exchange->download.state != FLOW_HEAD || error == HTTP_ERROR_CLIENT_GONE ||
-        error == HTTP_ERROR_SEND_TIMEOUT)
+    if (!first || exchange->download.state != FLOW_HEAD || http_error_is_departure(error))
         return false;
     if (exchange->answer)
         stream_release(exchange->answer, error);
@@ -328,7 +326,7 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
     *exchange = (struct exchange){
         .task.run = begin,
         .timer.expire = on_timeout,
-        .request.ip = client->ip,
+        .request = {.client = client, .ip = client->ip},
         .entrance = CONTAINER_OF(client->door, struct entrance, door),
         .client = stream,
     };

@@ -1,7 +1,11 @@
 #include "proxy/site.h"
 
 #include "local/respond.h"
+#include "net/discovery.h"
 #include "upstream/call.h"
+#include "upstream/cluster.h"
+
+enum { DNS_PORT = 53 };
 
 struct forward {
     struct handler handler;
@@ -10,8 +14,7 @@ struct forward {
 
 static struct stream *open_forward(const struct handler *handler, struct request *request, struct task *owner)
 {
-    (void)request;
-    return upstream_call(CONTAINER_OF(handler, struct forward, handler)->upstream, owner);
+    return upstream_call(CONTAINER_OF(handler, struct forward, handler)->upstream, request, owner);
 }
 
 static const struct handler *compile_handler(struct arena *arena, const struct site *site,
@@ -32,12 +35,30 @@ static struct upstream *upstream_like(const struct site *site, const struct upst
     return site ? table_get(&site->upstreams_by_name, slice_from(config->section.name)) : NULL;
 }
 
+static void compile_resolvers(struct arena *arena, struct site *site, const struct setting *resolvers,
+                              struct report *report)
+{
+    site->resolvers = ARENA_ARRAY(arena, struct address, setting_count(resolvers));
+    SETTING_EACH(resolver, resolvers) {
+        struct address *address = &site->resolvers[site->resolver_count++];
+        struct endpoint endpoint;
+        if (address_from_host(address, resolver->text, DNS_PORT))
+            continue;
+        if (endpoint_parse(&endpoint, slice_from(resolver->text), ENDPOINT_CONNECT, NULL) ||
+            !address_port(&endpoint.address))
+            report_error(report, resolver->origin,
+                         "\"%s\" is not a name server's address; write IP or IP:PORT", resolver->text);
+        *address = endpoint.address;
+    }
+}
+
 const struct site *site_compile(struct arena *arena, const struct config *config, const struct site *previous,
                                 struct report *report)
 {
     struct site *site = ARENA_NEW(arena, struct site);
 
     site->config = config;
+    compile_resolvers(arena, site, config->global->resolver, report);
     site->router = router_compile(arena, config, report);
     site->upstreams = ARENA_ARRAY(arena, struct upstream *, config->upstream_count);
     for (size_t i = 0; i < config->upstream_count; i++) {
@@ -54,6 +75,16 @@ const struct site *site_compile(struct arena *arena, const struct config *config
 
 void site_commit(const struct site *site, const struct site *previous)
 {
-    for (size_t i = 0; previous && i < previous->config->upstream_count; i++)
-        upstream_retire(previous->upstreams[i], upstream_like(site, previous->config->upstreams[i]));
+    for (size_t i = 0; previous && i < previous->config->upstream_count; i++) {
+        const struct upstream *old = previous->upstreams[i], *next = upstream_like(site, old->config);
+        if (!next || next->cluster != old->cluster)
+            cluster_retire(old->cluster);
+    }
+    if (!site) {
+        discovery_finish();
+        return;
+    }
+    discovery_set_servers(site->resolvers, site->resolver_count);
+    for (size_t i = 0; i < site->config->upstream_count; i++)
+        cluster_commit(site->upstreams[i]->cluster, site->upstreams[i]);
 }

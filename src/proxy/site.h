@@ -1,6 +1,7 @@
 /* A config, compiled for serving. Shared and read-only; it lives as long as its arena. */
 #pragma once
 
+#include "base/table.h"
 #include "http/handler.h"
 #include "net/client.h"
 #include "route/router.h"
@@ -17,6 +18,8 @@ struct site {
     struct route *routes;        /* in the config's order */
     struct upstream **upstreams; /* likewise */
     struct table upstreams_by_name;
+    struct address *resolvers;
+    size_t resolver_count;
 };
 
 /* One worker's hold on a site. Requests pin it, not connections, so a client's next request sees a new

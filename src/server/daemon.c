@@ -16,6 +16,7 @@
 #include "server/machine.h"
 #include "server/reload.h"
 #include "server/worker.h"
+#include "upstream/cluster.h"
 
 enum { STOP_POLL_MS = 5 };
 
@@ -114,6 +115,7 @@ static struct loop *start_threads(int signal_fd)
     }
     thread_slot = worker_count;
     loop_enter(loop);
+    upstreams_init_thread();
     state.read_signals.run = read_signals;
     watcher_init(&state.signals, signal_fd, on_signal);
     watcher_set(&state.signals, WATCH_READ);

@@ -11,6 +11,8 @@
 #include "proxy/exchange.h"
 #include "server/machine.h"
 #include "server/port.h"
+#include "upstream/cluster.h"
+#include "upstream/discard.h"
 
 enum { INBOX_SLOTS = 256 };
 
@@ -253,7 +255,7 @@ static void *run_worker(void *argument)
     thread_slot = worker->index;
     loop_enter(worker->loop);
     clients_init();
-    pools_init();
+    upstreams_init_thread();
     loop_run();
     return NULL;
 }
@@ -282,6 +284,7 @@ bool workers_start(void)
 static void stop_worker(void *unused)
 {
     (void)unused;
+    discards_abort();
     pools_sweep(true);
     pipes_close_idle();
     loop_stop();

@@ -1,168 +1,139 @@
 #include "upstream/call.h"
 
-#include <errno.h>
+#include <stdio.h>
 
 #include "base/log.h"
 #include "base/memory.h"
 #include "http1/fetch.h"
-#include "net/socket.h"
+#include "upstream/discard.h"
+#include "upstream/search.h"
 
 enum { MOST_HELD_BYTES = 64 * 1024 };
 
-enum call_state { CALL_CHOOSING, CALL_CONNECTING, CALL_REPLAYING, CALL_OPEN, CALL_FAILED };
+enum call_state { CALL_SEARCHING, CALL_REPLAYING, CALL_OPEN, CALL_FAILED };
 
 struct call {
     struct stream stream;
-    const struct upstream *upstream;
-    struct link *link;
-    struct stream *inner;
-    struct timer timer;
+    struct stream *inner; /* on the search's link */
+    struct search search;
+    struct discard_limits discard;
 
-    struct head *request;
+    struct head *head;
     struct buffer held; /* the body so far, while another try may need it */
     const struct head *trailers;
-    size_t replayed;
+    uint32_t replayed;
+    uint8_t state, error;
     bool holding, ended;
-
-    size_t first_choice, refusals;
-    bool redialled, expired;
-    enum call_state state;
-    enum http_error error;
+    bool answered; /* the final head has been judged, and the upstream may be gone */
+    bool endless;  /* an event stream */
 };
-
-static _Thread_local size_t rotation;
 
 static struct call *call_of(struct stream *stream)
 {
     return CONTAINER_OF(stream, struct call, stream);
 }
 
-static void log_failure(const struct server *server, enum http_error error, const char *detail)
+static void log_failure(const struct call *call, enum log_level level, enum http_error error,
+                        const char *detail)
 {
-    log_folded(LEVEL_ERROR, "upstream %s, server %s: %s: %s", server->upstream_name, server->label,
+    const struct server *server = call->search.link->pool->server;
+
+    log_folded(level, "upstream %s, server %s: %s: %s", server->upstream_name, server->label,
                http_error_info(error)->type, detail);
 }
 
-static void end_try(struct call *call, enum http_error why)
+/* `read_away` is for a response that is sound but not wanted. */
+static void end_try(struct call *call, enum http_error why, bool read_away)
 {
-    bool reusable = call->inner && http1_fetch_is_reusable(call->inner);
+    struct link *link = call->search.link;
+    struct stream *inner = call->inner;
+    struct client *client = call->search.request->client;
+    bool reusable = inner && http1_fetch_is_reusable(inner);
 
-    if (call->inner)
-        stream_release(call->inner, why);
-    if (call->link)
-        (reusable ? link_keep : link_close)(call->link);
-    timer_stop(&call->timer);
-    call->link = NULL;
+    call->search.link = NULL;
     call->inner = NULL;
     call->stream.connection = NULL;
+    if (inner && !reusable && read_away && !link->personal) {
+        discard_start(link, inner, call->discard);
+        return;
+    }
+    if (inner)
+        stream_release(inner, why);
+    if (reusable && link->personal && client)
+        link_keep_for(link, client);
+    else if (reusable)
+        link_keep(link);
+    else if (link)
+        link_close(link);
 }
 
 static void fail(struct call *call, enum http_error error)
 {
-    call->error = error;
+    call->error = (uint8_t)error;
     call->state = CALL_FAILED;
 }
 
-static void fail_to_connect(struct call *call, const struct server *server, int cause)
+/* These schemes authenticate the connection, not the request. */
+static bool authenticates_connection(const struct head *request)
 {
-    enum http_error error = HTTP_ERROR_REFUSED;
-
-    if (socket_error_is_ours(cause))
-        error = HTTP_ERROR_OVERLOADED;
-    else if (cause == ETIMEDOUT)
-        error = HTTP_ERROR_CONNECT_TIMEOUT;
-    else if (cause == ENETUNREACH || cause == EHOSTUNREACH)
-        error = HTTP_ERROR_UNROUTABLE;
-    log_failure(server, error,
-                cause == ETIMEDOUT ? "no connection within connect_timeout" : error_text(cause));
-    end_try(call, error);
-    call->state = CALL_CHOOSING;
-    if (++call->refusals >= call->upstream->server_count)
-        fail(call, error);
+    if (!head_has(request, FIELD_AUTHORIZATION))
+        return false;
+    HEAD_EACH(field, request)
+        if (field->id == FIELD_AUTHORIZATION &&
+            (slice_starts_with_nocase(field_value(field), SLICE("NTLM")) ||
+             slice_starts_with_nocase(field_value(field), SLICE("Negotiate"))))
+            return true;
+    return false;
 }
 
 static void open_stream(struct call *call)
 {
-    timer_stop(&call->timer);
-    call->inner = http1_fetch(&call->link->connection, call->stream.owner);
-    if (!call->inner) {
-        end_try(call, HTTP_ERROR_OVERLOADED);
+    struct link *link = call->search.link;
+
+    if (!(call->inner = http1_fetch(&link->connection, call->stream.owner))) {
         fail(call, HTTP_ERROR_OVERLOADED);
         return;
     }
-    call->stream.connection = &call->link->connection;
-    call->link->connection.has_sent = false;
-    call->request->default_host = slice_from(call->link->pool->server->authority);
-    stream_send_head(call->inner, call->request);
+    call->stream.connection = call->inner->connection;
+    link->connection.has_sent = false;
+    link->personal |= authenticates_connection(call->head);
+    call->head->default_host = slice_from(link->pool->server->authority);
+    stream_send_head(call->inner, call->head);
     call->replayed = 0;
     call->state = CALL_REPLAYING;
 }
 
-static bool choose(struct call *call)
+static void search(struct call *call)
 {
-    if (!call->upstream->server_count) {
-        fail(call, HTTP_ERROR_DNS);
-        return false;
-    }
-    struct pool *pool = upstream_pool(call->upstream, call->first_choice + call->refusals);
-    if (!call->redialled && (call->link = pool_take_idle(pool))) {
+    enum search_state state = search_advance(&call->search);
+
+    call->stream.preparing = state != SEARCH_FOUND && state != SEARCH_FAILED;
+    call->stream.queued = state == SEARCH_QUEUED;
+    if (state == SEARCH_FOUND)
         open_stream(call);
-    } else if ((call->link = pool_dial(pool, call->stream.owner))) {
-        call->expired = false;
-        timer_start(&call->timer, call->upstream->config->connect_timeout_ms);
-        call->state = CALL_CONNECTING;
-    } else {
-        fail_to_connect(call, pool->server, errno);
-    }
-    return true;
+    else if (state == SEARCH_FAILED)
+        fail(call, call->search.error);
 }
 
-static bool await_connection(struct call *call)
-{
-    const struct connection *connection = &call->link->connection;
-
-    if (connection->connecting && !call->expired)
-        return false;
-    if (connection->connecting || connection->write_error)
-        fail_to_connect(call, call->link->pool->server,
-                        connection->connecting ? ETIMEDOUT : connection->write_error);
-    else
-        open_stream(call);
-    return true;
-}
-
-static bool replay(struct call *call)
+static void replay(struct call *call)
 {
     while (call->replayed < buffer_length(&call->held)) {
         size_t count = stream_send_data(call->inner, slice_skip(buffer_slice(&call->held), call->replayed));
         if (!count)
-            return false;
-        call->replayed += count;
+            return;
+        call->replayed += (uint32_t)count;
     }
-    if (call->ended && !stream_send_end(call->inner, call->trailers))
-        return false;
-    call->state = CALL_OPEN;
-    return false;
-}
-
-static bool step(struct call *call)
-{
-    switch (call->state) {
-    case CALL_CHOOSING: return choose(call);
-    case CALL_CONNECTING: return await_connection(call);
-    case CALL_REPLAYING: return replay(call);
-    case CALL_OPEN:
-    case CALL_FAILED: return false;
-    }
-    UNREACHABLE();
+    if (!call->ended || stream_send_end(call->inner, call->trailers))
+        call->state = CALL_OPEN;
 }
 
 /* Returns whether more of the request can be sent. */
 static bool advance(struct call *call)
 {
-    while (step(call))
-        continue;
-    call->stream.preparing = call->state == CALL_CONNECTING;
+    if (call->state == CALL_SEARCHING)
+        search(call);
+    if (call->state == CALL_REPLAYING)
+        replay(call);
     return call->state == CALL_OPEN;
 }
 
@@ -173,9 +144,91 @@ static void stop_holding(struct call *call)
         buffer_clear(&call->held);
 }
 
-static bool may_send_again(const struct call *call)
+static bool is_repeatable(const struct call *call)
 {
-    return call->holding && (head_is_idempotent(call->request) || !call->link->connection.has_sent);
+    return call->holding && (head_is_idempotent(call->head) || !call->search.link->connection.has_sent);
+}
+
+static bool try_again(struct call *call, enum http_error error, bool stale)
+{
+    struct setback setback = {.error = error,
+                              .sent = call->search.link->connection.has_sent,
+                              .repeatable = is_repeatable(call),
+                              .stale = stale};
+
+    if (!search_again(&call->search, setback))
+        return false;
+    if (error && !stale)
+        log_failure(call, LEVEL_WARN, error, "trying again");
+    end_try(call, error, !error);
+    call->state = CALL_SEARCHING;
+    return true;
+}
+
+/* Returns whether the request is being tried again. */
+static bool recover(struct call *call, enum http_error error)
+{
+    struct link *link = call->search.link;
+    bool stale = error == HTTP_ERROR_TERMINATED && link->reused && !call->answered;
+
+    if (stale)
+        link_note_stale(link);
+    else if (!call->answered && error != HTTP_ERROR_OVERLOADED)
+        search_note_failure(&call->search, http_error_info(error)->type);
+    if (error == HTTP_ERROR_TERMINATED && !call->answered && try_again(call, error, stale))
+        return true;
+    if (stale)
+        log_failure(call, LEVEL_ERROR, error,
+                    "it closed a pooled connection under a request that is not safe to repeat; if it was not "
+                    "restarting, set idle_timeout below its own");
+    else if (error != HTTP_ERROR_TERMINATED || !call->answered)
+        log_failure(call, LEVEL_ERROR, error, http_error_info(error)->text);
+    fail(call, error);
+    return false;
+}
+
+static void set_sticky_cookie(const struct call *call, struct head *response)
+{
+    const struct upstream *upstream = call->search.upstream;
+    const char *name = upstream->config->sticky_cookie->text;
+    struct buffer cookie = {0};
+    char token[16];
+
+    roster_token(upstream, call->search.link->pool->server, token);
+    if (slice_equal(head_get_cookie(call->head, slice_from(name)), (struct slice){token, sizeof token}))
+        return;
+    buffer_printf(&cookie, "%s=%.16s; Path=/; HttpOnly; SameSite=Lax", name, token);
+    head_add_known(response, FIELD_SET_COOKIE, head_copy(response, buffer_slice(&cookie)));
+    response->failed |= cookie.failed;
+    buffer_clear(&cookie);
+}
+
+/* Returns whether the response is passed on. */
+static bool judge_response(struct call *call, struct head *response)
+{
+    const struct upstream *upstream = call->search.upstream;
+    struct link *link = call->search.link;
+    char cause[32];
+
+    /* Some servers say goodbye to an idle connection with a 408, which crossed our request. */
+    if (response->status == 408 && link->reused && !call->search.retries.had_free_one &&
+        try_again(call, HTTP_ERROR_TERMINATED, true))
+        return false;
+    link->announced_ms = lifetime_announced_ms(response);
+    link->pool->suspect = response->status >= 500;
+    if (status_set_has(&upstream->fail_statuses, response->status)) {
+        snprintf(cause, sizeof cause, "status %u", response->status);
+        search_note_failure(&call->search, cause);
+    } else {
+        search_note_success(&call->search);
+    }
+    if (status_set_has(&upstream->retry_statuses, response->status) && try_again(call, HTTP_OK, false))
+        return false;
+    if (upstream->config->sticky_cookie)
+        set_sticky_cookie(call, response);
+    call->answered = true;
+    call->endless = head_is_event_stream(response);
+    return true;
 }
 
 static enum stream_event peek(struct stream *stream, struct stream_item *item)
@@ -183,6 +236,7 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
     struct call *call = call_of(stream);
 
     for (;;) {
+        /* The holder may have found the way blocked just before. */
         if (call->state != CALL_OPEN && advance(call))
             task_wake(stream->owner);
         if (call->state == CALL_FAILED)
@@ -191,33 +245,27 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
             return STREAM_WAIT;
 
         enum stream_event event = stream_peek(call->inner, item);
-        if (event == STREAM_HEAD)
-            stop_holding(call);
-        if (event != STREAM_FAILED)
+        if (event == STREAM_FAILED && recover(call, item->error))
+            continue;
+        if (event != STREAM_HEAD || call->answered)
             return event;
-        if (item->error != HTTP_ERROR_TERMINATED || !call->link->reused || !may_send_again(call)) {
-            log_failure(call->link->pool->server, item->error, http_error_info(item->error)->text);
-            fail(call, item->error);
+        if (head_is_interim(item->head) || judge_response(call, item->head)) {
+            stop_holding(call);
             return event;
         }
-        end_try(call, item->error);
-        call->redialled = true;
-        call->state = CALL_CHOOSING;
     }
 }
 
 static void consume(struct stream *stream, size_t count)
 {
-    struct call *call = call_of(stream);
-
-    stream_consume(call->inner, count);
+    stream_consume(call_of(stream)->inner, count);
 }
 
-static bool send_head(struct stream *stream, struct head *request)
+static bool send_head(struct stream *stream, struct head *head)
 {
     struct call *call = call_of(stream);
 
-    call->request = request;
+    call->head = head;
     advance(call);
     return true;
 }
@@ -228,7 +276,7 @@ static size_t send_data(struct stream *stream, struct slice data)
     size_t count = advance(call) ? stream_send_data(call->inner, data) : 0;
 
     if (count && call->holding) {
-        if (may_send_again(call) && buffer_length(&call->held) + count <= MOST_HELD_BYTES &&
+        if (is_repeatable(call) && buffer_length(&call->held) + count <= MOST_HELD_BYTES &&
             buffer_reserve(&call->held, count))
             buffer_append(&call->held, slice_take(data, count));
         else
@@ -260,9 +308,13 @@ static void release(struct stream *stream, enum http_error why)
 {
     struct call *call = call_of(stream);
 
-    if (why == HTTP_ERROR_RESPONSE_TIMEOUT && call->link)
-        log_failure(call->link->pool->server, why, "silent for longer than the route's response_timeout");
-    end_try(call, why);
+    if (why == HTTP_ERROR_RESPONSE_TIMEOUT && call->inner) {
+        log_failure(call, LEVEL_ERROR, why, "silent for longer than the route's response_timeout");
+        if (!call->answered)
+            search_note_failure(&call->search, http_error_info(why)->type);
+    }
+    search_end(&call->search);
+    end_try(call, why, (why == HTTP_ERROR_CLIENT_GONE || why == HTTP_ERROR_SEND_TIMEOUT) && !call->endless);
     buffer_clear(&call->held);
     memory_give(call, sizeof *call);
 }
@@ -277,15 +329,7 @@ static const struct stream_methods methods = {
     .bypass = bypass,
 };
 
-static void on_timeout(struct timer *timer)
-{
-    struct call *call = CONTAINER_OF(timer, struct call, timer);
-
-    call->expired = true;
-    task_wake(call->stream.owner);
-}
-
-struct stream *upstream_call(const struct upstream *upstream, struct task *owner)
+struct stream *upstream_call(const struct upstream *upstream, struct request *request, struct task *owner)
 {
     struct call *call = memory_take(sizeof *call);
 
@@ -293,10 +337,9 @@ struct stream *upstream_call(const struct upstream *upstream, struct task *owner
         return NULL;
     *call = (struct call){
         .stream = {.methods = &methods, .owner = owner},
-        .upstream = upstream,
-        .timer.expire = on_timeout,
+        .discard = {upstream->config->discard_size, upstream->config->discard_timeout_ms},
         .holding = true,
-        .first_choice = rotation++,
     };
+    search_init(&call->search, upstream, request, owner);
     return &call->stream;
 }

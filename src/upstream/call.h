@@ -2,9 +2,12 @@
  * inside. */
 #pragma once
 
+#include "http/request.h"
 #include "http/stream.h"
 #include "upstream/upstream.h"
 
-/* The upstream must live until the final response head has been consumed, or the release. NULL if memory ran
- * out. */
-struct stream *upstream_call(const struct upstream *upstream, struct task *owner);
+/*
+ * The request outlives the stream. The upstream must live until the final response head has been consumed, or
+ * the release. NULL if memory ran out.
+ */
+struct stream *upstream_call(const struct upstream *upstream, struct request *request, struct task *owner);

@@ -1,8 +1,13 @@
 #include "upstream/pool.h"
 
+#include <errno.h>
+
 #include "base/file.h"
+#include "base/log.h"
 #include "base/memory.h"
+#include "loop/slot.h"
 #include "net/socket.h"
+#include "upstream/queue.h"
 #include "upstream/server.h"
 
 static _Thread_local struct list pools_in_use;
@@ -17,20 +22,18 @@ static struct link *link_at(struct list *entry)
     return CONTAINER_OF(entry, struct link, entry);
 }
 
-static void leave_stack(struct link *link)
+static void join_pool(struct link *link, struct pool *pool)
 {
-    link->pool->idle_count -= list_is_linked(&link->entry);
-    list_remove(&link->entry);
-    task_cancel(&link->watch);
+    link->pool = pool;
+    if (pool->link_count++ == 0) {
+        server_hold(pool->server);
+        list_append(&pools_in_use, &pool->entry);
+    }
 }
 
-void link_close(struct link *link)
+/* May free the pool. */
+static void leave_pool(struct pool *pool)
 {
-    struct pool *pool = link->pool;
-
-    leave_stack(link);
-    connection_close(&link->connection);
-    memory_give(link, sizeof *link);
     if (--pool->link_count == 0) {
         timer_stop(&pool->timer);
         list_remove(&pool->entry);
@@ -38,10 +41,57 @@ void link_close(struct link *link)
     }
 }
 
+static void end_idleness(struct link *link)
+{
+    link->pool->idle_count -= list_is_linked(&link->entry);
+    list_remove(&link->entry);
+    task_cancel(&link->watch);
+    if (link->keeper)
+        link->keeper->tether = NULL;
+    link->keeper = NULL;
+}
+
+/* The control thread's health checks are outside max_connections, or a busy server would look sick. */
+static void give_up_place(struct pool *pool)
+{
+    if (thread_slot < worker_count)
+        queue_give_place(pool->server, pool->limits.max_connections);
+}
+
+void link_close(struct link *link)
+{
+    struct pool *pool = link->pool;
+
+    end_idleness(link);
+    connection_close(&link->connection);
+    memory_give(link, sizeof *link);
+    give_up_place(pool);
+    leave_pool(pool);
+}
+
+static uint64_t idle_age_ms(const struct link *link)
+{
+    /* It may have come from a thread whose turn began later. */
+    return GREATER(clock_now_ms(), link->idle_since_ms) - link->idle_since_ms;
+}
+
+void link_note_stale(struct link *link)
+{
+    struct server *server = link->pool->server;
+
+    if (lifetime_observe_close(&server->lifetime, idle_age_ms(link)))
+        log_write(LEVEL_DEBUG,
+                  "upstream %s, server %s closes idle connections; they now leave the pool after %g s",
+                  server->upstream_name, server->label, (double)server->lifetime.limit_ms / 1000);
+}
+
 /* A server has nothing to say on an idle connection, so whatever comes ends it. */
 static bool has_spoken(struct link *link)
 {
-    return connection_fill(&link->connection) || link->connection.ended;
+    if (!connection_fill(&link->connection) && !link->connection.ended)
+        return false;
+    link_note_stale(link);
+    return true;
 }
 
 static void watch_idle(struct task *task)
@@ -52,19 +102,22 @@ static void watch_idle(struct task *task)
         link_close(link);
 }
 
-static bool is_too_old(const struct link *link)
+static uint64_t time_left_ms(const struct link *link)
 {
-    return clock_now_ms() - link->idle_since_ms >= link->pool->idle_timeout_ms;
+    uint64_t learnt_ms = lifetime_learnt_ms(&link->pool->server->lifetime);
+    uint64_t limit_ms = LESSER(link->pool->limits.idle_timeout_ms, LESSER(link->announced_ms, learnt_ms));
+
+    return limit_ms == UNLIMITED ? UNLIMITED : limit_ms - LESSER(idle_age_ms(link), limit_ms);
 }
 
-static void close_oldest_while(struct pool *pool, bool (*unwanted)(const struct link *))
+static void close_idle(struct pool *pool, bool all)
 {
     /* Closing the last link may free the pool. */
-    for (size_t left = pool->idle_count; left > 0; left--) {
+    for (size_t count = pool->idle_count; count > 0; count--) {
         struct link *oldest = link_at(pool->idle.previous);
-        if (!unwanted(oldest)) {
-            if (pool->idle_timeout_ms != UNLIMITED)
-                timer_start(&pool->timer, oldest->idle_since_ms + pool->idle_timeout_ms - clock_now_ms());
+        uint64_t left_ms = all ? 0 : time_left_ms(oldest);
+        if (left_ms) {
+            timer_start(&pool->timer, left_ms);
             return;
         }
         link_close(oldest);
@@ -73,7 +126,7 @@ static void close_oldest_while(struct pool *pool, bool (*unwanted)(const struct 
 
 static void on_timeout(struct timer *timer)
 {
-    close_oldest_while(CONTAINER_OF(timer, struct pool, timer), is_too_old);
+    close_idle(CONTAINER_OF(timer, struct pool, timer), false);
 }
 
 void pool_init(struct pool *pool, struct server *server)
@@ -82,17 +135,29 @@ void pool_init(struct pool *pool, struct server *server)
     list_init(&pool->idle);
 }
 
+static bool take(struct link *link)
+{
+    if (has_spoken(link) || !time_left_ms(link)) {
+        link_close(link);
+        return false;
+    }
+    end_idleness(link);
+    return true;
+}
+
 struct link *pool_take_idle(struct pool *pool)
 {
-    while (pool->idle_count) {
+    for (size_t count = pool->idle_count; count > 0; count--) {
         struct link *link = link_at(pool->idle.next);
-        if (!has_spoken(link) && !is_too_old(link)) {
-            leave_stack(link);
+        if (take(link))
             return link;
-        }
-        link_close(link);
     }
     return NULL;
+}
+
+static void cut_tether(struct tether *tether)
+{
+    link_close(CONTAINER_OF(tether, struct link, tether));
 }
 
 struct link *pool_dial(struct pool *pool, struct task *owner)
@@ -101,49 +166,105 @@ struct link *pool_dial(struct pool *pool, struct task *owner)
     struct link *link = fd < 0 ? NULL : memory_take(sizeof *link);
 
     if (!link) {
+        int error = errno;
         file_close(fd);
+        give_up_place(pool);
+        errno = error;
         return NULL;
     }
-    *link = (struct link){.watch.run = watch_idle, .pool = pool};
+    *link = (struct link){.watch.run = watch_idle, .tether.cut = cut_tether, .announced_ms = UNLIMITED};
     connection_init(&link->connection, fd, owner, true);
-    if (pool->link_count++ == 0) {
-        server_hold(pool->server);
-        list_append(&pools_in_use, &pool->entry);
-    }
+    join_pool(link, pool);
     return link;
+}
+
+static bool is_wanted(const struct link *link)
+{
+    const struct pool *pool = link->pool;
+    const struct server *server = pool->server;
+
+    if (server->retired || !pool->limits.max_idle || !link->announced_ms)
+        return false;
+    return pool->limits.max_connections == UNLIMITED || server->connections <= pool->limits.max_connections;
+}
+
+static void begin_idleness(struct link *link)
+{
+    link->connection.owner = &link->watch;
+    if (link->connection.readable)
+        task_wake(&link->watch);
 }
 
 void link_keep(struct link *link)
 {
     struct pool *pool = link->pool;
+    bool wanted = !link->personal && is_wanted(link);
 
-    if (pool->idle_count >= pool->max_idle ||
-        atomic_load_explicit(&pool->server->retired, memory_order_relaxed)) {
+    link->reused = true;
+    link->idle_since_ms = clock_now_ms();
+    if (wanted && queue_give_link(link))
+        return;
+    if (!wanted || pool->idle_count >= pool->limits.max_idle) {
         link_close(link);
         return;
     }
-    link->reused = true;
-    link->idle_since_ms = clock_now_ms();
-    link->connection.owner = &link->watch;
+    begin_idleness(link);
     list_prepend(&pool->idle, &link->entry);
     pool->idle_count++;
-    if (link->connection.readable)
-        task_wake(&link->watch);
-    if (!timer_is_running(&pool->timer))
-        timer_start(&pool->timer, pool->idle_timeout_ms);
+
+    uint64_t left_ms = time_left_ms(link);
+    if (!timer_is_running(&pool->timer) || left_ms < pool->timer.due_ms - clock_now_ms())
+        timer_start(&pool->timer, left_ms);
 }
 
-static bool always(const struct link *link)
+void link_keep_for(struct link *link, struct client *client)
 {
-    (void)link;
-    return true;
+    if (client->tether)
+        client->tether->cut(client->tether);
+    link->reused = true;
+    link->idle_since_ms = clock_now_ms();
+    link->keeper = client;
+    client->tether = &link->tether;
+    begin_idleness(link);
+}
+
+struct link *link_take_from(struct client *client, const struct queue *queue)
+{
+    struct link *link = CONTAINER_OF(client->tether, struct link, tether);
+    const struct server *server = link->pool->server;
+
+    return server->queue == queue && !server->retired && take(link) ? link : NULL;
+}
+
+void link_leave_thread(struct link *link)
+{
+    connection_leave_loop(&link->connection);
+    leave_pool(link->pool);
+}
+
+void link_join_thread(struct link *link, struct pool *pool)
+{
+    connection_join_loop(&link->connection, &link->watch);
+    join_pool(link, pool);
 }
 
 void pools_sweep(bool all)
 {
     LIST_EACH(entry, &pools_in_use) {
         struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
-        if (all || atomic_load(&pool->server->retired))
-            close_oldest_while(pool, always);
+        if (all || pool->server->retired)
+            close_idle(pool, true);
+    }
+}
+
+void pools_offer_idle(void)
+{
+    LIST_EACH(entry, &pools_in_use) {
+        struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
+        struct server *server = server_hold(pool->server);
+        for (struct link *link; queue_wants(server) && (link = pool_take_idle(pool));)
+            if (!queue_give_link(link))
+                link_close(link);
+        server_release(server);
     }
 }

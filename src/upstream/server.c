@@ -3,32 +3,38 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "loop/slot.h"
+#include "upstream/queue.h"
 
-static char *format_authority(const struct endpoint *endpoint)
+static char *format_authority(const char *host, unsigned port)
 {
-    char text[sizeof endpoint->host + sizeof "[]:65535"];
-    bool ipv6 = strchr(endpoint->host, ':');
-    int length = snprintf(text, sizeof text, ipv6 ? "[%s]" : "%s", endpoint->host);
+    char *text;
+    int length;
 
-    if (endpoint->port && endpoint->port != (endpoint->https ? 443 : 80))
-        snprintf(text + length, sizeof text - (size_t)length, ":%u", endpoint->port);
-    return strdup(text);
+    if (port == 0 || port == 80)
+        length = asprintf(&text, strchr(host, ':') ? "[%s]" : "%s", host);
+    else
+        length = asprintf(&text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+    return length < 0 ? NULL : text;
 }
 
-struct server *server_create(const char *upstream_name, const struct endpoint *endpoint,
-                             const struct address *address)
+struct server *server_create(const char *upstream_name, struct queue *queue, const struct address *address,
+                             const char *host)
 {
     struct server *server =
         aligned_alloc(CACHE_LINE, sizeof *server + slot_count() * sizeof server->pools[0]);
+    struct address_text label = address_format(address);
 
     if (!server)
         return NULL;
     *server = (struct server){
+        .id = hash_bytes(slice_from(label.text), 0) | 1,
+        .queue = queue_hold(queue),
         .address = *address,
         .upstream_name = strdup(upstream_name),
-        .label = strdup(address_format(address).text),
-        .authority = format_authority(endpoint),
+        .label = strdup(label.text),
+        .authority = format_authority(host, address_port(address)),
         .holders = 1,
     };
     for (size_t slot = 0; slot < slot_count(); slot++)
@@ -49,8 +55,19 @@ void server_release(struct server *server)
 {
     if (atomic_fetch_sub_explicit(&server->holders, 1, memory_order_acq_rel) > 1)
         return;
+    queue_release(server->queue);
     free(server->upstream_name);
     free(server->label);
     free(server->authority);
     free(server);
+}
+
+bool server_reserve_connection(struct server *server, uint64_t limit)
+{
+    uint64_t count = server->connections;
+
+    while (count < limit)
+        if (atomic_compare_exchange_weak(&server->connections, &count, count + 1))
+            return true;
+    return false;
 }

@@ -1,24 +1,40 @@
-/* One address of an upstream. It outlives configs, so its pools survive a reload. */
+/* One address of an upstream. It outlives configs and DNS answers, so its pools and its health survive both.
+ */
 #pragma once
 
 #include <stdatomic.h>
 
+#include "upstream/health.h"
+#include "upstream/lifetime.h"
 #include "upstream/pool.h"
 
 struct server {
+    /* Read for every request, and written rarely. */
+    struct health health;
+    struct lifetime lifetime;
+    atomic_bool retired; /* no roster lists it any more, so no connection is kept */
+    atomic_bool backup, draining;
+    uint64_t id;         /* of its address; never 0 */
+    struct queue *queue; /* its upstream's */
+    char *authority;     /* the Host of a request that has none */
+
     struct address address;
     char *upstream_name;
-    char *label;     /* the address as text */
-    char *authority; /* the Host of a request that has none */
-    atomic_uint holders;
-    atomic_bool retired; /* no config lists it any more, so no connection is kept */
-    struct pool pools[]; /* by thread slot */
+    char *label; /* the address as text */
+
+    _Alignas(CACHE_LINE) atomic_uint holders;
+    _Atomic uint64_t connections; /* on all workers */
+    struct probe *probe;          /* the control thread's */
+    struct pool pools[];          /* by thread slot */
 };
 
-/* With one holder, or NULL. */
-struct server *server_create(const char *upstream_name, const struct endpoint *endpoint,
-                             const struct address *address);
+/* With one holder, or NULL. `host` is what the address was found under. */
+struct server *server_create(const char *upstream_name, struct queue *queue, const struct address *address,
+                             const char *host);
 
 /* Any thread. The last to let go frees it. */
 struct server *server_hold(struct server *server);
 void server_release(struct server *server);
+
+/* Counts one more connection, unless that would exceed the limit. */
+bool server_reserve_connection(struct server *server, uint64_t limit);

@@ -1,25 +1,131 @@
 #include "upstream/upstream.h"
 
+#include "base/hash.h"
+#include "http/target.h"
 #include "loop/slot.h"
+#include "upstream/cluster.h"
 
-enum { MOST_ADDRESSES = 16 };
+enum { LARGEST_WEIGHT = 1000 };
 
-static void release_server(void *server)
+static void read_server_option(struct server_line *line, struct slice option, const struct setting *setting,
+                               struct report *report)
 {
-    server_release(server);
+    struct slice value = option;
+    uint64_t weight;
+
+    if (slice_equal_nocase(option, SLICE("backup")))
+        line->backup = true;
+    else if (slice_equal_nocase(option, SLICE("drain")))
+        line->drain = true;
+    else if (!slice_equal_nocase(slice_cut(&value, '='), SLICE("weight")))
+        report_error(report, setting->origin,
+                     "\"%.*s\" is not an option of a server; use weight=N, backup or drain, and one line for "
+                     "each server",
+                     SLICE_ARGUMENTS(option));
+    else if (!slice_to_number(value, &weight) || weight < 1 || weight > LARGEST_WEIGHT)
+        report_error(report, setting->origin, "\"%.*s\" is not a weight; write weight=N, from 1 to %d",
+                     SLICE_ARGUMENTS(option), LARGEST_WEIGHT);
+    else
+        line->weight = (unsigned)weight;
 }
 
-static void add_server(struct arena *arena, struct upstream *upstream, const struct upstream *previous,
-                       const struct endpoint *endpoint, const struct address *address)
+/* [SCHEME://]srv:NAME has no port, since the records do. */
+static const char *read_address(struct arena *arena, struct server_line *line, struct slice text,
+                                const struct setting *setting)
 {
-    struct address_text label = address_format(address);
-    struct server *server = previous ? table_get(&previous->servers_by_label, slice_from(label.text)) : NULL;
+    const char *separator = memmem(text.data, text.length, "://", 3);
+    struct slice scheme = separator ? slice_between(text.data, separator + 3) : SLICE("");
+    struct slice rest = slice_skip(text, scheme.length);
+    uint64_t port;
 
-    if (table_get(&upstream->servers_by_label, slice_from(label.text)))
-        return;
-    server = server ? server_hold(server) : server_create(upstream->config->section.name, endpoint, address);
-    upstream->servers[upstream->server_count++] = arena_defer(arena, release_server, server);
-    table_put(&upstream->servers_by_label, arena, slice_from(server->label), server);
+    line->srv = slice_equal_nocase(slice_cut(&rest, ':'), SLICE("srv")) && rest.length &&
+                !slice_to_number(rest, &port);
+    if (line->srv && slice_find(rest, ':'))
+        return "has a port; leave it out, since the SRV records name theirs";
+    if (line->srv)
+        text = slice_from(arena_printf(arena, "%.*s%.*s:1", SLICE_ARGUMENTS(scheme), SLICE_ARGUMENTS(rest)));
+
+    const char *why = endpoint_parse(&line->endpoint, text, ENDPOINT_CONNECT, setting_folder(arena, setting));
+    if (!why && line->srv && !server_line_is_name(line))
+        return "has an address where a name belongs; write srv:_service._tcp.example.com";
+    return !why && line->endpoint.https ? "needs TLS, which upstreams cannot use; write http://" : why;
+}
+
+static void compile_servers(struct arena *arena, struct upstream *upstream, struct report *report)
+{
+    upstream->lines = ARENA_ARRAY(arena, struct server_line, setting_count(upstream->config->server));
+    SETTING_EACH(setting, upstream->config->server) {
+        struct server_line *line = &upstream->lines[upstream->line_count++];
+        struct slice rest = slice_from(setting->text);
+        struct slice address = slice_next_word(&rest);
+        const char *why = read_address(arena, line, address, setting);
+        if (why)
+            report_error(report, setting->origin, "\"%.*s\" %s", SLICE_ARGUMENTS(address), why);
+        while (rest.length)
+            read_server_option(line, slice_next_word(&rest), setting, report);
+    }
+}
+
+static void compile_balance(struct arena *arena, struct upstream *upstream, const struct setting *setting,
+                            struct report *report)
+{
+    static const char *const names[] = {"least_conn", "round_robin", "first", "hash"};
+    struct slice rest = slice_from(setting->text);
+    struct slice word = slice_next_word(&rest);
+
+    while (upstream->balance < BALANCE_HASH && !field_names_alike(word, slice_from(names[upstream->balance])))
+        upstream->balance++;
+    if (!field_names_alike(word, slice_from(names[upstream->balance])) ||
+        (upstream->balance == BALANCE_HASH) != (rest.length > 0))
+        report_error(report, setting->origin,
+                     "\"%s\" is not a way to balance; use least_conn, round_robin, first, or hash TEMPLATE, "
+                     "as in hash {client_ip}",
+                     setting->text);
+    else
+        upstream->hash_key = template_compile(arena, rest, setting->origin, report);
+}
+
+static void compile_statuses(struct status_set *set, const struct setting *settings, struct report *report)
+{
+    SETTING_EACH(setting, settings)
+        status_set_add(set, slice_from(setting->text), setting->origin, report);
+}
+
+static void compile_sticky(struct upstream *upstream, struct report *report)
+{
+    const struct setting *cookie = upstream->config->sticky_cookie, *secret = upstream->config->sticky_secret;
+
+    if (cookie && !is_token(slice_from(cookie->text)))
+        report_error(report, cookie->origin, "\"%s\" is not a cookie's name; use letters, digits, - and _",
+                     cookie->text);
+    for (size_t i = 0; cookie && i < COUNT_OF(upstream->sticky_key); i++)
+        upstream->sticky_key[i] = hash_bytes(slice_from(secret ? secret->text : upstream_name(upstream)), i);
+}
+
+static void check_health_settings(const struct upstream_config *config, struct report *report)
+{
+    const struct setting *check = config->health_check;
+    struct slice path = check ? slice_from(check->text) : SLICE("/");
+
+    if (check && !slice_equal_nocase(path, SLICE("tcp")) && (!target_is_clean(path) || path.data[0] != '/'))
+        report_error(report, check->origin,
+                     "\"%s\" is not a health check; write a path such as /health, or tcp, or off",
+                     check->text);
+    SETTING_EACH(header, config->health_header) {
+        struct slice value = slice_from(header->text);
+        struct slice name = slice_trim(slice_cut(&value, ':'));
+        if (!is_token(name) || !value.data || !field_value_is_clean(value))
+            report_error(report, header->origin, "\"%s\" is not a header; write Name: value", header->text);
+        else if (field_identify(name) == FIELD_CONTENT_LENGTH ||
+                 field_identify(name) == FIELD_TRANSFER_ENCODING)
+            report_error(report, header->origin,
+                         "\"%s\" announces a body, which a check does not have; leave it out", header->text);
+    }
+}
+
+static void release_cluster(void *cluster)
+{
+    cluster_release(cluster);
 }
 
 struct upstream *upstream_compile(struct arena *arena, const struct upstream_config *config,
@@ -28,43 +134,16 @@ struct upstream *upstream_compile(struct arena *arena, const struct upstream_con
     struct upstream *upstream = ARENA_NEW(arena, struct upstream);
 
     upstream->config = config;
-    upstream->servers = ARENA_ARRAY(arena, struct server *, setting_count(config->server) * MOST_ADDRESSES);
-    SETTING_EACH(line, config->server) {
-        struct address addresses[MOST_ADDRESSES];
-        struct endpoint endpoint;
-        const char *why =
-            endpoint_parse(&endpoint, slice_from(line->text), ENDPOINT_CONNECT, setting_folder(arena, line));
-        if (!why && endpoint.https)
-            why = "needs TLS, which upstreams cannot use; write http://";
-        if (why) {
-            report_error(report, line->origin, "\"%s\" %s", line->text, why);
-            continue;
-        }
-        size_t count = endpoint_resolve(&endpoint, addresses, COUNT_OF(addresses), &why);
-        if (!count)
-            report_warning(report, line->origin, "\"%s\" does not resolve (%s); its requests will fail",
-                           endpoint.host, why);
-        for (size_t i = 0; i < count; i++)
-            add_server(arena, upstream, previous, &endpoint, &addresses[i]);
-    }
+    upstream->max_idle_per_worker = config->max_idle / worker_count + (config->max_idle % worker_count > 0);
+    compile_servers(arena, upstream, report);
+    if (config->balance)
+        compile_balance(arena, upstream, config->balance, report);
+    compile_sticky(upstream, report);
+    compile_statuses(&upstream->retry_statuses, config->retry_status, report);
+    compile_statuses(&upstream->fail_statuses, config->fail_status, report);
+    compile_statuses(&upstream->health_statuses, config->health_status, report);
+    check_health_settings(config, report);
+    upstream->cluster =
+        arena_defer(arena, release_cluster, previous ? cluster_hold(previous->cluster) : cluster_create());
     return upstream;
-}
-
-void upstream_retire(const struct upstream *upstream, const struct upstream *next)
-{
-    for (size_t i = 0; i < upstream->server_count; i++) {
-        struct server *server = upstream->servers[i];
-        if (!next || !table_get(&next->servers_by_label, slice_from(server->label)))
-            atomic_store(&server->retired, true);
-    }
-}
-
-struct pool *upstream_pool(const struct upstream *upstream, size_t index)
-{
-    struct pool *pool = &upstream->servers[index % upstream->server_count]->pools[thread_slot];
-    uint64_t max_idle = upstream->config->max_idle;
-
-    pool->max_idle = max_idle / worker_count + (max_idle % worker_count > 0);
-    pool->idle_timeout_ms = upstream->config->idle_timeout_ms;
-    return pool;
 }

@@ -1,24 +1,42 @@
 /* An [upstream] section, compiled. Read-only and shared; it lives as long as its config's arena. */
 #pragma once
 
-#include "base/table.h"
 #include "config/config.h"
-#include "upstream/server.h"
+#include "http/status_set.h"
+#include "http/template.h"
+#include "net/address.h"
+
+enum balance { BALANCE_LEAST_CONN, BALANCE_ROUND_ROBIN, BALANCE_FIRST, BALANCE_HASH };
+
+/* One `server` line. It stands for one server, or for as many as its name resolves to. */
+struct server_line {
+    struct endpoint endpoint;
+    unsigned weight; /* 0 if none was written */
+    bool srv, backup, drain;
+};
 
 struct upstream {
     const struct upstream_config *config;
-    struct server **servers;
-    size_t server_count;
-    struct table servers_by_label;
+    struct cluster *cluster; /* what outlives this config */
+    enum balance balance;
+    const struct text_template *hash_key;
+    uint64_t sticky_key[2];
+    uint64_t max_idle_per_worker;
+    struct status_set retry_statuses, fail_statuses, health_statuses;
+    struct server_line *lines;
+    size_t line_count;
 };
 
-/* Blocks on names. Takes over the servers that it shares with `previous`, the same upstream in the last
- * config, or NULL. */
+/* Shares the cluster of `previous`, the upstream of that name in the config being served, or NULL. */
 struct upstream *upstream_compile(struct arena *arena, const struct upstream_config *config,
                                   const struct upstream *previous, struct report *report);
 
-/* At a commit: retires the servers that `next`, which may be NULL, does not have. */
-void upstream_retire(const struct upstream *upstream, const struct upstream *next);
+static inline const char *upstream_name(const struct upstream *upstream)
+{
+    return upstream->config->section.name;
+}
 
-/* This thread's pool for a server, under this upstream's settings. */
-struct pool *upstream_pool(const struct upstream *upstream, size_t index);
+static inline bool server_line_is_name(const struct server_line *line)
+{
+    return !line->endpoint.address.length;
+}

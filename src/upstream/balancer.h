@@ -1,0 +1,27 @@
+/* Chooses a server for a request, from this worker's own counts. The usual choice takes constant time. */
+#pragma once
+
+#include "http/request.h"
+#include "upstream/cluster.h"
+
+enum { TRIED_REMEMBERED = 8 };
+
+/* The servers that have failed a request. Beyond a few, the oldest are forgotten. */
+struct tried {
+    uint32_t ids[TRIED_REMEMBERED];
+    uint8_t count;
+};
+
+struct choice {
+    const struct member *member; /* NULL if there is none; valid until the next cluster_lane */
+    enum visit visit;            /* VISIT_TRIAL has not been claimed yet */
+    bool full;                   /* the servers that would do are all at max_connections */
+    struct need need;            /* what to queue for, if so */
+};
+
+/* `desperate` turns to servers that are down, once all others have been tried. */
+struct choice balancer_choose(const struct upstream *upstream, const struct request *request,
+                              const struct tried *tried, bool desperate);
+
+void tried_add(struct tried *tried, const struct server *server);
+bool tried_has(const struct tried *tried, const struct server *server);

@@ -1,0 +1,115 @@
+#include "upstream/discard.h"
+
+#include "base/memory.h"
+#include "http1/fetch.h"
+#include "upstream/lifetime.h"
+
+/* Even with discard_timeout off. */
+enum { LONGEST_MS = 60 * 1000 };
+
+struct discard {
+    struct task task;
+    struct timer timer;
+    struct list entry;
+    struct link *link;
+    struct stream *stream;
+    uint64_t bytes_left;
+};
+
+static _Thread_local struct list discards;
+
+void discards_init(void)
+{
+    list_init(&discards);
+}
+
+static void settle(struct link *link, struct stream *stream)
+{
+    bool reusable = http1_fetch_is_reusable(stream);
+
+    stream_release(stream, HTTP_ERROR_CLIENT_GONE);
+    if (reusable)
+        link_keep(link);
+    else
+        link_close(link);
+}
+
+static void finish(struct discard *discard)
+{
+    settle(discard->link, discard->stream);
+    task_cancel(&discard->task);
+    timer_stop(&discard->timer);
+    list_remove(&discard->entry);
+    memory_give(discard, sizeof *discard);
+}
+
+static bool is_worth_reading(struct stream *stream, uint64_t bytes_left)
+{
+    struct stream_bypass rest;
+
+    return http1_fetch_may_become_reusable(stream) &&
+           !(stream_bypass(stream, false, &rest) && *rest.remaining > bytes_left);
+}
+
+/* False once it is over, one way or the other. */
+static bool read_away(struct discard *discard)
+{
+    while (is_worth_reading(discard->stream, discard->bytes_left)) {
+        struct stream_item item = {0};
+        switch (stream_peek(discard->stream, &item)) {
+        case STREAM_WAIT: return true;
+        case STREAM_FAILED: return false;
+        case STREAM_END: break;
+        case STREAM_HEAD:
+            if (head_is_event_stream(item.head))
+                return false;
+            discard->link->announced_ms = lifetime_announced_ms(item.head);
+            break;
+        case STREAM_DATA:
+            if (item.data.length > discard->bytes_left)
+                return false;
+            discard->bytes_left -= item.data.length;
+            break;
+        }
+        stream_consume(discard->stream, item.data.length);
+    }
+    return false;
+}
+
+static void run(struct task *task)
+{
+    struct discard *discard = CONTAINER_OF(task, struct discard, task);
+
+    if (!read_away(discard) || !timer_is_running(&discard->timer))
+        finish(discard);
+}
+
+static void on_timeout(struct timer *timer)
+{
+    task_wake(&CONTAINER_OF(timer, struct discard, timer)->task);
+}
+
+void discard_start(struct link *link, struct stream *stream, struct discard_limits limits)
+{
+    struct discard *discard = is_worth_reading(stream, limits.bytes) ? memory_take(sizeof *discard) : NULL;
+
+    if (!discard) {
+        settle(link, stream);
+        return;
+    }
+    *discard = (struct discard){.task.run = run,
+                                .timer.expire = on_timeout,
+                                .link = link,
+                                .stream = stream,
+                                .bytes_left = limits.bytes};
+    list_append(&discards, &discard->entry);
+    stream_set_owner(stream, &discard->task);
+    timer_start(&discard->timer, LESSER(limits.timeout_ms, LONGEST_MS));
+    task_wake(&discard->task);
+}
+
+void discards_abort(void)
+{
+    LIST_EACH(entry, &discards)
+        finish(CONTAINER_OF(entry, struct discard, entry));
+}

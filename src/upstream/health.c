@@ -1,0 +1,83 @@
+#include "upstream/health.h"
+
+#include "base/log.h"
+#include "upstream/server.h"
+
+enum { LONGEST_EJECTION_MS = 5 * 60 * 1000 };
+
+static void log_return(struct server *server, const char *cause)
+{
+    server->health.returned_at_ms = clock_now_ms();
+    log_write(LEVEL_INFO, "upstream %s, server %s is up: %s", server->upstream_name, server->label, cause);
+}
+
+bool health_claim_trial(struct server *server)
+{
+    uint64_t until_ms = server->health.ejected_until_ms;
+
+    return until_ms && until_ms <= clock_now_ms() &&
+           atomic_compare_exchange_strong(&server->health.ejected_until_ms, &until_ms, UNLIMITED);
+}
+
+void health_note_success(struct server *server, enum visit visit)
+{
+    struct health *health = &server->health;
+
+    if (atomic_load_explicit(&health->fails, memory_order_relaxed))
+        health->fails = 0;
+    /* A request that was under way before the ejection proves nothing. */
+    if (visit != VISIT_ORDINARY && atomic_exchange(&health->ejected_until_ms, 0) && !health->sick)
+        log_return(server, visit == VISIT_TRIAL ? "a trial request succeeded" : "a request succeeded");
+}
+
+static bool end_trial(struct health *health, uint64_t wait_ms)
+{
+    return atomic_compare_exchange_strong(&health->ejected_until_ms, &(uint64_t){UNLIMITED},
+                                          clock_now_ms() + wait_ms);
+}
+
+void health_note_failure(struct server *server, enum visit visit, const struct upstream_config *config,
+                         const char *cause)
+{
+    struct health *health = &server->health;
+
+    if (visit == VISIT_TRIAL) {
+        uint64_t wait_ms =
+            GREATER(LESSER(2 * health->ejected_for_ms, LONGEST_EJECTION_MS), config->fail_timeout_ms);
+        health->ejected_for_ms = wait_ms;
+        if (end_trial(health, wait_ms))
+            log_write(LEVEL_INFO,
+                      "upstream %s, server %s stays down: a trial request failed (%s); the next is in %g s",
+                      server->upstream_name, server->label, cause, (double)wait_ms / 1000);
+        return;
+    }
+    if (health->ejected_until_ms || ++health->fails < config->max_fails)
+        return;
+    health->ejected_for_ms = config->fail_timeout_ms;
+    if (atomic_compare_exchange_strong(&health->ejected_until_ms, &(uint64_t){0},
+                                       clock_now_ms() + config->fail_timeout_ms))
+        log_write(LEVEL_WARN,
+                  "upstream %s, server %s is down: %u requests in a row failed (%s); see max_fails and "
+                  "fail_timeout",
+                  server->upstream_name, server->label, (unsigned)config->max_fails, cause);
+}
+
+void health_note_nothing(struct server *server, enum visit visit)
+{
+    if (visit == VISIT_TRIAL)
+        end_trial(&server->health, 0);
+}
+
+void health_set_sick(struct server *server, bool sick, const char *cause)
+{
+    if (atomic_exchange(&server->health.sick, sick) == sick)
+        return;
+    if (sick) {
+        log_write(LEVEL_WARN, "upstream %s, server %s is down: its health_check failed (%s)",
+                  server->upstream_name, server->label, cause);
+        return;
+    }
+    server->health.ejected_until_ms = 0;
+    server->health.fails = 0;
+    log_return(server, cause);
+}

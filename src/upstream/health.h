@@ -1,0 +1,45 @@
+/*
+ * Whether a server is fit for requests, as all threads see it. Active checks make it sick; failed requests
+ * eject it, until a single trial request succeeds. While all goes well, nothing here is written. Each change
+ * is logged.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "config/config.h"
+#include "loop/clock.h"
+
+struct server;
+
+struct health {
+    atomic_bool sick;
+    atomic_uint fails;                 /* in a row */
+    _Atomic uint64_t ejected_until_ms; /* 0 unless ejected; a trial is due from then on */
+    _Atomic uint64_t ejected_for_ms;
+    _Atomic uint64_t returned_at_ms; /* for slow_start; 0 for a server that was there from the start */
+};
+
+/* In which capacity a request went to a server. */
+enum visit { VISIT_ORDINARY, VISIT_TRIAL, VISIT_DESPERATE };
+
+static inline bool health_is_up(const struct health *health)
+{
+    return !health->sick && !health->ejected_until_ms;
+}
+
+static inline bool health_is_up_or_due(const struct health *health)
+{
+    return !health->sick && health->ejected_until_ms <= clock_now_ms();
+}
+
+/* For an ejected server. Only one caller gets the trial, and must end it with one of the next three calls. */
+bool health_claim_trial(struct server *server);
+
+void health_note_success(struct server *server, enum visit visit);
+void health_note_failure(struct server *server, enum visit visit, const struct upstream_config *config,
+                         const char *cause);
+void health_note_nothing(struct server *server, enum visit visit);
+
+/* The verdict of active checks. */
+void health_set_sick(struct server *server, bool sick, const char *cause);

@@ -1,0 +1,250 @@
+#include "upstream/probe.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "http1/fetch.h"
+#include "loop/slot.h"
+#include "net/socket.h"
+
+enum { MOST_BODY_BYTES = 64 * 1024 };
+
+enum probe_state { PROBE_RESTING, PROBE_CONNECTING, PROBE_ASKING, PROBE_READING_AWAY };
+
+struct probe {
+    struct task task;
+    struct timer timer;
+    struct server *server;
+    const struct upstream *upstream;
+    enum probe_state state;
+    bool expired;
+    uint64_t started_ms;
+    uint64_t streak; /* of results that contradict the server's state */
+    struct link *link;
+    struct stream *stream;
+    struct head *request;
+    size_t body_bytes;
+};
+
+static void start_timer(struct probe *probe, uint64_t delay_ms)
+{
+    probe->expired = false;
+    timer_start(&probe->timer, delay_ms);
+}
+
+static void hang_up(struct probe *probe)
+{
+    if (probe->stream)
+        stream_release(probe->stream, HTTP_OK);
+    if (probe->link)
+        link_close(probe->link);
+    head_free(probe->request);
+    probe->stream = NULL;
+    probe->link = NULL;
+    probe->request = NULL;
+}
+
+static void rest(struct probe *probe)
+{
+    uint64_t due_ms = probe->started_ms + probe->upstream->config->health_interval_ms;
+
+    hang_up(probe);
+    probe->state = PROBE_RESTING;
+    start_timer(probe, due_ms - LESSER(clock_now_ms(), due_ms));
+}
+
+/* `fault` is NULL for a pass. */
+static void judge(struct probe *probe, const char *fault)
+{
+    const struct upstream_config *config = probe->upstream->config;
+    bool sick = probe->server->health.sick;
+
+    probe->streak = sick == !fault ? probe->streak + 1 : 0;
+    if (probe->streak < (sick ? config->health_rise : config->health_fall))
+        return;
+    probe->streak = 0;
+    health_set_sick(probe->server, !sick, fault ? fault : "its health_check passes");
+}
+
+static void conclude(struct probe *probe, const char *fault)
+{
+    judge(probe, fault);
+    rest(probe);
+}
+
+static void fail_to_connect(struct probe *probe, int error)
+{
+    if (socket_error_is_ours(error))
+        rest(probe);
+    else
+        conclude(probe, error_text(error));
+}
+
+static void dial(struct probe *probe)
+{
+    probe->started_ms = clock_now_ms();
+    probe->link = pool_dial(&probe->server->pools[thread_slot], &probe->task);
+    if (!probe->link) {
+        fail_to_connect(probe, errno);
+        return;
+    }
+    probe->state = PROBE_CONNECTING;
+    start_timer(probe, probe->upstream->config->health_timeout_ms);
+}
+
+/* With copies of the config's text, since a reload may come in between. */
+static struct head *make_request(const struct probe *probe)
+{
+    const struct upstream_config *config = probe->upstream->config;
+    struct head *head = head_create(setting_count(config->health_header), 0);
+
+    if (!head)
+        return NULL;
+    head_set_method(head, SLICE("GET"));
+    head->target = head_copy(head, slice_from(config->health_check->text));
+    head->default_host = slice_from(probe->server->authority);
+    SETTING_EACH(header, config->health_header) {
+        struct slice value = head_copy(head, slice_from(header->text));
+        struct slice name = slice_trim(slice_cut(&value, ':'));
+        head_add(head, name, slice_trim(value));
+    }
+    return head;
+}
+
+static void ask(struct probe *probe)
+{
+    probe->request = make_request(probe);
+    if (probe->request && !probe->request->failed)
+        probe->stream = http1_fetch(&probe->link->connection, &probe->task);
+    if (!probe->stream) {
+        rest(probe);
+        return;
+    }
+    stream_send_head(probe->stream, probe->request);
+    stream_send_end(probe->stream, NULL);
+    probe->body_bytes = 0;
+    probe->state = PROBE_ASKING;
+    task_wake(&probe->task);
+}
+
+static void await_connection(struct probe *probe)
+{
+    const struct connection *connection = &probe->link->connection;
+
+    if (connection->connecting && probe->expired)
+        conclude(probe, "no connection within health_timeout");
+    else if (connection->connecting)
+        return;
+    else if (connection->write_error)
+        fail_to_connect(probe, connection->write_error);
+    else if (probe->upstream->config->health_check->text[0] != '/')
+        conclude(probe, NULL);
+    else
+        ask(probe);
+}
+
+static void await_status(struct probe *probe)
+{
+    struct stream_item item = {0};
+    enum stream_event event;
+    char fault[64];
+
+    while ((event = stream_peek(probe->stream, &item)) == STREAM_HEAD && head_is_interim(item.head))
+        stream_consume(probe->stream, 0);
+    if (event == STREAM_HEAD) {
+        snprintf(fault, sizeof fault, "status %u is not in health_status", item.head->status);
+        judge(probe, status_set_has(&probe->upstream->health_statuses, item.head->status) ? NULL : fault);
+        stream_consume(probe->stream, 0);
+        probe->state = PROBE_READING_AWAY;
+        task_wake(&probe->task);
+    } else if (event == STREAM_FAILED && item.error == HTTP_ERROR_OVERLOADED) {
+        rest(probe);
+    } else if (event == STREAM_FAILED) {
+        conclude(probe, http_error_info(item.error)->type);
+    } else if (probe->expired) {
+        conclude(probe, "no answer within health_timeout");
+    }
+}
+
+/* Closing on unread data is a reset, which backends log as an error. */
+static void read_away(struct probe *probe)
+{
+    struct stream_item item = {0};
+    enum stream_event event;
+
+    while ((event = stream_peek(probe->stream, &item)) == STREAM_DATA &&
+           (probe->body_bytes += item.data.length) < MOST_BODY_BYTES)
+        stream_consume(probe->stream, item.data.length);
+    if (event != STREAM_WAIT || probe->expired)
+        rest(probe);
+}
+
+static void run(struct task *task)
+{
+    struct probe *probe = CONTAINER_OF(task, struct probe, task);
+
+    switch (probe->state) {
+    case PROBE_RESTING:
+        if (probe->expired)
+            dial(probe);
+        break;
+    case PROBE_CONNECTING: await_connection(probe); break;
+    case PROBE_ASKING: await_status(probe); break;
+    case PROBE_READING_AWAY: read_away(probe); break;
+    }
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct probe *probe = CONTAINER_OF(timer, struct probe, timer);
+
+    probe->expired = true;
+    task_wake(&probe->task);
+}
+
+/* Steps of the golden ratio spread any number of checks evenly over the interval. */
+static uint64_t next_offset_ms(uint64_t interval_ms)
+{
+    static uint16_t phase;
+    uint64_t offset_ms = interval_ms * phase >> 16;
+
+    phase += 40503;
+    return offset_ms;
+}
+
+bool probe_follow(struct server *server, const struct upstream *upstream)
+{
+    uint64_t interval_ms = upstream->config->health_interval_ms;
+    struct probe *probe = server->probe;
+
+    if (!upstream->config->health_check) {
+        probe_stop(server);
+        health_set_sick(server, false, "health_check is off");
+        return true;
+    }
+    if (!probe) {
+        if (!(probe = server->probe = malloc(sizeof *probe)))
+            return false;
+        *probe = (struct probe){.task.run = run, .timer.expire = on_timeout, .server = server};
+        start_timer(probe, next_offset_ms(interval_ms));
+    }
+    if (probe->state == PROBE_RESTING && probe->timer.due_ms > clock_now_ms() + interval_ms)
+        start_timer(probe, next_offset_ms(interval_ms));
+    probe->upstream = upstream;
+    return true;
+}
+
+void probe_stop(struct server *server)
+{
+    struct probe *probe = server->probe;
+
+    if (!probe)
+        return;
+    hang_up(probe);
+    task_cancel(&probe->task);
+    timer_stop(&probe->timer);
+    free(probe);
+    server->probe = NULL;
+}

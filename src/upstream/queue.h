@@ -1,0 +1,60 @@
+/*
+ * Requests of all workers that wait under an upstream's max_connections, oldest first. Whoever frees a
+ * connection, or a place for one, mails it to the oldest that can use it. While nobody waits, no lock is
+ * taken.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "loop/loop.h"
+#include "upstream/pool.h"
+
+struct queue {
+    atomic_size_t length;
+    atomic_uint holders;
+    pthread_mutex_t lock;
+    struct list tickets;
+};
+
+/* Which servers a waiting request would take. */
+struct need {
+    uint64_t server_id; /* that one alone; or 0 */
+    bool backups, down_servers;
+};
+
+/* What a waiting request was given: a link on its own thread, or else a reserved place to dial in. */
+struct grant {
+    struct server *server; /* held; NULL for nothing */
+    struct link *link;
+};
+
+struct ticket;
+
+/* With one holder, or NULL. Any thread may hold and release. */
+struct queue *queue_create(void);
+struct queue *queue_hold(struct queue *queue);
+void queue_release(struct queue *queue);
+
+/* Each worker calls this first. */
+void queues_init_thread(void);
+
+/* NULL if the queue is full or memory ran out. `owner` is woken when there is a grant. */
+struct ticket *queue_join(struct queue *queue, uint64_t most, struct need need, struct task *owner);
+
+/* Changes what a ticket waits for, and asks the workers again for their idle links. */
+void ticket_renew(struct ticket *ticket, struct need need);
+bool ticket_is_granted(struct ticket *ticket);
+
+/* Frees the ticket, and returns what it was granted, even at the last moment. */
+struct grant queue_leave(struct ticket *ticket);
+
+/* Whether some request waits that could use this server. */
+bool queue_wants(struct server *server);
+
+/* Takes over a link that is ready for a request, if one waits for it. */
+bool queue_give_link(struct link *link);
+
+/* Undoes a server_reserve_connection, or passes the place on. */
+void queue_give_place(struct server *server, uint64_t limit);

@@ -1,0 +1,28 @@
+/* Whether a request that has met a setback is tried again. The whole policy is retry_decide. */
+#pragma once
+
+#include "http/error.h"
+#include "upstream/cluster.h"
+
+struct setback {
+    enum http_error error; /* HTTP_OK for a response with a retry_status */
+    bool sent;             /* some of the request may have arrived */
+    bool
+        repeatable; /* all that was sent is still held, no response was passed on, and the method allows it */
+    bool stale;     /* a reused connection turned out to be dead */
+    bool has_sibling; /* the server's name has another address */
+};
+
+/* One request's account. Zeroed at first. */
+struct retries {
+    uint64_t refused_since_ms;
+    uint8_t used, siblings_tried;
+    bool had_free_one;
+};
+
+enum retry { RETRY_NEVER, RETRY_NOW, RETRY_ON_NEW_CONNECTION, RETRY_AFTER_PAUSE };
+
+enum retry retry_decide(const struct upstream *upstream, struct retries *retries, struct setback setback);
+
+/* Counts a request towards the budget. */
+void retry_note_request(struct lane *lane);

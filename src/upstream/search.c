@@ -1,0 +1,366 @@
+#include "upstream/search.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "loop/slot.h"
+#include "net/socket.h"
+
+enum {
+    REDIAL_MS = 50,
+    SHORT_PAUSE_MS = 5,
+    /* A queued request looks round this often, since its server may have failed or another returned. */
+    QUEUE_REVIEW_MS = 100,
+};
+
+static void on_timeout(struct timer *timer)
+{
+    struct search *search = CONTAINER_OF(timer, struct search, timer);
+
+    search->expired = true;
+    task_wake(search->owner);
+}
+
+void search_init(struct search *search, const struct upstream *upstream, const struct request *request,
+                 struct task *owner)
+{
+    *search =
+        (struct search){.upstream = upstream, .request = request, .owner = owner, .timer.expire = on_timeout};
+    retry_note_request(cluster_lane(upstream->cluster));
+}
+
+static void wait_in(struct search *search, enum search_state state, uint64_t delay_ms)
+{
+    search->state = (uint8_t)state;
+    search->expired = false;
+    timer_start(&search->timer, delay_ms);
+}
+
+/* What is left of a limit that runs from the first call since a server was last found. */
+static uint64_t time_left_ms(struct search *search, uint64_t limit_ms)
+{
+    if (!search->waiting_since_ms)
+        search->waiting_since_ms = clock_now_ms();
+    return limit_ms - LESSER(clock_now_ms() - search->waiting_since_ms, limit_ms);
+}
+
+static void give_up(struct search *search, enum http_error error, const char *advice)
+{
+    if (advice)
+        log_folded(LEVEL_ERROR, "upstream %s: %s: %s", upstream_name(search->upstream),
+                   http_error_info(error)->type, advice);
+    search->error = (uint8_t)error;
+    search->state = SEARCH_FAILED;
+}
+
+static void found(struct search *search)
+{
+    timer_stop(&search->timer);
+    search->waiting_since_ms = 0;
+    search->state = SEARCH_FOUND;
+}
+
+void search_note_success(struct search *search)
+{
+    health_note_success(search->link->pool->server, search->visit);
+    search->visit = VISIT_ORDINARY;
+}
+
+/* One request counts against one server once, however often it tries. */
+static void blame(struct search *search, struct server *server, const char *cause)
+{
+    if (!tried_has(&search->tried, server) || search->visit == VISIT_TRIAL)
+        health_note_failure(server, search->visit, search->upstream->config, cause);
+    tried_add(&search->tried, server);
+    server->pools[thread_slot].suspect = true;
+    search->visit = VISIT_ORDINARY;
+}
+
+void search_note_failure(struct search *search, const char *cause)
+{
+    blame(search, search->link->pool->server, cause);
+}
+
+static void withdraw_visit(struct search *search, struct server *server)
+{
+    health_note_nothing(server, search->visit);
+    search->visit = VISIT_ORDINARY;
+}
+
+static bool retry(struct search *search, struct server *server, struct setback setback)
+{
+    enum retry verdict = retry_decide(search->upstream, &search->retries, setback);
+
+    if (verdict == RETRY_NEVER)
+        return false;
+    withdraw_visit(search, server);
+    search->error = (uint8_t)setback.error;
+    if (verdict != RETRY_ON_NEW_CONNECTION)
+        tried_add(&search->tried, server);
+    search->wants_new_connection |= setback.stale;
+    search->waiting_since_ms = 0;
+    search->state = SEARCH_CHOOSING;
+    if (verdict == RETRY_AFTER_PAUSE)
+        wait_in(search, SEARCH_PAUSED, REDIAL_MS);
+    return true;
+}
+
+bool search_again(struct search *search, struct setback setback)
+{
+    return retry(search, search->link->pool->server, setback);
+}
+
+static enum http_error error_of_dial(int cause)
+{
+    if (socket_error_is_ours(cause))
+        return HTTP_ERROR_OVERLOADED;
+    if (cause == ETIMEDOUT || cause == EAGAIN)
+        return HTTP_ERROR_CONNECT_TIMEOUT;
+    return cause == ENETUNREACH || cause == EHOSTUNREACH || cause == EAFNOSUPPORT ? HTTP_ERROR_UNROUTABLE
+                                                                                  : HTTP_ERROR_REFUSED;
+}
+
+static void fail_to_connect(struct search *search, struct server *server, int cause)
+{
+    struct cluster *cluster = search->upstream->cluster;
+    const struct member *member = roster_find(cluster->lanes[thread_slot].roster, server->label);
+    bool paired = member && member->paired;
+    /* Without IPv6, connecting to ::1 fails as if the ports had run out. */
+    enum http_error error = paired && cause == EADDRNOTAVAIL ? HTTP_ERROR_UNROUTABLE : error_of_dial(cause);
+    const char *text =
+        error == HTTP_ERROR_CONNECT_TIMEOUT ? "no connection within connect_timeout" : error_text(cause);
+
+    if (error == HTTP_ERROR_OVERLOADED)
+        withdraw_visit(search, server);
+    else
+        blame(search, server, text);
+    if (member && member->named)
+        cluster_doubt_names(cluster);
+
+    bool again =
+        retry(search, server, (struct setback){.error = error, .repeatable = true, .has_sibling = paired});
+    if (!again)
+        give_up(search, error, NULL);
+    log_folded(!again   ? LEVEL_ERROR
+               : paired ? LEVEL_DEBUG
+                        : LEVEL_WARN,
+               "upstream %s, server %s: %s: %s%s", server->upstream_name, server->label,
+               http_error_info(error)->type, text, again ? "; trying again" : "");
+}
+
+/* In a place that has been reserved. */
+static void dial(struct search *search, struct pool *pool)
+{
+    uint64_t limit_ms = search->upstream->config->connect_timeout_ms;
+
+    if ((search->link = pool_dial(pool, search->owner))) {
+        wait_in(search, SEARCH_CONNECTING, limit_ms);
+        return;
+    }
+    int cause = errno;
+    /* A unix socket whose backlog is full says so at once, where TCP would wait. */
+    if (cause == EAGAIN && time_left_ms(search, limit_ms)) {
+        withdraw_visit(search, pool->server);
+        wait_in(search, SEARCH_PAUSED, SHORT_PAUSE_MS);
+        return;
+    }
+    fail_to_connect(search, pool->server, cause);
+}
+
+static struct pool *open_pool(const struct search *search, struct server *server)
+{
+    const struct upstream *upstream = search->upstream;
+    struct pool *pool = &server->pools[thread_slot];
+
+    pool->limits = (struct pool_limits){upstream->max_idle_per_worker, upstream->config->max_connections,
+                                        upstream->config->idle_timeout_ms};
+    return pool;
+}
+
+/* Stays CHOOSING if another worker was quicker. */
+static void visit(struct search *search, struct choice choice)
+{
+    struct server *server = choice.member->server;
+    struct pool *pool = open_pool(search, server);
+
+    if (choice.visit == VISIT_TRIAL && !health_claim_trial(server))
+        return;
+    search->visit = (uint8_t)choice.visit;
+    if (!search->wants_new_connection && (search->link = pool_take_idle(pool))) {
+        found(search);
+    } else if (server_reserve_connection(server, pool->limits.max_connections)) {
+        dial(search, pool);
+    } else {
+        struct link *in_the_way = pool_take_idle(pool);
+        withdraw_visit(search, server);
+        if (in_the_way)
+            link_close(in_the_way);
+    }
+}
+
+static struct choice consult_balancer(const struct search *search)
+{
+    bool in_grace = search->retries.refused_since_ms;
+
+    return balancer_choose(search->upstream, search->request, &search->tried,
+                           in_grace || search->upstream->config->all_down == ALL_DOWN_TRY);
+}
+
+static void wait_in_queue(struct search *search)
+{
+    uint64_t left_ms = time_left_ms(search, search->upstream->config->queue_timeout_ms);
+
+    wait_in(search, SEARCH_QUEUED, LESSER(left_ms, QUEUE_REVIEW_MS));
+}
+
+static void join_queue(struct search *search, struct need need)
+{
+    search->ticket = queue_join(search->upstream->cluster->queue, search->upstream->config->queue_size, need,
+                                search->owner);
+    if (search->ticket)
+        wait_in_queue(search);
+    else
+        give_up(search, HTTP_ERROR_QUEUE_FULL,
+                "the queue is full; add servers, or raise max_connections or queue_size");
+}
+
+static void find_no_server(struct search *search)
+{
+    const struct roster *roster = search->upstream->cluster->lanes[thread_slot].roster;
+
+    if ((!roster || !roster->settled) && time_left_ms(search, search->upstream->config->connect_timeout_ms))
+        wait_in(search, SEARCH_PAUSED, SHORT_PAUSE_MS);
+    else if (!roster || !roster->member_count)
+        give_up(search, HTTP_ERROR_DNS, "no server's name has an address; check the names, and resolver");
+    else if (search->error)
+        give_up(search, search->error, NULL);
+    else
+        give_up(search, HTTP_ERROR_NO_SERVER, "every server is down or draining; see all_down");
+}
+
+static void choose(struct search *search)
+{
+    struct client *client = search->request->client;
+
+    if (client && client->tether &&
+        (search->link = link_take_from(client, search->upstream->cluster->queue))) {
+        found(search);
+        return;
+    }
+    struct choice choice = consult_balancer(search);
+    if (choice.member)
+        visit(search, choice);
+    else if (choice.full)
+        join_queue(search, choice.need);
+    else
+        find_no_server(search);
+}
+
+static struct grant leave_queue(struct search *search)
+{
+    struct grant grant = queue_leave(search->ticket);
+
+    search->ticket = NULL;
+    if (grant.server)
+        open_pool(search, grant.server);
+    return grant;
+}
+
+static void use_grant(struct search *search, struct grant grant)
+{
+    struct pool *pool = &grant.server->pools[thread_slot];
+    struct connection *connection = grant.link ? &grant.link->connection : NULL;
+
+    search->visit = health_is_up(&grant.server->health) ? VISIT_ORDINARY : VISIT_DESPERATE;
+    if (connection && !search->wants_new_connection && !connection_fill(connection) && !connection->ended) {
+        search->link = grant.link;
+        found(search);
+    } else {
+        /* The link's place stays ours. */
+        if (connection && server_reserve_connection(grant.server, UNLIMITED))
+            link_close(grant.link);
+        dial(search, pool);
+    }
+    server_release(grant.server);
+}
+
+static bool await_grant(struct search *search)
+{
+    bool in_time = time_left_ms(search, search->upstream->config->queue_timeout_ms);
+    struct choice choice = {0};
+
+    if (!ticket_is_granted(search->ticket)) {
+        if (!search->expired)
+            return false;
+        if (in_time && (choice = consult_balancer(search)).full) {
+            ticket_renew(search->ticket, choice.need);
+            wait_in_queue(search);
+            return false;
+        }
+    }
+    struct grant grant = leave_queue(search);
+    search->state = SEARCH_CHOOSING;
+    if (grant.server)
+        use_grant(search, grant);
+    else if (choice.member)
+        visit(search, choice);
+    else if (!in_time)
+        give_up(search, HTTP_ERROR_QUEUE_TIMEOUT,
+                "a request queued in vain; add servers, or raise max_connections or queue_timeout");
+    return true;
+}
+
+static bool await_connection(struct search *search)
+{
+    struct link *link = search->link;
+    int cause = link->connection.connecting ? ETIMEDOUT : link->connection.write_error;
+
+    if (link->connection.connecting && !search->expired)
+        return false;
+    if (!cause) {
+        found(search);
+        return true;
+    }
+    fail_to_connect(search, link->pool->server, cause);
+    search->link = NULL;
+    link_close(link);
+    return true;
+}
+
+static bool step(struct search *search)
+{
+    switch ((enum search_state)search->state) {
+    case SEARCH_CHOOSING: choose(search); return true;
+    case SEARCH_PAUSED:
+        if (search->expired)
+            search->state = SEARCH_CHOOSING;
+        return search->expired;
+    case SEARCH_QUEUED: return await_grant(search);
+    case SEARCH_CONNECTING: return await_connection(search);
+    case SEARCH_FOUND:
+    case SEARCH_FAILED: return false;
+    }
+    UNREACHABLE();
+}
+
+enum search_state search_advance(struct search *search)
+{
+    while (step(search))
+        continue;
+    return search->state;
+}
+
+void search_end(struct search *search)
+{
+    struct grant grant = search->ticket ? leave_queue(search) : (struct grant){0};
+
+    timer_stop(&search->timer);
+    if (search->link)
+        withdraw_visit(search, search->link->pool->server);
+    if (grant.link)
+        link_keep(grant.link);
+    else if (grant.server)
+        queue_give_place(grant.server, search->upstream->config->max_connections);
+    if (grant.server)
+        server_release(grant.server);
+}
