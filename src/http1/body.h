@@ -23,7 +23,7 @@ struct http1_stream {
     uint8_t reading, sending;
     bool keep_alive; /* as far as is known so far */
     bool tunnel;
-    bool uploads; /* the request has a body */
+    bool uploads;  /* the request has a body */
     bool received; /* any byte of a response */
 };
 

@@ -89,7 +89,7 @@ static enum http_error watch_client(struct exchange *exchange)
 
     if (stream_peek(exchange->client, &item) == STREAM_FAILED && item.error == HTTP_ERROR_CLIENT_GONE)
         return item.error;
-    exchange->hung_up = item.hung_up;
+    exchange->hung_up = item.hung_up || item.error == HTTP_ERROR_REQUEST_CUT;
     return item.hung_up && exchange->answer->queued ? HTTP_ERROR_CLIENT_HUNG_UP : HTTP_OK;
 }
 
@@ -102,6 +102,11 @@ static enum http_error move_request(struct exchange *exchange)
         move_request_head(exchange);
     if (upload->state == FLOW_BODY)
         error = flow_move_body(upload, exchange->client, exchange->answer, &exchange->request.bytes_in);
+    /* A client that has been told no may stop sending, and still read why. */
+    if (error == HTTP_ERROR_REQUEST_CUT && exchange->request.status >= 300) {
+        *upload = (struct flow){.state = FLOW_ABANDONED};
+        error = HTTP_OK;
+    }
     return error || (upload->state == FLOW_BODY && !upload->blocked) ? error : watch_client(exchange);
 }
 

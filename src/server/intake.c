@@ -110,7 +110,9 @@ static void stop_watching(void *argument)
 {
     struct intake *intake = argument;
 
-    accept_batch(intake, LAST_BATCH);
+    for (size_t i = 0; i < LAST_BATCH / BATCH && accept_batch(intake, BATCH) != OUTCOME_NONE_WAITING; i++)
+        if (!intake->worker)
+            workers_catch_up();
     watcher_set(&intake->watcher, 0);
     task_cancel(&intake->task);
     timer_stop(&intake->pause);

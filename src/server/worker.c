@@ -171,6 +171,16 @@ static void call_each(void (*function)(void *), void *argument)
         loop_call(workers[i].loop, function, argument);
 }
 
+static void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
+void workers_catch_up(void)
+{
+    call_each(do_nothing, NULL);
+}
+
 static void open_gate(const struct binding *binding, struct view *view)
 {
     const struct listener_config *listener = binding->listener;

@@ -44,3 +44,6 @@ struct worker *worker_choose(void);
  * workers_notify. */
 void worker_adopt(struct worker *worker, struct port *port, int fd, struct ip ip);
 void workers_notify(void);
+
+/* Waits until every worker has taken the clients of which it was notified. Never from a worker. */
+void workers_catch_up(void);

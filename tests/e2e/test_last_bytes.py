@@ -61,3 +61,14 @@ def test_a_tunnel_that_is_cut_with_its_last_bytes_unsent_does_not_end_cleanly(pr
     client.half_close()
     assert proxy.stop() == 0
     assert len(server.read_to_end()) == sent or server.was_reset
+
+
+def test_a_client_that_is_refused_and_stops_uploading_gets_the_whole_refusal(client, origin):
+    client.send(request("POST /", "Content-Length: 100"), "some")
+    server = origin.next_head().wire
+    server.send(response("413 Too Large", "Content-Length: 7"))
+    assert client.read_head().status == 413
+    client.half_close()
+    client.is_quiet(0.1)
+    server.send("too big")
+    assert client.read(7) == b"too big"

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import CHUNKED, Cut, chunk, eventually, response, takes_at_least
+from harness import CHUNKED, Cut, chunk, eventually, request, response, takes_at_least
 
 
 def begin_stop(proxy, number=signal.SIGTERM):
@@ -80,3 +80,13 @@ def test_a_reload_does_not_undo_a_stop(proxy, client, origin):
     assert client.read_response().status == 200
     client.close()
     assert proxy.wait() == 0
+
+
+def test_a_stop_serves_all_who_wait_to_be_accepted(proxy):
+    proxy.start(answer="respond = 200 ok")
+    with proxy.frozen():
+        clients = [proxy.connect() for _ in range(600)]
+        for client in clients:
+            client.send(request())
+        proxy.signal(signal.SIGTERM)
+    assert sum(not client.ends() for client in clients) == len(clients)
