@@ -1,0 +1,154 @@
+#include "metrics/route_stats.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/macros.h"
+#include "loop/slot.h"
+#include "metrics/counter.h"
+
+/* A status and its count share a word, with the status in the low bits. Zero is a free word. */
+enum { ONE_REQUEST = 1024, STATUSES_PER_BLOCK = 4 };
+_Static_assert((int)STATUS_LIMIT <= (int)ONE_REQUEST, "a status fits below its count");
+
+struct status_block {
+    struct counter words[STATUSES_PER_BLOCK];
+    struct status_block *_Atomic next;
+};
+
+/* One worker's counts, made at its first request. A request mostly writes the first line and one bucket. */
+struct tally {
+    _Alignas(CACHE_LINE) struct counter bytes_in;
+    struct counter bytes_out, duration_us;
+    struct status_block statuses;
+    struct counter buckets[HISTOGRAM_BUCKETS];
+};
+
+struct route_stats {
+    atomic_size_t holders;
+    char *name;
+    struct tally *_Atomic tallies[]; /* by thread slot */
+};
+
+struct route_stats *route_stats_create(const char *name)
+{
+    size_t size = sizeof(struct route_stats) + slot_count() * sizeof(struct tally *);
+    size_t name_size = strlen(name) + 1;
+    struct route_stats *stats = calloc(1, size + name_size);
+
+    if (!stats)
+        return NULL;
+    stats->holders = 1;
+    stats->name = memcpy((char *)stats + size, name, name_size);
+    return stats;
+}
+
+struct route_stats *route_stats_hold(struct route_stats *stats)
+{
+    stats->holders++;
+    return stats;
+}
+
+static void free_tally(struct tally *tally)
+{
+    for (struct status_block *block = tally ? tally->statuses.next : NULL, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    free(tally);
+}
+
+void route_stats_release(struct route_stats *stats)
+{
+    if (!stats || --stats->holders)
+        return;
+    for (size_t slot = 0; slot < slot_count(); slot++)
+        free_tally(stats->tallies[slot]);
+    free(stats);
+}
+
+const char *route_stats_name(const struct route_stats *stats)
+{
+    return stats->name;
+}
+
+/* Zeroed, and in cache lines of its own. */
+static void *allocate_lines(size_t size)
+{
+    size_t rounded = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    void *lines = aligned_alloc(CACHE_LINE, rounded);
+
+    return lines ? memset(lines, 0, rounded) : NULL;
+}
+
+static bool count_status(struct status_block *block, unsigned status)
+{
+    for (; block; block = block->next) {
+        for (size_t i = 0; i < STATUSES_PER_BLOCK; i++) {
+            uint64_t word = counter_read(&block->words[i]);
+            if (!word || word % ONE_REQUEST == status) {
+                counter_set(&block->words[i], (word | status) + ONE_REQUEST);
+                return true;
+            }
+        }
+        if (!block->next)
+            block->next = allocate_lines(sizeof *block);
+    }
+    return false;
+}
+
+/* If memory is short, the request goes uncounted. */
+void route_stats_add(struct route_stats *stats, const struct route_sample *sample)
+{
+    struct tally *tally = stats->tallies[thread_slot];
+
+    if (UNLIKELY(!tally))
+        stats->tallies[thread_slot] = tally = allocate_lines(sizeof *tally);
+    if (UNLIKELY(!tally || !count_status(&tally->statuses, LESSER(sample->status, STATUS_LIMIT - 1))))
+        return;
+    counter_add(&tally->bytes_in, sample->bytes_in);
+    counter_add(&tally->bytes_out, sample->bytes_out);
+    counter_add(&tally->duration_us, sample->duration_us);
+    counter_add(&tally->buckets[histogram_bucket(sample->duration_us)], 1);
+}
+
+static void total_status(struct route_totals *totals, unsigned status, uint64_t requests)
+{
+    struct status_total *place = totals->statuses, *end = place + totals->status_count;
+
+    while (place < end && place->status < status)
+        place++;
+    if (place == end || place->status != status) {
+        memmove(place + 1, place, (size_t)(end - place) * sizeof *place);
+        *place = (struct status_total){.status = status};
+        totals->status_count++;
+    }
+    place->requests += requests;
+}
+
+static void total_tally(struct route_totals *totals, const struct tally *tally)
+{
+    totals->bytes_in += counter_read(&tally->bytes_in);
+    totals->bytes_out += counter_read(&tally->bytes_out);
+    totals->durations.sum_us += counter_read(&tally->duration_us);
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+        totals->durations.counts[i] += counter_read(&tally->buckets[i]);
+    for (const struct status_block *block = &tally->statuses; block; block = block->next) {
+        for (size_t i = 0; i < STATUSES_PER_BLOCK; i++) {
+            uint64_t word = counter_read(&block->words[i]);
+            if (word)
+                total_status(totals, word % ONE_REQUEST, word / ONE_REQUEST);
+        }
+    }
+}
+
+void route_stats_read(const struct route_stats *stats, struct route_totals *totals)
+{
+    memset(totals, 0, offsetof(struct route_totals, statuses));
+    for (size_t slot = 0; slot < slot_count(); slot++) {
+        const struct tally *tally = stats->tallies[slot];
+        if (tally)
+            total_tally(totals, tally);
+    }
+}
