@@ -270,18 +270,26 @@ static bool send_head(struct stream *stream, struct head *head)
     return true;
 }
 
+static bool hold(struct call *call, struct slice data)
+{
+    if (buffer_length(&call->held) + data.length > MOST_HELD_BYTES ||
+        !buffer_reserve(&call->held, data.length))
+        return false;
+    buffer_append(&call->held, data);
+    return true;
+}
+
+/* A queued request is taken in as far as it can be held: only past its end does a client's leaving show. */
 static size_t send_data(struct stream *stream, struct slice data)
 {
     struct call *call = call_of(stream);
-    size_t count = advance(call) ? stream_send_data(call->inner, data) : 0;
 
-    if (count && call->holding) {
-        if (is_repeatable(call) && buffer_length(&call->held) + count <= MOST_HELD_BYTES &&
-            buffer_reserve(&call->held, count))
-            buffer_append(&call->held, slice_take(data, count));
-        else
-            stop_holding(call);
-    }
+    if (!advance(call))
+        return stream->queued && hold(call, data) ? data.length : 0;
+
+    size_t count = stream_send_data(call->inner, data);
+    if (count && call->holding && !(is_repeatable(call) && hold(call, slice_take(data, count))))
+        stop_holding(call);
     return count;
 }
 
@@ -289,7 +297,7 @@ static bool send_end(struct stream *stream, const struct head *trailers)
 {
     struct call *call = call_of(stream);
 
-    if (!advance(call) || !stream_send_end(call->inner, trailers))
+    if (advance(call) ? !stream_send_end(call->inner, trailers) : !stream->queued)
         return false;
     call->trailers = trailers;
     call->ended = true;

@@ -79,7 +79,7 @@ void link_note_stale(struct link *link)
 {
     struct server *server = link->pool->server;
 
-    if (lifetime_observe_close(&server->lifetime, idle_age_ms(link)))
+    if (lifetime_observe_close(&server->lifetime, link->idled_ms))
         log_write(LEVEL_DEBUG,
                   "upstream %s, server %s closes idle connections; they now leave the pool after %g s",
                   server->upstream_name, server->label, (double)server->lifetime.limit_ms / 1000);
@@ -88,6 +88,7 @@ void link_note_stale(struct link *link)
 /* A server has nothing to say on an idle connection, so whatever comes ends it. */
 static bool has_spoken(struct link *link)
 {
+    link->idled_ms = idle_age_ms(link);
     if (!connection_fill(&link->connection) && !link->connection.ended)
         return false;
     link_note_stale(link);
@@ -202,6 +203,7 @@ void link_keep(struct link *link)
 
     link->reused = true;
     link->idle_since_ms = clock_now_ms();
+    link->idled_ms = 0;
     if (wanted && queue_give_link(link))
         return;
     if (!wanted || pool->idle_count >= pool->limits.max_idle) {

@@ -29,6 +29,7 @@ struct link {
     struct list entry;
     struct pool *pool;
     uint64_t idle_since_ms;
+    uint64_t idled_ms;     /* up to the last look at it, so without the time that a request then took */
     uint64_t announced_ms; /* how long it may stay idle, by its last response */
     struct tether tether;
     struct client *keeper; /* whom it is idle for, if not for the pool */
