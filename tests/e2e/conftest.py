@@ -5,7 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Origin, Proxy  # noqa: E402
+from harness import Backend, Origin, Proxy  # noqa: E402
 
 
 def pytest_make_parametrize_id(val):
@@ -53,3 +53,13 @@ def proxy(folder, origin, origins):
 def client(proxy):
     """A connection to a proxy with the usual settings."""
     return proxy.start().connect()
+
+
+@pytest.fixture
+def backends(proxy, origins):
+    """backends("ab") gives two that are listening, named a and b."""
+    def create(names):
+        created = [Backend(name, proxy.reserve()).start() for name in names]
+        origins.extend(created)
+        return created
+    return create

@@ -1,5 +1,6 @@
 """A test plays both the client and the origin, in turn, with the real program between them."""
 
+from .backend import Backend, answerers, servers, state_change
 from .daemon import BINARY, ROOT, Proxy, headrace
 from .messages import CHUNKED, LAST_CHUNK, UPGRADE, Message, chunk, request, response
 from .origin import Origin
@@ -10,4 +11,5 @@ __all__ = [
     "BINARY", "CHUNKED", "Cut", "LAST_CHUNK", "Message", "Origin", "PATIENCE", "Proxy", "ROOT", "UPGRADE",
     "Wire", "background", "chunk", "eventually", "headrace", "needs_ipv6", "request", "response",
     "spell", "takes_at_least",
+    "Backend", "answerers", "servers", "state_change",
 ]
