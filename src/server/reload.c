@@ -12,6 +12,8 @@ static struct {
     const struct source *source;
     struct generation *current;
     bool serving, busy, reload_wanted, reopen_wanted;
+    uint64_t counts[2]; /* by success */
+    bool last_failed;
 
     struct job job;
     bool reloading; /* and not only reopening logs */
@@ -28,6 +30,16 @@ const struct generation *reload_current(void)
 bool reload_is_busy(void)
 {
     return state.busy;
+}
+
+uint64_t reload_count(bool succeeded)
+{
+    return state.counts[succeeded];
+}
+
+bool reload_last_succeeded(void)
+{
+    return !state.last_failed;
 }
 
 static void log_report(struct report *report)
@@ -87,6 +99,8 @@ static void submit_if_wanted(void);
 
 static void conclude(struct message *message)
 {
+    const struct generation *before = state.current;
+
     (void)message;
     state.busy = false;
     if (state.next) {
@@ -96,6 +110,10 @@ static void conclude(struct message *message)
         log_report(&state.report);
         if (state.reloading)
             log_write(LEVEL_ERROR, "reload failed; the previous config is still being served");
+    }
+    if (state.reloading) {
+        state.last_failed = state.current == before;
+        state.counts[!state.last_failed]++;
     }
     submit_if_wanted();
 }

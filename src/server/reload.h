@@ -21,3 +21,7 @@ bool reload_is_busy(void);
 void reload_finish(void);
 
 const struct generation *reload_current(void);
+
+/* How many reloads of this process ended that way. Before the first, the last counts as a success. */
+uint64_t reload_count(bool succeeded);
+bool reload_last_succeeded(void);
