@@ -8,4 +8,6 @@ struct handler {
     /* The stream that will be sent the request, or NULL if memory ran out. The request outlives it; the
      * handler lives only until the final response head has been consumed. */
     struct stream *(*open)(const struct handler *handler, struct request *request, struct task *owner);
+    /* Lines for `explain`. */
+    void (*describe)(const struct handler *handler, const struct request *request, struct buffer *out);
 };

@@ -169,6 +169,13 @@ void head_drop(struct head *head, struct field *field)
         head->present &= ~FIELD_BIT(field->id);
 }
 
+void head_drop_alike(struct head *head, struct slice name)
+{
+    HEAD_EACH(field, head)
+        if (field_names_alike(field_name(field), name))
+            head_drop(head, field);
+}
+
 struct slice head_get(const struct head *head, enum field_id id)
 {
     const struct field *field = find(head, id);

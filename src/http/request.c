@@ -1,6 +1,37 @@
 #include "http/request.h"
 
+#include "base/hash.h"
+#include "base/random.h"
 #include "http/target.h"
+#include "loop/clock.h"
+
+void request_begin(struct request *request, struct head *head)
+{
+    static _Thread_local uint64_t serial;
+    char room[IP_TEXT_BYTES];
+
+    request->serial = serial++;
+    request->started_us = clock_now_us();
+    if ((request->head = head)) {
+        request->target = head->target;
+        request->ip_text = head_copy(head, ip_format(&request->ip, room));
+    }
+}
+
+struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES])
+{
+    static _Thread_local uint64_t key[2];
+
+    if (!key[0])
+        random_fill(key, sizeof key);
+    for (uint64_t half = 0; half < 2; half++) {
+        uint64_t input = 2 * request->serial + half;
+        uint64_t bits = hash_keyed((struct slice){(const char *)&input, sizeof input}, key);
+        for (size_t i = 0; i < REQUEST_ID_BYTES / 2; i++, bits >>= 4)
+            room[half * REQUEST_ID_BYTES / 2 + i] = "0123456789abcdef"[bits & 15];
+    }
+    return (struct slice){room, REQUEST_ID_BYTES};
+}
 
 static enum http_error adopt_absolute_form(struct head *head)
 {

@@ -5,6 +5,16 @@
 #include "http/head.h"
 #include "net/ip.h"
 
+enum { REQUEST_ID_BYTES = 32 };
+
+/* How a request fared upstream. Names are filled in only if `wanted`, and lie in the head's storage. */
+struct trace {
+    const char *upstream, *server;
+    uint64_t started_us, answered_us;
+    uint8_t tries;
+    bool reused, wanted;
+};
+
 /* Slices lie in the head's storage. Any of them is absent if the request was refused before it could be
  * known. */
 struct request {
@@ -18,6 +28,10 @@ struct request {
     struct slice path;      /* still encoded, with dot segments resolved */
     struct slice query;     /* without the `?`; absent if there was none */
 
+    const char *route; /* its name, or NULL */
+    uint64_t serial;   /* among the requests of this thread */
+    uint64_t started_us;
+    struct trace trace;
     uint64_t bytes_in, bytes_out; /* of the bodies */
     enum http_error error;
     uint16_t status;
@@ -26,6 +40,12 @@ struct request {
 /* Checks the target and Host of `head`, brings them into the form that is forwarded, and fills in the slices.
  */
 enum http_error request_examine(struct request *request);
+
+/* Sets the head, which may be NULL, and what is known without examining it. */
+void request_begin(struct request *request, struct head *head);
+
+/* Unique and unpredictable, and the same each time it is asked for. The result may lie in `room`. */
+struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES]);
 
 static inline struct slice request_scheme(const struct request *request)
 {

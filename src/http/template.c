@@ -29,19 +29,22 @@ static size_t plain_length(struct slice text)
     return length;
 }
 
-static void report_unknown(struct slice name, struct origin origin, struct report *report)
+static void report_unknown(const struct template_scope *scope, struct slice name, struct origin origin,
+                           struct report *report)
 {
     struct buffer known = {0};
 
     for (const struct variable *variable = variables; variable->name; variable++)
-        buffer_printf(&known, " {%s%s}", variable->name, strchr(variable->name, '.') ? "NAME" : "");
+        if (scope->for_logs || !variable->for_logs)
+            buffer_printf(&known, " {%s%s}", variable->name, strchr(variable->name, '.') ? "NAME" : "");
     report_error(report, origin, "unknown variable \"{%.*s}\"; write \\{ for a brace, or use one of%s",
                  SLICE_ARGUMENTS(name), buffer_string(&known));
     buffer_clear(&known);
 }
 
-const struct text_template *template_compile(struct arena *arena, struct slice text, struct origin origin,
-                                             struct report *report)
+const struct text_template *template_compile_in(const struct template_scope *scope, struct arena *arena,
+                                                struct slice text, struct origin origin,
+                                                struct report *report)
 {
     const struct text_template *first = NULL, **end = &first;
 
@@ -56,14 +59,27 @@ const struct text_template *template_compile(struct arena *arena, struct slice t
             part->text = slice_take(text, plain_length(text));
             text = slice_skip(text, part->text.length);
         }
-        if (name.data && !part->variable) {
-            report_unknown(name, origin, report);
+        if (name.data && (!part->variable || (part->variable->for_logs && !scope->for_logs))) {
+            report_unknown(scope, name, origin, report);
             continue;
         }
         *end = part;
         end = &part->next;
     }
     return first;
+}
+
+const struct text_template *template_compile(struct arena *arena, struct slice text, struct origin origin,
+                                             struct report *report)
+{
+    return template_compile_in(&(struct template_scope){0}, arena, text, origin, report);
+}
+
+bool template_has_variable(const struct text_template *parts)
+{
+    while (parts && !parts->variable)
+        parts = parts->next;
+    return parts;
 }
 
 void template_render(const struct text_template *parts, const struct request *request,

@@ -11,9 +11,20 @@ struct text_template;
 /* Appends a variable's value in the way that its destination needs. */
 typedef void template_escape(struct buffer *out, struct slice value);
 
+/* Which names exist besides those that every template has. */
+struct template_scope {
+    bool for_logs;
+};
+
 /* Reports unknown names, and leaves them out. */
 const struct text_template *template_compile(struct arena *arena, struct slice text, struct origin origin,
                                              struct report *report);
+
+const struct text_template *template_compile_in(const struct template_scope *scope, struct arena *arena,
+                                                struct slice text, struct origin origin,
+                                                struct report *report);
+
+bool template_has_variable(const struct text_template *parts);
 
 void template_render(const struct text_template *parts, const struct request *request,
                      template_escape *escape, struct buffer *out);

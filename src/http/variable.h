@@ -8,6 +8,8 @@ struct variable {
     const char *name; /* one that ends in a dot takes an argument, as in {header.Accept} */
     /* NO_SLICE where there is no value. One that has to be built lies in `scratch`, which starts empty. */
     struct slice (*read)(const struct request *request, struct slice argument, struct buffer *scratch);
+    bool for_logs; /* known only when the exchange ends */
+    bool bare;     /* a number or a boolean, which always has a value and which JSON does not quote */
 };
 
 /* Ends with a NULL name. */

@@ -33,4 +33,4 @@ static struct stream *open_last_hop(const struct handler *handler, struct reques
     return stream;
 }
 
-const struct handler last_hop_handler = {open_last_hop};
+const struct handler last_hop_handler = {.open = open_last_hop};

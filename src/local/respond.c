@@ -30,6 +30,14 @@ static struct stream *open_respond(const struct handler *handler, struct request
     return stream;
 }
 
+static void describe_respond(const struct handler *handler, const struct request *request, struct buffer *out)
+{
+    const struct respond *respond = CONTAINER_OF(handler, struct respond, handler);
+
+    buffer_printf(out, "%u %s\n", respond->status, http_status_reason(respond->status));
+    template_render(respond->body, request, respond->escape, out);
+}
+
 static bool looks_like_json(struct slice text)
 {
     if (text.length < 2 || (text.data[0] != '{' && text.data[0] != '['))
@@ -69,7 +77,7 @@ const struct handler *respond_compile(struct arena *arena, const struct setting 
     else if (text.length && !http_status_has_body((unsigned)status))
         report_error(report, setting->origin, "a %u response cannot have the body \"%s\"; leave it out",
                      (unsigned)status, text.data);
-    respond->handler.open = open_respond;
+    respond->handler = (struct handler){open_respond, describe_respond};
     respond->status = (unsigned)status;
     respond->body = template_compile(arena, text, setting->origin, report);
     choose_media_type(respond, text);

@@ -4,9 +4,9 @@
 #include "http/date.h"
 #include "local/fixed.h"
 #include "local/last_hop.h"
-#include "proxy/access_log.h"
 #include "proxy/flow.h"
 #include "proxy/forwarding.h"
+#include "proxy/record.h"
 
 /* Whose silence is being timed. Only one side is ever charged. */
 enum wait { WAIT_NOBODY, WAIT_UPLOAD, WAIT_DOWNLOAD, WAIT_ANSWER, WAIT_STREAM, WAIT_HUNG_UP };
@@ -16,7 +16,7 @@ struct exchange {
     struct timer timer;
     struct request request;
     struct entrance *entrance;
-    struct view *view; /* NULL once let go of */
+    struct record record;
     struct stream *client, *answer;
     struct flow upload, download;
     uint64_t response_timeout_ms, stream_timeout_ms;
@@ -25,27 +25,17 @@ struct exchange {
     bool expired;
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
     bool hung_up;
+    bool amended;   /* the final head that waits to be sent */
     bool streaming; /* a tunnel or an event stream */
 };
-
-static void let_go_of_config(struct exchange *exchange)
-{
-    if (exchange->view)
-        view_unpin(exchange->view);
-    exchange->view = NULL;
-}
 
 static enum http_error read_request(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     struct stream_item item = {0};
     enum stream_event event = stream_peek(exchange->client, &item);
-    char room[IP_TEXT_BYTES];
 
-    if ((request->head = item.head)) {
-        request->target = item.head->target;
-        request->ip_text = head_copy(item.head, ip_format(&request->ip, room));
-    }
+    request_begin(request, item.head);
     if (event == STREAM_FAILED)
         return item.error;
     ASSERT(event == STREAM_HEAD && item.head);
@@ -56,23 +46,25 @@ static enum http_error read_request(struct exchange *exchange)
 
 static enum http_error find_answer(struct exchange *exchange)
 {
-    const struct site *site = exchange->view->site;
+    const struct site *site = exchange->record.view->site;
     struct request *request = &exchange->request;
     const struct route_config *config = router_match(site->router, exchange->entrance->listener, request);
+    enum http_error error;
 
     if (!config)
         return HTTP_ERROR_NO_ROUTE;
+
+    const struct route *route = &site->routes[config->section.index];
+    record_route(&exchange->record, request, route);
     exchange->response_timeout_ms = config->response_timeout_ms;
     exchange->stream_timeout_ms = config->stream_timeout_ms;
     exchange->hung_up_timeout_ms =
         LESSER(config->target ? config->target->discard_timeout_ms : UNLIMITED, config->response_timeout_ms);
     forwarding_fields_set(request);
-
-    const struct handler *handler =
-        last_hop_is_reached(request->head) ? &last_hop_handler : site->routes[config->section.index].handler;
-    if (!request->head->failed)
-        exchange->answer = handler->open(handler, request, &exchange->task);
-    return exchange->answer ? HTTP_OK : HTTP_ERROR_OVERLOADED;
+    exchange->answer =
+        chain_open(route->chain, last_hop_is_reached(request->head) ? &last_hop_handler : route->handler,
+                   request, &exchange->task, &error);
+    return error;
 }
 
 static void move_request_head(struct exchange *exchange)
@@ -114,7 +106,7 @@ static enum http_error move_request(struct exchange *exchange)
 static void begin_streaming(struct exchange *exchange, const struct head *head)
 {
     exchange->streaming = true;
-    let_go_of_config(exchange);
+    record_let_go(&exchange->record, &exchange->request);
     if (head->status == 101) {
         exchange->upload = (struct flow){.state = FLOW_BODY};
         exchange->hung_up = false;
@@ -141,6 +133,15 @@ static bool send_response_head(struct exchange *exchange, struct head *head)
     return false;
 }
 
+static void amend_final_head(struct exchange *exchange, struct head *head)
+{
+    exchange->amended = true;
+    if (exchange->record.route)
+        chain_amend(exchange->record.route->chain, &exchange->request, head);
+    if (head->status >= 200 && !head_has(head, FIELD_DATE))
+        head_add_known(head, FIELD_DATE, date_now());
+}
+
 static enum http_error move_response_heads(struct exchange *exchange)
 {
     struct stream_item item;
@@ -154,8 +155,8 @@ static enum http_error move_response_heads(struct exchange *exchange)
         /* The new protocol starts where the request ends. */
         if (item.head->status == 101 && exchange->upload.state != FLOW_DONE)
             return HTTP_OK;
-        if (item.head->status >= 200 && !head_has(item.head, FIELD_DATE))
-            head_add_known(item.head, FIELD_DATE, date_now());
+        if (!head_is_interim(item.head) && !exchange->amended)
+            amend_final_head(exchange, item.head);
         if (item.head->failed)
             return HTTP_ERROR_OVERLOADED;
     } while (send_response_head(exchange, item.head));
@@ -258,11 +259,9 @@ static void finish(struct exchange *exchange, enum http_error why)
 
     if (!request->status)
         request->status = http_error_info(why)->status;
-    if (exchange->entrance->view->site->config->log->access)
-        access_log_write(request);
     if (exchange->answer)
         stream_release(exchange->answer, why);
-    let_go_of_config(exchange);
+    record_finish(&exchange->record, request, exchange->entrance->view->site->access_log);
     stream_release(exchange->client, why);
     task_cancel(&exchange->task);
     timer_stop(&exchange->timer);
@@ -282,6 +281,7 @@ static bool answer_with_error(struct exchange *exchange, enum http_error error)
     if (exchange->answer)
         stream_release(exchange->answer, error);
     exchange->answer = fixed_error(error);
+    exchange->amended = false;
     exchange->upload = (struct flow){.state = FLOW_ABANDONED};
     return exchange->answer != NULL;
 }
@@ -310,7 +310,7 @@ static void begin(struct task *task)
     enum http_error error = read_request(exchange);
 
     task->run = resume;
-    exchange->view = view_pin(exchange->entrance->view);
+    record_begin(&exchange->record, &exchange->request, exchange->entrance->view);
     carry_on(exchange, error ? error : find_answer(exchange));
 }
 

@@ -2,6 +2,7 @@
 
 #include "local/respond.h"
 #include "net/discovery.h"
+#include "proxy/access_log.h"
 #include "upstream/call.h"
 #include "upstream/cluster.h"
 
@@ -17,6 +18,16 @@ static struct stream *open_forward(const struct handler *handler, struct request
     return upstream_call(CONTAINER_OF(handler, struct forward, handler)->upstream, request, owner);
 }
 
+static void describe_forward(const struct handler *handler, const struct request *request, struct buffer *out)
+{
+    const struct upstream_config *config = CONTAINER_OF(handler, struct forward, handler)->upstream->config;
+
+    (void)request;
+    buffer_printf(out, "upstream %s, balanced by %s\n", config->section.name, config->balance->text);
+    SETTING_EACH(server, config->server)
+        buffer_printf(out, "server %s\n", server->text);
+}
+
 static const struct handler *compile_handler(struct arena *arena, const struct site *site,
                                              const struct route_config *config, struct report *report)
 {
@@ -26,8 +37,34 @@ static const struct handler *compile_handler(struct arena *arena, const struct s
         return NULL;
 
     struct forward *forward = ARENA_NEW(arena, struct forward);
-    *forward = (struct forward){{open_forward}, site->upstreams[config->target->section.index]};
+    *forward =
+        (struct forward){{open_forward, describe_forward}, site->upstreams[config->target->section.index]};
     return &forward->handler;
+}
+
+static void release_stats(void *stats)
+{
+    route_stats_release(stats);
+}
+
+static struct route_stats *inherit_stats(struct arena *arena, struct route_stats *previous, const char *name)
+{
+    return arena_defer(arena, release_stats,
+                       previous ? route_stats_hold(previous) : route_stats_create(name));
+}
+
+static void compile_route(struct arena *arena, struct site *site, const struct route_config *config,
+                          const struct site *previous, struct report *report)
+{
+    struct route *route = &site->routes[config->section.index];
+    struct slice name = slice_from(config->section.name);
+    const struct route *old = previous ? table_get(&previous->routes_by_name, name) : NULL;
+
+    route->config = config;
+    route->handler = compile_handler(arena, site, config, report);
+    route->chain = chain_compile(&(struct filter_source){arena, report, config, &(struct template_scope){0}});
+    route->stats = inherit_stats(arena, old ? old->stats : NULL, config->section.name);
+    table_put(&site->routes_by_name, arena, name, route);
 }
 
 static struct upstream *upstream_like(const struct site *site, const struct upstream_config *config)
@@ -68,8 +105,9 @@ const struct site *site_compile(struct arena *arena, const struct config *config
     }
     site->routes = ARENA_ARRAY(arena, struct route, config->route_count);
     for (size_t i = 0; i < config->route_count; i++)
-        site->routes[i] =
-            (struct route){config->routes[i], compile_handler(arena, site, config->routes[i], report)};
+        compile_route(arena, site, config->routes[i], previous, report);
+    site->unrouted_stats = inherit_stats(arena, previous ? previous->unrouted_stats : NULL, "");
+    site->access_log = access_log_compile(arena, config->log, report);
     return site;
 }
 

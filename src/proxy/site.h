@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/table.h"
-#include "http/handler.h"
+#include "filter/chain.h"
+#include "metrics/route_stats.h"
 #include "net/client.h"
 #include "route/router.h"
 #include "upstream/upstream.h"
@@ -10,6 +11,8 @@
 struct route {
     const struct route_config *config;
     const struct handler *handler;
+    const struct filter *chain;
+    struct route_stats *stats;
 };
 
 struct site {
@@ -17,7 +20,9 @@ struct site {
     const struct router *router;
     struct route *routes;        /* in the config's order */
     struct upstream **upstreams; /* likewise */
-    struct table upstreams_by_name;
+    struct table routes_by_name, upstreams_by_name;
+    struct route_stats *unrouted_stats;
+    const struct access_log *access_log; /* NULL if it is off */
     struct address *resolvers;
     size_t resolver_count;
 };

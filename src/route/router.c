@@ -203,3 +203,26 @@ const struct route_config *router_match(const struct router *router, const struc
     }
     return route ? route : match_path(&router->any_host, listener, request->path);
 }
+
+static void explain_key(struct buffer *out, const char *key, struct slice value,
+                        const struct setting *settings)
+{
+    buffer_printf(out, "%s %.*s matches", key, SLICE_ARGUMENTS(value));
+    if (!settings)
+        buffer_printf(out, ", as any %s does", key);
+    SETTING_EACH(setting, settings)
+        buffer_printf(out, "%s %s", setting == settings ? "" : " or", setting->text);
+    buffer_append_byte(out, '\n');
+}
+
+void router_explain(const struct router *router, const struct listener_config *listener,
+                    const struct request *request, struct buffer *out)
+{
+    const struct route_config *route = router_match(router, listener, request);
+
+    explain_key(out, "host", request->host, route->host);
+    explain_key(out, "path", request->path, route->path);
+    if (route->listener)
+        explain_key(out, "listener", slice_from(listener->section.name), route->listener);
+    buffer_printf(out, "no route with a more exact host or a longer path matches\n");
+}

@@ -12,3 +12,7 @@ const struct router *router_compile(struct arena *arena, const struct config *co
 /* NULL if none matches. */
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,
                                         const struct request *request);
+
+/* Lines for `explain` on why the route that matches does. */
+void router_explain(const struct router *router, const struct listener_config *listener,
+                    const struct request *request, struct buffer *out);

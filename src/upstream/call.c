@@ -227,6 +227,7 @@ static bool judge_response(struct call *call, struct head *response)
     if (upstream->config->sticky_cookie)
         set_sticky_cookie(call, response);
     call->answered = true;
+    call->search.request->trace.answered_us = clock_now_us();
     call->endless = head_is_event_stream(response);
     return true;
 }

@@ -21,11 +21,28 @@ static void on_timeout(struct timer *timer)
     task_wake(search->owner);
 }
 
-void search_init(struct search *search, const struct upstream *upstream, const struct request *request,
+static const char *keep_name(const struct request *request, const char *name)
+{
+    return request->trace.wanted ? head_copy(request->head, (struct slice){name, strlen(name) + 1}).data
+                                 : NULL;
+}
+
+static void trace_try(struct search *search, const struct server *server, bool reused)
+{
+    struct trace *trace = &search->request->trace;
+
+    trace->server = keep_name(search->request, server->label);
+    trace->tries += trace->tries < UINT8_MAX;
+    trace->reused = reused;
+}
+
+void search_init(struct search *search, const struct upstream *upstream, struct request *request,
                  struct task *owner)
 {
     *search =
         (struct search){.upstream = upstream, .request = request, .owner = owner, .timer.expire = on_timeout};
+    request->trace.upstream = keep_name(request, upstream_name(upstream));
+    request->trace.started_us = clock_now_us();
     retry_note_request(cluster_lane(upstream->cluster));
 }
 
@@ -58,6 +75,7 @@ static void found(struct search *search)
     timer_stop(&search->timer);
     search->waiting_since_ms = 0;
     search->state = SEARCH_FOUND;
+    trace_try(search, search->link->pool->server, search->link->reused);
 }
 
 void search_note_success(struct search *search)
@@ -130,6 +148,7 @@ static void fail_to_connect(struct search *search, struct server *server, int ca
     const char *text =
         error == HTTP_ERROR_CONNECT_TIMEOUT ? "no connection within connect_timeout" : error_text(cause);
 
+    trace_try(search, server, false);
     if (error == HTTP_ERROR_OVERLOADED)
         withdraw_visit(search, server);
     else

@@ -15,7 +15,7 @@ enum search_state {
 
 struct search {
     const struct upstream *upstream;
-    const struct request *request;
+    struct request *request;
     struct task *owner;
     struct link *link; /* from CONNECTING on */
     struct ticket *ticket;
@@ -28,7 +28,7 @@ struct search {
     bool expired, wants_new_connection;
 };
 
-void search_init(struct search *search, const struct upstream *upstream, const struct request *request,
+void search_init(struct search *search, const struct upstream *upstream, struct request *request,
                  struct task *owner);
 
 /* Goes as far as it can. The owner is woken to call again unless the result is FOUND or FAILED. */

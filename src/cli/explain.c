@@ -1,0 +1,175 @@
+#include "cli/explain.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/escape.h"
+#include "cli/options.h"
+#include "http/target.h"
+#include "http1/parser.h"
+#include "http1/writer.h"
+#include "proxy/forwarding.h"
+
+struct question {
+    struct slice authority, rest;
+    uint64_t port;
+};
+
+static bool read_url(struct question *question, const char *url, struct buffer *room)
+{
+    struct slice host;
+
+    buffer_printf(room, "%s%s%s", strstr(url, "://") ? "" : "http://", url[0] == '/' ? "localhost" : "", url);
+
+    struct slice text = buffer_slice(room);
+    if (!target_split_absolute(slice_cut(&text, '#'), &question->authority, &question->rest) ||
+        !authority_host(question->authority, &host))
+        return false;
+
+    struct slice port = slice_skip(question->authority, host.length);
+    slice_cut(&port, ':');
+    if (!slice_to_number(port, &question->port))
+        question->port = slice_starts_with_nocase(slice_from(url), SLICE("https:")) ? 443 : 80;
+    return true;
+}
+
+/* The request goes through the real parser, so that what it would refuse is refused here. */
+static void spell_request(struct buffer *out, const struct question *question, const char *method,
+                          const char *const *headers, size_t header_count)
+{
+    bool has_host = false;
+
+    buffer_printf(out, "%s %s%.*s HTTP/1.1\r\n", method ? method : "GET",
+                  slice_starts_with(question->rest, SLICE("/")) ? "" : "/", SLICE_ARGUMENTS(question->rest));
+    for (size_t i = 0; i < header_count; i++)
+        has_host |= slice_starts_with_nocase(slice_from(headers[i]), SLICE("Host:"));
+    if (!has_host)
+        buffer_printf(out, "Host: %.*s\r\n", SLICE_ARGUMENTS(question->authority));
+    for (size_t i = 0; i < header_count; i++)
+        buffer_printf(out, "%s\r\n", headers[i]);
+    buffer_append(out, SLICE("\r\n"));
+}
+
+static const struct listener_config *show_listener(struct buffer *out, const struct generation *generation,
+                                                   const struct question *question)
+{
+    const struct listener_config *first = generation->config->listeners[0];
+
+    for (size_t i = 0; i < generation->binding_count; i++) {
+        const struct binding *binding = &generation->bindings[i];
+        if (binding->listener && address_port(&binding->address) == question->port) {
+            buffer_printf(out, "listener  %s, on %s\n", binding->listener->section.name,
+                          address_format(&binding->address).text);
+            return binding->listener;
+        }
+    }
+    buffer_printf(out, "listener  %s, the first, since none is on port %u\n", first->section.name,
+                  (unsigned)question->port);
+    return first;
+}
+
+static void show_lines(struct buffer *out, const char *label, struct buffer *text)
+{
+    for (struct slice rest = buffer_slice(text); rest.length; label = "") {
+        struct slice line = slice_cut(&rest, '\n');
+        line.length -= line.length && line.data[line.length - 1] == '\r';
+        if (!line.length)
+            continue;
+        buffer_printf(out, "%-10s", label);
+        escape_controls(out, line);
+        buffer_append_byte(out, '\n');
+    }
+    buffer_clear(text);
+}
+
+static void show_route(struct buffer *out, const struct route *route, struct request *request)
+{
+    const struct route_config *config = route->config;
+    struct buffer text = {0};
+
+    for (const struct filter *filter = route->chain; filter; filter = filter->next) {
+        filter->methods->describe(filter, &text);
+        buffer_append_byte(&text, '\n');
+    }
+    show_lines(out, "does", &text);
+    forwarding_fields_set(request);
+    chain_rehearse(route->chain, request);
+    route->handler->describe(route->handler, request, &text);
+    show_lines(out, "answer", &text);
+    if (config->target) {
+        http1_write_request(&text, request->head);
+        show_lines(out, "sends", &text);
+    }
+}
+
+static int show_refusal(struct buffer *out, enum http_error error)
+{
+    const struct http_error_info *info = http_error_info(error);
+
+    buffer_printf(out, "answer    %u %s: %s\n", info->status, http_status_reason(info->status), info->text);
+    return EXIT_FAILURE;
+}
+
+static int show(struct buffer *out, const struct generation *generation, const struct question *question,
+                struct head *head)
+{
+    const struct site *site = generation->site;
+    const struct listener_config *listener = show_listener(out, generation, question);
+    struct request request = {.ip = ip_from_address(&(struct address){0})};
+    struct buffer why = {0};
+
+    request_begin(&request, head);
+
+    enum http_error error = request_examine(&request);
+    if (error)
+        return show_refusal(out, error);
+
+    const struct route_config *config = router_match(site->router, listener, &request);
+    if (!config)
+        return show_refusal(out, HTTP_ERROR_NO_ROUTE);
+    buffer_printf(out, "route     %s, at %s:%u\n", config->section.name, config->section.origin.file,
+                  config->section.origin.line);
+    router_explain(site->router, listener, &request, &why);
+    show_lines(out, "because", &why);
+    show_route(out, &site->routes[config->section.index], &request);
+    return EXIT_SUCCESS;
+}
+
+static int load_and_show(const struct source *source, const struct question *question, struct head *head)
+{
+    struct report report = {0};
+    struct buffer out = {0};
+    struct generation *generation = generation_load(source, NULL, &report);
+    int status = generation ? show(&out, generation, question, head) : EXIT_FAILURE;
+
+    fputs(buffer_string(&report.text), stderr);
+    fputs(buffer_string(&out), stdout);
+    report_free(&report);
+    buffer_clear(&out);
+    generation_free(generation);
+    return status;
+}
+
+int explain_run(const struct source *source, const char *method, const char *const *headers,
+                size_t header_count, const char *url)
+{
+    struct buffer room = {0}, text = {0};
+    struct question question;
+    struct http1_parser parser;
+    int status = EXIT_WRONG_CALL;
+
+    http1_parser_init(&parser, HTTP1_REQUEST, UNLIMITED);
+    if (!read_url(&question, url, &room)) {
+        options_complain("\"%s\" is not a URL such as http://app.example.com/path", url);
+    } else {
+        spell_request(&text, &question, method, headers, header_count);
+        if (http1_parse_head(&parser, &text) == HTTP1_READY)
+            status = load_and_show(source, &question, parser.head);
+        else
+            options_complain("the method, the URL or a header is malformed");
+    }
+    http1_parser_free(&parser);
+    buffer_clear(&text);
+    buffer_clear(&room);
+    return status;
+}

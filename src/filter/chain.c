@@ -1,0 +1,157 @@
+#include "filter/chain.h"
+
+#include "base/memory.h"
+#include "filter/relay.h"
+#include "filter/request_id.h"
+
+static filter_compile *const compilers[] = {
+    request_id_compile,
+};
+
+/* How far a request has come. */
+struct progress {
+    const struct filter *chain, *next;
+    const struct handler *handler;
+    struct passage passage;
+};
+
+/* Stands in for the answer while a filter waits. */
+struct waiting {
+    struct relay relay;
+    struct progress progress;
+    enum http_error error;
+};
+
+const struct filter *chain_compile(const struct filter_source *source)
+{
+    const struct filter *first = NULL, **end = &first;
+
+    for (size_t i = 0; i < COUNT_OF(compilers); i++) {
+        struct filter *filter = compilers[i](source);
+        if (filter) {
+            *end = filter;
+            end = &filter->next;
+        }
+    }
+    return first;
+}
+
+static struct verdict open_handler(const struct progress *progress)
+{
+    struct request *request = progress->passage.request;
+    struct task *owner = progress->passage.owner;
+    struct stream *stream =
+        request->head->failed ? NULL : progress->handler->open(progress->handler, request, owner);
+
+    for (const struct filter *filter = progress->chain; filter && stream; filter = filter->next) {
+        struct stream *outer =
+            filter->methods->wrap ? filter->methods->wrap(filter, request, stream, owner) : stream;
+        if (!outer)
+            stream_release(stream, HTTP_ERROR_OVERLOADED);
+        stream = outer;
+    }
+    return (struct verdict){.error = stream ? HTTP_OK : HTTP_ERROR_OVERLOADED, .answer = stream};
+}
+
+static struct verdict proceed(struct progress *progress)
+{
+    for (; progress->next; progress->next = progress->next->next) {
+        if (!progress->next->methods->admit)
+            continue;
+        struct verdict verdict = progress->next->methods->admit(progress->next, &progress->passage);
+        if (verdict.waits)
+            return verdict;
+        progress->passage.pending = NULL;
+        if (verdict.error || verdict.answer)
+            return verdict;
+    }
+    return open_handler(progress);
+}
+
+static void cancel(struct progress *progress)
+{
+    progress->next->methods->cancel(progress->next, &progress->passage);
+}
+
+static struct waiting *waiting_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct waiting, relay.stream);
+}
+
+static bool waiting_send_head(struct stream *stream, struct head *head)
+{
+    struct waiting *waiting = waiting_of(stream);
+
+    if (!waiting->relay.inner && !waiting->error) {
+        struct verdict verdict = proceed(&waiting->progress);
+        waiting->relay.inner = verdict.answer;
+        waiting->error = verdict.error;
+    }
+    return waiting->relay.inner && relay_send_head(stream, head);
+}
+
+static enum stream_event waiting_peek(struct stream *stream, struct stream_item *item)
+{
+    struct waiting *waiting = waiting_of(stream);
+
+    if (waiting->relay.inner)
+        return relay_peek(stream, item);
+    return waiting->error ? stream_failure(item, waiting->error) : STREAM_WAIT;
+}
+
+static void waiting_release(struct stream *stream, enum http_error why)
+{
+    struct waiting *waiting = waiting_of(stream);
+
+    if (waiting->relay.inner)
+        stream_release(waiting->relay.inner, why);
+    else if (!waiting->error)
+        cancel(&waiting->progress);
+    memory_give(waiting, sizeof *waiting);
+}
+
+static const struct stream_methods waiting_methods = {
+    .peek = waiting_peek,
+    .consume = relay_consume,
+    .send_head = waiting_send_head,
+    .send_data = relay_send_data,
+    .send_end = relay_send_end,
+    .release = waiting_release,
+    .bypass = relay_bypass,
+};
+
+struct stream *chain_open(const struct filter *chain, const struct handler *handler, struct request *request,
+                          struct task *owner, enum http_error *error)
+{
+    struct progress progress = {chain, chain, handler, {request, owner, NULL}};
+    struct verdict verdict = proceed(&progress);
+
+    *error = verdict.error;
+    if (!verdict.waits)
+        return verdict.answer;
+
+    struct waiting *waiting = memory_take(sizeof *waiting);
+    if (!waiting) {
+        cancel(&progress);
+        *error = HTTP_ERROR_OVERLOADED;
+        return NULL;
+    }
+    *waiting =
+        (struct waiting){.relay.stream = {.methods = &waiting_methods, .owner = owner, .preparing = true},
+                         .progress = progress};
+    return &waiting->relay.stream;
+}
+
+void chain_amend(const struct filter *chain, const struct request *request, struct head *response)
+{
+    for (const struct filter *filter = chain; filter; filter = filter->next)
+        if (filter->methods->amend)
+            filter->methods->amend(filter, request, response);
+}
+
+void chain_rehearse(const struct filter *chain, struct request *request)
+{
+    for (const struct filter *filter = chain; filter; filter = filter->next)
+        if (filter->methods->admit && !filter->methods->guards)
+            filter->methods->admit(filter, &(struct passage){.request = request});
+}

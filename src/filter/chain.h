@@ -1,0 +1,16 @@
+/* A route's filters, in the order of their work. NULL is the empty chain. */
+#pragma once
+
+#include "filter/filter.h"
+#include "http/handler.h"
+
+const struct filter *chain_compile(const struct filter_source *source);
+
+/* The stream that answers a request: the handler's, behind the filters. NULL sets `error`. */
+struct stream *chain_open(const struct filter *chain, const struct handler *handler, struct request *request,
+                          struct task *owner, enum http_error *error);
+
+void chain_amend(const struct filter *chain, const struct request *request, struct head *response);
+
+/* Makes the edits that a request would get if every guard let it pass. */
+void chain_rehearse(const struct filter *chain, struct request *request);

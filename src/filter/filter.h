@@ -1,0 +1,67 @@
+/*
+ * One thing that a route does besides answering. Filters are compiled into the route's chain, and are then
+ * read-only and shared. A route without any pays nothing. Every method is optional but `describe`.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "config/config.h"
+#include "http/request.h"
+#include "http/stream.h"
+#include "http/template.h"
+
+/* Zeroed, it lets the request pass. */
+struct verdict {
+    enum http_error error; /* refuses it with an error of the proxy's own */
+    struct stream *answer; /* or answers it in the handler's place */
+    bool waits; /* or has `admit` called again when the owner is woken, which may also happen for other
+                   reasons */
+};
+
+/* One request at one filter. */
+struct passage {
+    struct request *request;
+    struct task *owner;
+    void *pending; /* the filter's own while it waits; NULL at the first call */
+};
+
+struct filter;
+
+struct filter_methods {
+    /* Judges or edits the request's head, in the chain's order. */
+    struct verdict (*admit)(const struct filter *filter, struct passage *passage);
+    /* The request has ended while this filter waited. */
+    void (*cancel)(const struct filter *filter, struct passage *passage);
+
+    /*
+     * Stands between the exchange and the handler's stream, which it takes over; later filters are further
+     * out. NULL, with `inner` still the caller's, if memory ran out. The filter lives only until the final
+     * head has been consumed.
+     */
+    struct stream *(*wrap)(const struct filter *filter, struct request *request, struct stream *inner,
+                           struct task *owner);
+
+    /* Edits each final response's head, whoever made it, even if `admit` was never reached. */
+    void (*amend)(const struct filter *filter, const struct request *request, struct head *response);
+
+    /* One line for `explain`, without its newline. */
+    void (*describe)(const struct filter *filter, struct buffer *out);
+    /* Its `admit` may refuse, wait or count, so `explain` does not run it. */
+    bool guards;
+};
+
+struct filter {
+    const struct filter_methods *methods;
+    const struct filter *next;
+};
+
+/* What a filter is compiled from. */
+struct filter_source {
+    struct arena *arena;
+    struct report *report;
+    const struct route_config *route;
+    const struct template_scope *scope;
+};
+
+/* NULL if the route does not use the feature. */
+typedef struct filter *filter_compile(const struct filter_source *source);

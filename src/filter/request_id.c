@@ -1,0 +1,40 @@
+#include "filter/request_id.h"
+
+static void set_id(struct head *head, const struct request *request)
+{
+    char room[REQUEST_ID_BYTES];
+
+    head_drop_alike(head, SLICE("X-Request-Id"));
+    head_add(head, SLICE("X-Request-Id"), head_copy(head, request_id(request, room)));
+}
+
+static struct verdict admit(const struct filter *filter, struct passage *passage)
+{
+    (void)filter;
+    set_id(passage->request->head, passage->request);
+    return (struct verdict){0};
+}
+
+static void amend(const struct filter *filter, const struct request *request, struct head *response)
+{
+    (void)filter;
+    set_id(response, request);
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    (void)filter;
+    buffer_append(out, SLICE("sends and returns X-Request-Id"));
+}
+
+struct filter *request_id_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {.admit = admit, .amend = amend, .describe = describe};
+
+    if (!source->route->request_id)
+        return NULL;
+
+    struct filter *filter = ARENA_NEW(source->arena, struct filter);
+    filter->methods = &methods;
+    return filter;
+}

@@ -1,0 +1,49 @@
+#include "proxy/record.h"
+
+#include "proxy/access_log.h"
+
+void record_begin(struct record *record, struct request *request, struct view *view)
+{
+    *record = (struct record){.view = view_pin(view), .stats = view->site->unrouted_stats, .logged = true};
+    request->trace.wanted = access_log_traces(view->site->access_log);
+}
+
+void record_route(struct record *record, struct request *request, const struct route *route)
+{
+    record->route = route;
+    record->stats = route->stats;
+    record->logged = route->config->access_log;
+    request->route = route->config->section.name;
+}
+
+static void redact(const struct record *record, struct request *request)
+{
+    if (record->route && record->route->config->redact_query)
+        access_log_redact(request, record->route->config->redact_query);
+}
+
+void record_let_go(struct record *record, struct request *request)
+{
+    redact(record, request);
+    request->route = route_stats_name(route_stats_hold(record->stats));
+    view_unpin(record->view);
+    record->view = NULL;
+    record->route = NULL;
+    record->let_go_at_us = clock_now_us();
+}
+
+void record_finish(struct record *record, struct request *request, const struct access_log *log)
+{
+    uint64_t until_us = record->view ? clock_now_us() : record->let_go_at_us;
+
+    route_stats_add(record->stats, &(struct route_sample){request->status, until_us - request->started_us,
+                                                          request->bytes_in, request->bytes_out});
+    if (log && record->logged) {
+        redact(record, request);
+        access_log_write(log, request);
+    }
+    if (record->view)
+        view_unpin(record->view);
+    else
+        route_stats_release(record->stats);
+}

@@ -1,0 +1,106 @@
+"""JSON and template lines, request ids, and what a route keeps out of the log."""
+
+import json
+import re
+from datetime import datetime
+
+import pytest
+
+from harness import request, response, spell
+
+
+def next_json(proxy):
+    return json.loads(proxy.access_log.wait_for().encode("latin-1").decode("utf-8"))
+
+
+def test_json_has_every_variable_with_its_type(proxy, origin):
+    client = proxy.start(log="format = json").connect()
+    for reused in False, True:
+        origin.exchange(client, request("POST /a?b=1", body="abc"), response("201 Made", body="hello"))
+        line = next_json(proxy)
+        assert datetime.strptime(line["time"], "%Y-%m-%dT%H:%M:%S.%fZ")
+        assert 0 <= line["upstream_ms"] <= line["duration_ms"]
+        assert line.items() >= dict(
+            client_ip="127.0.0.1", method="POST", path="/a", query="b=1", target="/a?b=1", status=201, bytes_in=3,
+            bytes_out=5, route="app", upstream="app", server=origin.address, reused=reused, tries=1, error=None,
+        ).items()
+
+
+@pytest.mark.parametrize("sent, shown", [
+    ('"\\', '"\\'), ("\xc3\xa9", "é"), ("\xff\xc3", "\xff\xc3"), ("\xed\xa0\x80", "\xed\xa0\x80"), ("\xc0\xaf", "\xc0\xaf"),
+])
+@pytest.mark.parametrize("form", ["json", '{"path": "{path}", "status": {status}}'])
+def test_json_is_valid_whatever_a_client_sends(proxy, origin, form, sent, shown):
+    origin.exchange(proxy.start(log=f"format = {form}").connect(), request(f"GET /{sent}"))
+    line = next_json(proxy)
+    assert (line["path"], line["status"]) == (f"/{shown}", 200)
+
+
+def test_a_request_that_could_not_be_read_is_valid_json_too(proxy):
+    proxy.start(log="format = json").connect().send("\x01\r\n\r\n")
+    assert next_json(proxy).items() >= dict(status=400, client_ip="127.0.0.1", method=None, route=None).items()
+
+
+def test_a_failure_shows_its_type_its_server_and_its_tries(proxy):
+    dead = spell(proxy.reserve())
+    proxy.start(log="format = json", server=dead).connect().send(request())
+    assert next_json(proxy).items() >= dict(status=502, error="connection_refused", server=dead, tries=3).items()
+
+
+def test_a_template_escapes_values_and_shows_missing_ones_as_dashes(proxy, origin):
+    client = proxy.start(log='format = {status} "{header.X-A}" {cookie.none} {route}').connect()
+    origin.exchange(client, request("GET /", 'X-A: a"\tb'))
+    assert proxy.access_log.wait_for() == r'200 "a\x22\x09b" - app'
+
+
+@pytest.mark.parametrize("parts, word", [
+    (dict(log="format = jsno"), "jsno"), (dict(log="format = {stauts}"), "{status}"),
+    (dict(answer="respond = 200 {status}"), "unknown variable"),
+])
+def test_a_bad_format_is_named(proxy, parts, word):
+    result = proxy.check(**parts)
+    assert result.returncode == 1 and word in result.stderr
+
+
+def test_the_request_id_is_the_same_in_all_three_places_and_never_the_clients(proxy, origin):
+    client = proxy.start(log="format = {request_id}", route="request_id = on").connect()
+    ids = set()
+    for _ in range(3):
+        seen, got = origin.exchange(client, request("GET /", "X-Request-Id: mine", "X_Request_Id: mine"),
+                                    response("200 OK", "X-Request-Id: theirs", body=""))
+        assert "mine" not in str(seen.fields)
+        assert seen.all("X-Request-Id") == got.all("X-Request-Id") == [proxy.access_log.wait_for(r"^[0-9a-f]{32}$")]
+        ids.add(got.all("X-Request-Id")[0])
+    assert len(ids) == 3
+
+
+def test_an_error_carries_the_request_id_too(proxy):
+    client = proxy.start(server=spell(proxy.reserve()), route="request_id = on").connect()
+    client.send(request())
+    assert re.fullmatch("[0-9a-f]{32}", client.read_response().all("X-Request-Id")[0])
+
+
+def test_a_route_can_stay_out_of_the_log(proxy, origin):
+    client = proxy.start(more="[route quiet]\npath = /up\nupstream = app\naccess_log = off").connect()
+    origin.exchange(client, request("GET /up"))
+    origin.exchange(client, request("GET /loud"))
+    assert "/loud" in proxy.access_log.wait_for()
+
+
+@pytest.mark.parametrize("form", ["combined", "json", "{target} {query} {header.Referer}"])
+def test_redacted_parameters_reach_the_backend_but_not_the_log(proxy, origin, form):
+    client = proxy.start(log=f"format = {form}", route="redact_query = token, key").connect()
+    target = "/a?token=secret&b=1&%6Bey=secret&token"
+    seen, _ = origin.exchange(client, request(f"GET {target}", "Referer: /r?key=secret"))
+    line = proxy.access_log.wait_for()
+    assert seen.target == target
+    assert "/a?token=-&b=1&%6Bey=-&token" in line and "/r?key=-" in line and "secret" not in line
+
+
+def test_a_tunnel_is_logged_by_its_route_after_that_route_is_gone(proxy, origin):
+    client = proxy.start(log="format = {route} {status} {server}").connect()
+    server = origin.tunnel(client)
+    assert proxy.reload(proxy.config.read_text().replace("[route app]", "[route renamed]"))
+    client.close()
+    server.close()
+    assert proxy.access_log.wait_for() == f"app 101 {origin.address}"
