@@ -115,7 +115,7 @@ static int show(struct buffer *out, const struct generation *generation, const s
 {
     const struct site *site = generation->site;
     const struct listener_config *listener = show_listener(out, generation, question);
-    struct request request = {.ip = ip_from_address(&(struct address){0})};
+    struct request request = {.ip = ip_from_address(&(struct address){.any.sa_family = AF_UNIX})};
     struct buffer why = {0};
 
     request_begin(&request, head);

@@ -18,7 +18,7 @@ void status_set_add(struct status_set *set, struct slice text, struct origin ori
 {
     uint64_t first, last;
 
-    if (!read_range(text, &first, &last) || first < 200 || last < first || last >= STATUS_LIMIT) {
+    if (!read_range(text, &first, &last) || first < 200 || last < first || last >= STATUS_SET_LIMIT) {
         report_error(report, origin, "\"%.*s\" is not a status from 200 to 599; write 503, 500-504 or 5xx",
                      SLICE_ARGUMENTS(text));
         return;

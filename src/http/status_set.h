@@ -3,16 +3,16 @@
 
 #include "base/report.h"
 
-enum { STATUS_LIMIT = 600 };
+enum { STATUS_SET_LIMIT = 600 };
 
 /* Zeroed, it is empty. */
 struct status_set {
-    uint8_t bits[STATUS_LIMIT / 8];
+    uint8_t bits[STATUS_SET_LIMIT / 8];
 };
 
 void status_set_add(struct status_set *set, struct slice text, struct origin origin, struct report *report);
 
 static inline bool status_set_has(const struct status_set *set, unsigned status)
 {
-    return status < STATUS_LIMIT && set->bits[status / 8] & 1U << status % 8;
+    return status < STATUS_SET_LIMIT && set->bits[status / 8] & 1U << status % 8;
 }

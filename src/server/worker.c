@@ -212,7 +212,6 @@ static void open_gates(void *argument)
 
     for (size_t i = 0; i < generation->binding_count; i++)
         open_gate(&generation->bindings[i], generation_view(generation, thread_slot));
-    pools_sweep(false);
 }
 
 void workers_open_gates(struct generation *generation)

@@ -96,13 +96,17 @@ static struct roster *next_roster(struct cluster *cluster)
 
 static void retire_missing(const struct roster *old, const struct roster *next)
 {
+    bool any = false;
+
     for (size_t i = 0; old && i < old->member_count; i++) {
         struct server *server = old->members[i].server;
         if (roster_find(next, server->label))
             continue;
-        server->retired = true;
+        any = server->retired = true;
         probe_stop(server);
     }
+    if (any)
+        workers_review_pools();
 }
 
 /* False if a check could not be started. */

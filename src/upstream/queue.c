@@ -17,7 +17,7 @@ struct ticket {
     struct task *owner;
 };
 
-/* How to ask each worker for its idle links. */
+/* How to reach each worker. */
 static struct {
     struct loop *_Atomic loop;
     struct message ask;
@@ -49,6 +49,7 @@ void queue_release(struct queue *queue)
 static void on_asked(struct message *message)
 {
     (void)message;
+    pools_sweep(false);
     pools_offer_idle();
 }
 
@@ -58,7 +59,7 @@ void queues_init_thread(void)
     workers[thread_slot].loop = loop_current();
 }
 
-static void ask_for_idle_links(void)
+void workers_review_pools(void)
 {
     for (size_t i = 0; i < worker_count; i++)
         if (workers[i].loop)
@@ -91,7 +92,7 @@ struct ticket *queue_join(struct queue *queue, uint64_t most, struct need need, 
     }
     /* While others wait, no link that they could use is left idle. */
     if (ahead == 0 || need.server_id)
-        ask_for_idle_links();
+        workers_review_pools();
     return ticket;
 }
 
@@ -100,7 +101,7 @@ void ticket_renew(struct ticket *ticket, struct need need)
     pthread_mutex_lock(&ticket->queue->lock);
     ticket->need = need;
     pthread_mutex_unlock(&ticket->queue->lock);
-    ask_for_idle_links();
+    workers_review_pools();
 }
 
 bool ticket_is_granted(struct ticket *ticket)

@@ -40,6 +40,9 @@ void queue_release(struct queue *queue);
 /* Each worker calls this first. */
 void queues_init_thread(void);
 
+/* Any thread. Has each worker pass on the idle links that are waited for, and close those to retired servers. */
+void workers_review_pools(void);
+
 /* NULL if the queue is full or memory ran out. `owner` is woken when there is a grant. */
 struct ticket *queue_join(struct queue *queue, uint64_t most, struct need need, struct task *owner);
 

@@ -222,6 +222,7 @@ def test_a_changed_address_is_followed(proxy, dns, new_origin, port, ttl, refres
     dns.serve(a("app.test", "127.0.0.3"), ttl=ttl)
     eventually(lambda: served_by(client, old, new) is new)
     assert shares(proxy, 4, old, new) == {new: 4}
+    assert old.wires[0].ends()
 
 
 def test_an_srv_record_is_followed_by_its_own_ttl(proxy, dns, new_origin):
