@@ -48,7 +48,8 @@ static bool has_room(const struct pass *pass, const struct member *member)
 {
     uint64_t limit = pass->upstream->config->max_connections;
 
-    return limit == UNLIMITED || pool_of(member)->idle_count || member->server->connections < limit;
+    return limit == UNLIMITED || counter_read(&pool_of(member)->idle_count) ||
+           member->server->connections < limit;
 }
 
 static bool will_do(struct pass *pass, const struct member *member)

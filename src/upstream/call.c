@@ -33,11 +33,12 @@ static struct call *call_of(struct stream *stream)
     return CONTAINER_OF(stream, struct call, stream);
 }
 
-static void log_failure(const struct call *call, enum log_level level, enum http_error error,
-                        const char *detail)
+static void report_failure(const struct call *call, enum log_level level, enum http_error error,
+                           const char *detail)
 {
-    const struct server *server = call->search.link->pool->server;
+    struct server *server = call->search.link->pool->server;
 
+    server_count_error(server, server_count_of_error(error));
     log_folded(level, "upstream %s, server %s: %s: %s", server->upstream_name, server->label,
                http_error_info(error)->type, detail);
 }
@@ -159,7 +160,7 @@ static bool try_again(struct call *call, enum http_error error, bool stale)
     if (!search_again(&call->search, setback))
         return false;
     if (error && !stale)
-        log_failure(call, LEVEL_WARN, error, "trying again");
+        report_failure(call, LEVEL_WARN, error, "trying again");
     end_try(call, error, !error);
     call->state = CALL_SEARCHING;
     return true;
@@ -178,11 +179,12 @@ static bool recover(struct call *call, enum http_error error)
     if (error == HTTP_ERROR_TERMINATED && !call->answered && try_again(call, error, stale))
         return true;
     if (stale)
-        log_failure(call, LEVEL_ERROR, error,
-                    "it closed a pooled connection under a request that is not safe to repeat; if it was not "
-                    "restarting, set idle_timeout below its own");
+        report_failure(
+            call, LEVEL_ERROR, error,
+            "it closed a pooled connection under a request that is not safe to repeat; if it was not "
+            "restarting, set idle_timeout below its own");
     else if (error != HTTP_ERROR_TERMINATED || !call->answered)
-        log_failure(call, LEVEL_ERROR, error, http_error_info(error)->text);
+        report_failure(call, LEVEL_ERROR, error, http_error_info(error)->text);
     fail(call, error);
     return false;
 }
@@ -217,6 +219,7 @@ static bool judge_response(struct call *call, struct head *response)
     link->announced_ms = lifetime_announced_ms(response);
     link->pool->suspect = response->status >= 500;
     if (status_set_has(&upstream->fail_statuses, response->status)) {
+        server_count_error(link->pool->server, SERVER_FAIL_STATUS);
         snprintf(cause, sizeof cause, "status %u", response->status);
         search_note_failure(&call->search, cause);
     } else {
@@ -318,7 +321,7 @@ static void release(struct stream *stream, enum http_error why)
     struct call *call = call_of(stream);
 
     if (why == HTTP_ERROR_RESPONSE_TIMEOUT && call->inner) {
-        log_failure(call, LEVEL_ERROR, why, "silent for longer than the route's response_timeout");
+        report_failure(call, LEVEL_ERROR, why, "silent for longer than the route's response_timeout");
         if (!call->answered)
             search_note_failure(&call->search, http_error_info(why)->type);
     }

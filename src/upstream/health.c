@@ -1,5 +1,7 @@
 #include "upstream/health.h"
 
+#include <stdio.h>
+
 #include "base/log.h"
 #include "upstream/server.h"
 
@@ -73,6 +75,7 @@ void health_set_sick(struct server *server, bool sick, const char *cause)
     if (atomic_exchange(&server->health.sick, sick) == sick)
         return;
     if (sick) {
+        snprintf(server->sickness, sizeof server->sickness, "%s", cause);
         log_write(LEVEL_WARN, "upstream %s, server %s is down: its health_check failed (%s)",
                   server->upstream_name, server->label, cause);
         return;

@@ -25,7 +25,8 @@ static struct link *link_at(struct list *entry)
 static void join_pool(struct link *link, struct pool *pool)
 {
     link->pool = pool;
-    if (pool->link_count++ == 0) {
+    counter_add(&pool->link_count, 1);
+    if (counter_read(&pool->link_count) == 1) {
         server_hold(pool->server);
         list_append(&pools_in_use, &pool->entry);
     }
@@ -34,7 +35,8 @@ static void join_pool(struct link *link, struct pool *pool)
 /* May free the pool. */
 static void leave_pool(struct pool *pool)
 {
-    if (--pool->link_count == 0) {
+    counter_subtract(&pool->link_count, 1);
+    if (counter_read(&pool->link_count) == 0) {
         timer_stop(&pool->timer);
         list_remove(&pool->entry);
         server_release(pool->server);
@@ -43,7 +45,7 @@ static void leave_pool(struct pool *pool)
 
 static void end_idleness(struct link *link)
 {
-    link->pool->idle_count -= list_is_linked(&link->entry);
+    counter_subtract(&link->pool->idle_count, list_is_linked(&link->entry));
     list_remove(&link->entry);
     task_cancel(&link->watch);
     if (link->keeper)
@@ -114,7 +116,7 @@ static uint64_t time_left_ms(const struct link *link)
 static void close_idle(struct pool *pool, bool all)
 {
     /* Closing the last link may free the pool. */
-    for (size_t count = pool->idle_count; count > 0; count--) {
+    for (size_t count = counter_read(&pool->idle_count); count > 0; count--) {
         struct link *oldest = link_at(pool->idle.previous);
         uint64_t left_ms = all ? 0 : time_left_ms(oldest);
         if (left_ms) {
@@ -148,7 +150,7 @@ static bool take(struct link *link)
 
 struct link *pool_take_idle(struct pool *pool)
 {
-    for (size_t count = pool->idle_count; count > 0; count--) {
+    for (size_t count = counter_read(&pool->idle_count); count > 0; count--) {
         struct link *link = link_at(pool->idle.next);
         if (take(link))
             return link;
@@ -206,13 +208,13 @@ void link_keep(struct link *link)
     link->idled_ms = 0;
     if (wanted && queue_give_link(link))
         return;
-    if (!wanted || pool->idle_count >= pool->limits.max_idle) {
+    if (!wanted || counter_read(&pool->idle_count) >= pool->limits.max_idle) {
         link_close(link);
         return;
     }
     begin_idleness(link);
     list_prepend(&pool->idle, &link->entry);
-    pool->idle_count++;
+    counter_add(&pool->idle_count, 1);
 
     uint64_t left_ms = time_left_ms(link);
     if (!timer_is_running(&pool->timer) || left_ms < pool->timer.due_ms - clock_now_ms())

@@ -2,6 +2,7 @@
  * ages out. */
 #pragma once
 
+#include "metrics/server_stats.h"
 #include "net/client.h"
 
 struct queue;
@@ -13,13 +14,14 @@ struct pool_limits {
 
 struct pool {
     _Alignas(CACHE_LINE) struct list idle; /* newest first */
-    size_t idle_count, link_count;
+    struct counter idle_count, link_count;
     struct server *server;
     struct pool_limits limits;
     unsigned ramp_credit; /* the balancer's, in a slow start */
     bool suspect;         /* the last request failed, or was answered with a 5xx */
     struct timer timer;   /* for the oldest idle link */
     struct list entry;    /* among this thread's pools that have links */
+    struct server_stats stats;
 };
 
 /* A connection to a server. It holds the server. */
@@ -41,7 +43,7 @@ void pool_init(struct pool *pool, struct server *server);
 
 static inline size_t pool_active_count(const struct pool *pool)
 {
-    return pool->link_count - pool->idle_count;
+    return counter_read(&pool->link_count) - counter_read(&pool->idle_count);
 }
 
 /* NULL if there is none. */

@@ -72,6 +72,11 @@ static void give_up(struct search *search, enum http_error error, const char *ad
 
 static void found(struct search *search)
 {
+    struct server_stats *stats = &search->link->pool->stats;
+
+    server_stats_count(stats, SERVER_REQUESTS);
+    if (search->link->reused)
+        server_stats_count(stats, SERVER_REUSES);
     timer_stop(&search->timer);
     search->waiting_since_ms = 0;
     search->state = SEARCH_FOUND;
@@ -111,6 +116,7 @@ static bool retry(struct search *search, struct server *server, struct setback s
 
     if (verdict == RETRY_NEVER)
         return false;
+    server_stats_count(&server->pools[thread_slot].stats, SERVER_RETRIES);
     withdraw_visit(search, server);
     search->error = (uint8_t)setback.error;
     if (verdict != RETRY_ON_NEW_CONNECTION)
@@ -149,6 +155,7 @@ static void fail_to_connect(struct search *search, struct server *server, int ca
         error == HTTP_ERROR_CONNECT_TIMEOUT ? "no connection within connect_timeout" : error_text(cause);
 
     trace_try(search, server, false);
+    server_count_error(server, server_count_of_error(error));
     if (error == HTTP_ERROR_OVERLOADED)
         withdraw_visit(search, server);
     else
@@ -172,6 +179,7 @@ static void dial(struct search *search, struct pool *pool)
 {
     uint64_t limit_ms = search->upstream->config->connect_timeout_ms;
 
+    server_stats_count(&pool->stats, SERVER_DIALS);
     if ((search->link = pool_dial(pool, search->owner))) {
         wait_in(search, SEARCH_CONNECTING, limit_ms);
         return;

@@ -71,3 +71,11 @@ bool server_reserve_connection(struct server *server, uint64_t limit)
             return true;
     return false;
 }
+
+void server_count_error(struct server *server, enum server_count which)
+{
+    if (which == SERVER_COUNTS)
+        return;
+    server_stats_count(&server->pools[thread_slot].stats, which);
+    server->last_error = which;
+}

@@ -23,9 +23,11 @@ struct server {
     char *label; /* the address as text */
 
     _Alignas(CACHE_LINE) atomic_uint holders;
-    _Atomic uint64_t connections; /* on all workers */
-    struct probe *probe;          /* the control thread's */
-    struct pool pools[];          /* by thread slot */
+    _Atomic uint64_t connections;         /* on all workers */
+    struct probe *probe;                  /* the control thread's */
+    char sickness[96];                    /* likewise: why its health_check failed */
+    _Atomic enum server_count last_error; /* or 0 */
+    struct pool pools[];                  /* by thread slot */
 };
 
 /* With one holder, or NULL. `host` is what the address was found under. */
@@ -35,6 +37,9 @@ struct server *server_create(const char *upstream_name, struct queue *queue, con
 /* Any thread. The last to let go frees it. */
 struct server *server_hold(struct server *server);
 void server_release(struct server *server);
+
+/* On a worker. SERVER_COUNTS is ignored. */
+void server_count_error(struct server *server, enum server_count which);
 
 /* Counts one more connection, unless that would exceed the limit. */
 bool server_reserve_connection(struct server *server, uint64_t limit);
