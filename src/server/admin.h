@@ -1,0 +1,11 @@
+/* The clients of the read-only admin port. On the control thread, so a scrape takes no worker's time. */
+#pragma once
+
+#include "net/ip.h"
+
+/* Takes over an accepted, non-blocking socket, and closes it if there are too many. */
+void admin_adopt(int fd, struct ip ip);
+
+/* Fails every connection. They are closed and freed by the tasks that this wakes, so the loop must run once
+ * more. */
+void admin_stop(void);

@@ -1,0 +1,9 @@
+/* What the daemon is doing, in three forms. On the control thread, while a generation is being served. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Each appends, and ends with a newline. `out->failed` tells whether memory ran out. */
+void status_write_json(struct buffer *out);
+void status_write_table(struct buffer *out);   /* for a person at a terminal */
+void status_write_metrics(struct buffer *out); /* for Prometheus */

@@ -1,0 +1,33 @@
+/* Gathers what the forms of the status show. On the control thread; the workers are never asked or held up.
+ */
+#pragma once
+
+#include "metrics/route_stats.h"
+#include "proxy/site.h"
+#include "upstream/cluster.h"
+
+struct route_facts {
+    const char *name; /* "" for the requests that matched no route */
+    uint64_t requests;
+    uint64_t by_class[10]; /* by the status's first digit */
+    struct route_totals totals;
+};
+
+struct server_facts {
+    const struct member *member;
+    const char *address;
+    bool up, draining;
+    char cause[128]; /* of being down, or "" */
+    uint64_t active, idle, errors;
+    uint64_t counts[SERVER_COUNTS];
+};
+
+/* Each fills in the facts of the one with that index, or returns false past the last. */
+bool status_route(const struct site *site, size_t index, struct route_facts *facts);
+bool status_server(const struct upstream *upstream, size_t index, struct server_facts *facts);
+
+uint64_t status_queued(const struct upstream *upstream);
+
+/* Calendar time. */
+uint64_t status_started_at_s(void);
+uint64_t status_uptime_s(void);
