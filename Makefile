@@ -4,8 +4,9 @@
 # make lint       all linters; `make tidy FILES=...` runs clang-tidy on a few files
 # make format     rewrite the C sources in the project's format
 # make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
+# make deb        a Debian package, in build/
 #
-# Only run, test, bench and deps-GROUP install Debian packages, and they say which.
+# Only run, test, bench, deb and deps-GROUP install Debian packages, and they say which.
 
 VERSION := 0.1.0
 
@@ -14,6 +15,9 @@ SBINDIR    ?= $(PREFIX)/sbin
 MANDIR     ?= $(PREFIX)/share/man
 UNITDIR    ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
+
+SYSUSERSDIR   ?= $(PREFIX)/lib/sysusers.d
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 
 # Debian's packages of pytest and Flask belong to this interpreter, whichever is first on PATH.
 PYTHON ?= /usr/bin/python3
@@ -57,7 +61,7 @@ show = $(if $(filter 1,$(V)),,@printf '  %-5s %s\n' $1 $@;)
 remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
            [ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" > $@
 
-.PHONY: all run test unit e2e install uninstall clean format lint tidy FORCE
+.PHONY: all run test unit e2e install uninstall deb clean format lint tidy FORCE
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -181,7 +185,7 @@ lint-python:
 	    $(foreach file,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $(file))),,$(filter-out tests/e2e/%,$(file))))
 
 lint-shell:
-	shellcheck $(call scripts,sh|bash)
+	shellcheck $(call scripts,sh|bash) conf/completion.bash
 
 lint-manuals: $(MANUALS)
 	mandoc -Tlint -Wwarning $^
@@ -196,21 +200,35 @@ tidy/%: FORCE | build/libraries-found
 
 # Installing
 
-CONFIG := $(DESTDIR)$(SYSCONFDIR)/headrace/proxy.ini
-UNIT   := $(DESTDIR)$(UNITDIR)/headrace.service
+# Each is SOURCE:DESTINATION. A setting that has been edited is neither overwritten nor removed.
+UNITS    := $(foreach unit,headrace.service headrace.socket,systemd/$(unit):$(UNITDIR)/$(unit))
+DATA     := $(UNITS) systemd/sysusers.conf:$(SYSUSERSDIR)/headrace.conf \
+            build/man/headrace.8:$(MANDIR)/man8/headrace.8 build/man/proxy.ini.5:$(MANDIR)/man5/proxy.ini.5 \
+            conf/completion.bash:$(COMPLETIONDIR)/headrace
+SETTINGS := conf/proxy.ini:$(SYSCONFDIR)/headrace/proxy.ini conf/logrotate:$(SYSCONFDIR)/logrotate.d/headrace
+
+# $(call each,PAIRS,COMMAND) runs COMMAND with $$from and $$to set.
+each = @set -e; for pair in $1; do from=$${pair%%:*} to="$(DESTDIR)$${pair\#*:}"; $2; done
 
 install: all
-	install -D -m 755 build/headrace "$(DESTDIR)$(SBINDIR)/headrace"
-	install -D -m 644 build/man/headrace.8 "$(DESTDIR)$(MANDIR)/man8/headrace.8"
-	install -D -m 644 build/man/proxy.ini.5 "$(DESTDIR)$(MANDIR)/man5/proxy.ini.5"
-	install -D -m 644 systemd/headrace.service "$(UNIT)"
-	sed -i -e 's|/usr/sbin/|$(SBINDIR)/|g' -e 's|/etc/headrace/|$(SYSCONFDIR)/headrace/|g' "$(UNIT)"
-	[ -e "$(CONFIG)" ] || [ -L "$(CONFIG)" ] || install -D -m 644 conf/proxy.ini "$(CONFIG)"
+	@install -v -D -m 755 build/headrace "$(DESTDIR)$(SBINDIR)/headrace"
+	$(call each,$(DATA),install -v -D -m 644 $$from "$$to")
+	$(call each,$(UNITS),sed -i -e 's|/usr/sbin/|$(SBINDIR)/|g' -e 's|/etc/headrace/|$(SYSCONFDIR)/headrace/|g' "$$to")
+	$(call each,$(SETTINGS),[ -e "$$to" ] || [ -L "$$to" ] || install -v -D -m 644 $$from "$$to")
+	$(if $(DESTDIR),,@echo 'To start the service: systemd-sysusers && systemctl enable --now headrace')
 
-# A proxy.ini that has been edited stays.
 uninstall:
-	rm -f "$(DESTDIR)$(SBINDIR)/headrace" "$(UNIT)" \
-	    "$(DESTDIR)$(MANDIR)/man8/headrace.8" "$(DESTDIR)$(MANDIR)/man5/proxy.ini.5"
-	if cmp -s conf/proxy.ini "$(CONFIG)"; then rm "$(CONFIG)"; fi
+	@rm -fv "$(DESTDIR)$(SBINDIR)/headrace"
+	$(call each,$(DATA),rm -fv "$$to")
+	$(call each,$(SETTINGS),if cmp -s $$from "$$to"; then rm -v "$$to"; fi)
+
+# dpkg-buildpackage cleans its tree and writes beside it, so it gets a copy.
+deb: deps-deb
+	rm -rf build/deb
+	mkdir -p build/deb/headrace
+	cp -R Makefile README.md conf debian docs man src systemd tests build/deb/headrace
+	cd build/deb/headrace && env -u MAKEFLAGS -u MAKELEVEL dpkg-buildpackage --build=binary --no-sign
+	cp build/deb/*.deb build/
+	@echo "To install it: sudo apt install ./build/$$(basename build/deb/headrace_*.deb)"
 
 -include tests/bench/bench.mk
