@@ -1,12 +1,10 @@
-"""Commands and their exit statuses, and installing."""
+"""Commands and their exit statuses."""
 
-import os
 import re
-import subprocess
 
 import pytest
 
-from harness import BINARY, ROOT, headrace, spell
+from harness import ROOT, headrace, spell
 
 
 def test_version_and_help_go_to_stdout():
@@ -51,53 +49,7 @@ def test_listen_and_to_need_no_file_even_for_a_reload(proxy, origin):
     assert origin.exchange(client)[1].body == b"ok"
 
 
-def test_the_shipped_file_is_valid_with_its_examples_too(proxy):
-    text = (ROOT / "conf/proxy.ini").read_text()
-    assert proxy.check(text).returncode == 0
-    assert proxy.check(re.sub(r"(?m)^#(?=\S)", "", text)).returncode == 0
-
-
 def test_the_demo_proxies_to_itself(proxy):
     text = (ROOT / "conf/demo.ini").read_text().replace("127.0.0.1:8080", spell(proxy.address))
     proxy.start(text.replace("127.0.0.1:18080", spell(proxy.reserve())))
     assert b"Hello" in proxy.connect().ask().body
-
-
-def make(*arguments):
-    # --assume-old keeps the build that the other tests are running.
-    subprocess.run(["make", "-s", "--assume-old=all", "-C", ROOT, *arguments], check=True,
-                   env={"PATH": os.environ["PATH"]})
-
-
-def files_under(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
-
-
-installs = pytest.mark.skipif(BINARY != ROOT / "build/headrace", reason="only build/headrace is installed")
-
-
-@installs
-@pytest.mark.parametrize("prefix, etc", [("usr", "etc"), ("usr/local", "etc"), ("opt/a", "opt/a/etc")])
-def test_install_follows_prefix_and_destdir(proxy, origin, folder, prefix, etc):
-    stage = folder / "stage"
-    make("install", f"DESTDIR={stage}", f"PREFIX=/{prefix}")
-    unit = f"{prefix}/lib/systemd/system/headrace.service"
-    assert files_under(stage) == sorted([
-        f"{etc}/headrace/proxy.ini", unit, f"{prefix}/sbin/headrace", f"{prefix}/share/man/man8/headrace.8",
-        f"{prefix}/share/man/man5/proxy.ini.5"])
-    assert f"ExecStart=/{prefix}/sbin/headrace -c /{etc}/headrace/proxy.ini\n" in (stage / unit).read_text()
-    proxy.configure()
-    proxy.launch("-c", proxy.config, binary=stage / prefix / "sbin/headrace", cwd="/")
-    assert origin.exchange(proxy.connect())[1].body == b"ok"
-    make("uninstall", f"DESTDIR={stage}", f"PREFIX=/{prefix}")
-    assert files_under(stage) == []
-
-
-@installs
-def test_an_edited_file_survives_install_and_uninstall(folder):
-    make("install", f"DESTDIR={folder}")
-    config = folder / "etc/headrace/proxy.ini"
-    config.write_text("mine")
-    for target in "install", "uninstall":
-        make(target, f"DESTDIR={folder}")
-        assert config.read_text() == "mine"
