@@ -11,12 +11,12 @@ static struct client *client_behind(const struct stream *stream)
 /* Reading on is the only way to learn that the client has left. A pipelined request waits in the input. */
 static enum stream_event watch_client(struct connection *connection, struct stream_item *item)
 {
-    if (!buffer_length(&connection->input))
+    if (buffer_length(&connection->input) < CONNECTION_WINDOW)
         connection_fill(connection);
     buffer_shrink(&connection->input);
     if (connection->read_error)
         return stream_failure(item, HTTP_ERROR_CLIENT_GONE);
-    item->hung_up = connection->ended;
+    item->hung_up = connection->ended && buffer_length(&connection->input) <= sizeof "\r\n" - 1;
     return STREAM_WAIT;
 }
 

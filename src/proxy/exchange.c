@@ -233,7 +233,9 @@ static struct patience patience_for(const struct exchange *exchange)
 static enum http_error time_silence(struct exchange *exchange)
 {
     enum wait wait = current_wait(exchange);
-    bool fresh = wait != exchange->wait || exchange->upload.moved || exchange->download.moved;
+    /* Sending does not excuse a client from reading. */
+    bool fresh = wait != exchange->wait || exchange->download.moved ||
+                 (exchange->upload.moved && wait != WAIT_DOWNLOAD);
     uint64_t silence_ms = 0;
 
     if (!fresh && !exchange->expired)

@@ -5,6 +5,8 @@ import socket
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import background, eventually, request, response
 
 
@@ -72,3 +74,10 @@ def test_a_client_that_is_refused_and_stops_uploading_gets_the_whole_refusal(cli
     client.is_quiet(0.1)
     server.send("too big")
     assert client.read(7) == b"too big"
+
+
+@pytest.mark.parametrize("extra, leave", [("\r\n", "close"), ("GET /next", "reset")])
+def test_bytes_after_a_request_do_not_hide_that_its_client_has_left(client, origin, extra, leave):
+    server = origin.receives(client, request() + extra.encode()).wire
+    getattr(client, leave)()
+    assert server.ends()
