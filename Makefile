@@ -61,7 +61,7 @@ show = $(if $(filter 1,$(V)),,@printf '  %-5s %s\n' $1 $@;)
 remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
            [ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" > $@
 
-.PHONY: all run test unit e2e install uninstall deb clean format lint tidy FORCE
+.PHONY: all run test unit e2e e2e-threads install uninstall deb clean format lint tidy FORCE
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -102,6 +102,7 @@ ASAN     := $(SANITIZE) -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(eval $(call variant,build,$$(RELEASE)))
 $(eval $(call variant,build/asan,$$(ASAN)))
+$(eval $(call variant,build/tsan,$$(SANITIZE) -fsanitize=thread))
 $(eval $(call variant,build/strict,-g0 -Werror $$(FORTIFY)))
 
 build/sources: FORCE
@@ -157,6 +158,9 @@ PYTEST = $(PYTHON) -m pytest -q -n $$(($(CORES) < 4 ? $(CORES) * 3 : 12)) $(PYTE
 e2e: all build/asan/headrace
 	HEADRACE=build/headrace $(PYTEST) tests
 	HEADRACE=build/asan/headrace $(PYTEST) tests/e2e
+
+e2e-threads: build/tsan/headrace
+	TSAN_OPTIONS=suppressions=$(CURDIR)/tests/tools/tsan.supp HEADRACE=$< $(PYTEST) tests/e2e
 
 # Linting
 
