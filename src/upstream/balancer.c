@@ -38,12 +38,6 @@ static struct pool *pool_of(const struct member *member)
     return &member->server->pools[thread_slot];
 }
 
-static bool is_fit(const struct pass *pass, const struct server *server)
-{
-    return (pass->down_servers || health_is_up_or_due(&server->health)) &&
-           !(pass->tried && tried_has(pass->tried, server));
-}
-
 static bool has_room(const struct pass *pass, const struct member *member)
 {
     uint64_t limit = pass->upstream->config->max_connections;
@@ -52,9 +46,20 @@ static bool has_room(const struct pass *pass, const struct member *member)
            member->server->connections < limit;
 }
 
+/* A server that is due for a trial is not worth queueing for. */
+static bool is_fit(const struct pass *pass, const struct member *member)
+{
+    const struct health *health = &member->server->health;
+
+    if (pass->tried && tried_has(pass->tried, member->server))
+        return false;
+    return pass->down_servers || health_is_up(health) ||
+           (health_is_up_or_due(health) && has_room(pass, member));
+}
+
 static bool will_do(struct pass *pass, const struct member *member)
 {
-    if (member->server->draining || !is_fit(pass, member->server))
+    if (member->server->draining || !is_fit(pass, member))
         return false;
     if (has_room(pass, member))
         return true;
@@ -147,7 +152,7 @@ static const struct member *on_ring(const struct pass *pass, uint32_t position)
     }
     for (size_t i = 0; i < tier->ring_count; i++) {
         const struct member *member = &roster->members[tier->ring[(low + i) % tier->ring_count].member];
-        if (!member->server->draining && is_fit(pass, member->server))
+        if (!member->server->draining && is_fit(pass, member))
             return member;
     }
     return NULL;
@@ -168,8 +173,9 @@ static bool hash_request(const struct upstream *upstream, const struct request *
 
 static struct choice settle_on(const struct pass *pass, const struct member *member)
 {
-    struct choice choice = {
-        .member = member, .full = !member && pass->saw_full, .need = {0, pass->backups, pass->down_servers}};
+    struct choice choice = {.member = member,
+                            .full = !member && pass->saw_full,
+                            .need = {0, pass->backups, pass->down_servers, pass->tried}};
 
     if (member && !health_is_up(&member->server->health))
         choice.visit = pass->down_servers ? VISIT_DESPERATE : VISIT_TRIAL;
@@ -181,7 +187,7 @@ static struct choice insist_on(const struct pass *pass, const struct member *mem
 {
     if (!member || has_room(pass, member))
         return settle_on(pass, member);
-    return (struct choice){.full = true, .need = {member->server->id, true, pass->down_servers}};
+    return (struct choice){.full = true, .need = {member->server->id, true, pass->down_servers, NULL}};
 }
 
 static bool any_is_fit(const struct pass *pass)
@@ -190,7 +196,7 @@ static bool any_is_fit(const struct pass *pass)
 
     for (const struct member *member = roster->members; member < roster->members + roster->member_count;
          member++)
-        if (member->backup == pass->backups && !member->server->draining && is_fit(pass, member->server))
+        if (member->backup == pass->backups && !member->server->draining && is_fit(pass, member))
             return true;
     return false;
 }
@@ -223,7 +229,7 @@ static const struct member *stuck_to(const struct pass *pass, const struct reque
         head_get_cookie(request->head, slice_from(pass->upstream->config->sticky_cookie->text));
     const struct member *member = table_get(&pass->lane->roster->by_token, token);
 
-    return member && is_fit(pass, member->server) ? member : NULL;
+    return member && is_fit(pass, member) ? member : NULL;
 }
 
 struct choice balancer_choose(const struct upstream *upstream, const struct request *request,

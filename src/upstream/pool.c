@@ -188,7 +188,10 @@ static bool is_wanted(const struct link *link)
 
     if (server->retired || !pool->limits.max_idle || !link->announced_ms)
         return false;
-    return pool->limits.max_connections == UNLIMITED || server->connections <= pool->limits.max_connections;
+    if (pool->limits.max_connections == UNLIMITED)
+        return true;
+    /* An ejected server needs a free place, since its trial may come from any worker. */
+    return server->connections <= pool->limits.max_connections && !server->health.ejected_until_ms;
 }
 
 static void begin_idleness(struct link *link)

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "loop/slot.h"
-#include "upstream/server.h"
+#include "upstream/balancer.h"
 
 /* All but `owner` is guarded by the queue's lock. */
 struct ticket {
@@ -132,6 +132,8 @@ struct grant queue_leave(struct ticket *ticket)
 static bool suits(const struct server *server, struct need need)
 {
     if (server->retired || (!need.down_servers && !health_is_up(&server->health)))
+        return false;
+    if (need.except && tried_has(need.except, server))
         return false;
     return need.server_id ? need.server_id == server->id
                           : !server->draining && (need.backups || !server->backup);

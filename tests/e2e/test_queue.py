@@ -1,6 +1,7 @@
 """max_connections, and the requests that wait under it."""
 
 import select
+import time
 
 import pytest
 
@@ -131,3 +132,39 @@ def test_the_limit_and_the_queue_survive_a_reload(proxy, origin):
     seen.answer()
     assert waiting.read_response().status == 200
     assert origin.next_request().target == "/after"
+
+
+def test_a_queued_retry_is_not_handed_the_server_that_failed_it(proxy, origin, backends):
+    gone, = backends("a")
+    gone.close()
+    proxy.server += f"\nserver = {gone.address}"
+    start(proxy, ONE + "balance = first\nmax_fails = 100")
+    clients = [enqueue(proxy, f"/{number}") for number in range(5)]
+    for _ in clients:
+        origin.next_request().wire.send(response(body="ok"))
+    assert [client.read_response().status for client in clients] == [200] * 5
+
+
+EJECTING = "max_fails = 1\nfail_status = 500\nfail_timeout = 50ms\n"
+
+
+@pytest.mark.parametrize("all_down", ["try", "refuse"])
+def test_a_trial_finds_a_place_on_any_worker(proxy, origin, all_down):
+    proxy.start(workers=4, upstream=f"{ONE}{EJECTING}all_down = {all_down}")
+    first, *others = [proxy.connect() for _ in range(4)]
+    for client in others:
+        assert origin.exchange(first, answer=response("500 Broken", body="no"))[1].status == 500
+        time.sleep(0.1)
+        assert origin.exchange(client)[1].status == 200
+
+
+@pytest.mark.parametrize("balance", ["least_conn", "hash {client_ip}"])
+def test_nobody_queues_for_an_ejected_server_while_a_backup_is_free(proxy, origin, backends, balance):
+    b, = backends("b")
+    server = f"{origin.address}\nserver = {b.address} backup"
+    proxy.start(server=server, upstream=EJECTING)
+    origin.receives(proxy.connect())
+    origin.exchange(proxy.connect(), answer=response("500 Broken", "Connection: close", body="no"))
+    assert proxy.reload(server=server, upstream=f"{ONE}{EJECTING}balance = {balance}")
+    time.sleep(0.1)
+    assert answerers(proxy.connect(), 2) == "bb"
