@@ -11,7 +11,7 @@
 #include "loop/watcher.h"
 
 /* The timeout doubles with each try, so a silent server is given up after 3.5 s. */
-enum { FIRST_TIMEOUT_MS = 500, TRIES = 3, MOST_SERVERS = 16 };
+enum { FIRST_TIMEOUT_MS = 500, TRIES = 3 };
 
 static void on_timeout(struct timer *timer);
 static void tend(struct task *task);
@@ -19,8 +19,8 @@ static void tend(struct task *task);
 static struct {
     ares_channel channel;
     size_t pending;
-    char servers[MOST_SERVERS * sizeof(struct address_text)];
-    struct watcher sockets[MOST_SERVERS * 2]; /* UDP and TCP; one that watches nothing is free */
+    char servers[MOST_NAME_SERVERS * sizeof(struct address_text)];
+    struct watcher sockets[MOST_NAME_SERVERS * 2]; /* UDP and TCP; one that watches nothing is free */
     struct timer timeout;
     struct task tend;
 } resolver = {.timeout.expire = on_timeout, .tend.run = tend};
@@ -119,7 +119,7 @@ bool resolver_set_servers(const struct address *servers, size_t count)
     char text[sizeof resolver.servers] = "";
     size_t length = 0;
 
-    for (size_t i = 0; i < LESSER(count, MOST_SERVERS); i++)
+    for (size_t i = 0; i < LESSER(count, MOST_NAME_SERVERS); i++)
         length += (size_t)snprintf(text + length, sizeof text - length, "%s%s", i ? "," : "",
                                    address_format(&servers[i]).text);
     if (strcmp(text, resolver.servers) == 0)

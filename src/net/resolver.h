@@ -7,6 +7,8 @@
 #include "loop/task.h"
 #include "net/address.h"
 
+enum { MOST_NAME_SERVERS = 16 };
+
 enum lookup_state {
     LOOKUP_PENDING,
     LOOKUP_FOUND,

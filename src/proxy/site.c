@@ -2,6 +2,7 @@
 
 #include "local/respond.h"
 #include "net/discovery.h"
+#include "net/resolver.h"
 #include "proxy/access_log.h"
 #include "upstream/call.h"
 #include "upstream/cluster.h"
@@ -79,6 +80,9 @@ static void compile_resolvers(struct arena *arena, struct site *site, const stru
     SETTING_EACH(resolver, resolvers) {
         struct address *address = &site->resolvers[site->resolver_count++];
         struct endpoint endpoint;
+        if (site->resolver_count == MOST_NAME_SERVERS + 1)
+            report_error(report, resolver->origin, "\"%s\" is one name server too many; list at most %d",
+                         resolver->text, MOST_NAME_SERVERS);
         if (address_from_host(address, resolver->text, DNS_PORT))
             continue;
         if (endpoint_parse(&endpoint, slice_from(resolver->text), ENDPOINT_CONNECT, NULL) ||

@@ -352,3 +352,10 @@ def test_an_address_of_localhost_that_refuses_costs_no_error(proxy, silent, fold
     for _ in range(10):
         seen, got = origin.exchange(client, request("POST /", body="once"))
         assert (seen.body, got.status) == (b"once", 200)
+
+
+def test_more_name_servers_than_can_be_used_are_an_error(proxy):
+    lines = [f"resolver = 127.0.0.1:{5300 + number}" for number in range(17)]
+    assert proxy.check(process="\n".join(lines[:16])).returncode == 0
+    result = proxy.check(process="\n".join(lines))
+    assert result.returncode != 0 and "at most 16" in result.stderr
