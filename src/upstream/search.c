@@ -121,6 +121,7 @@ static bool retry(struct search *search, struct server *server, struct setback s
     search->error = (uint8_t)setback.error;
     if (verdict != RETRY_ON_NEW_CONNECTION)
         tried_add(&search->tried, server);
+    search->was_connected = setback.sent;
     search->wants_new_connection |= setback.stale;
     search->waiting_since_ms = 0;
     search->state = SEARCH_CHOOSING;
@@ -225,12 +226,18 @@ static void visit(struct search *search, struct choice choice)
     }
 }
 
+/* A server that took the last try's connection is a better hope than one that is down. */
 static struct choice consult_balancer(const struct search *search)
 {
     bool in_grace = search->retries.refused_since_ms;
+    bool desperate = in_grace || search->upstream->config->all_down == ALL_DOWN_TRY;
+    struct choice choice = {0};
 
-    return balancer_choose(search->upstream, search->request, &search->tried,
-                           in_grace || search->upstream->config->all_down == ALL_DOWN_TRY);
+    if (!desperate || search->was_connected)
+        choice = balancer_choose(search->upstream, search->request, &search->tried, false);
+    if (desperate && !choice.member && !choice.full)
+        choice = balancer_choose(search->upstream, search->request, &search->tried, true);
+    return choice;
 }
 
 static void wait_in_queue(struct search *search)

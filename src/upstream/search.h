@@ -25,7 +25,7 @@ struct search {
     struct tried tried;
     uint8_t state, visit;
     uint8_t error; /* the last setback; once FAILED, the answer */
-    bool expired, wants_new_connection;
+    bool expired, wants_new_connection, was_connected;
 };
 
 void search_init(struct search *search, const struct upstream *upstream, struct request *request,

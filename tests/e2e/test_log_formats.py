@@ -21,13 +21,15 @@ def test_json_has_every_variable_with_its_type(proxy, origin):
         assert datetime.strptime(line["time"], "%Y-%m-%dT%H:%M:%S.%fZ")
         assert 0 <= line["upstream_ms"] <= line["duration_ms"]
         assert line.items() >= dict(
-            client_ip="127.0.0.1", method="POST", path="/a", query="b=1", target="/a?b=1", status=201, bytes_in=3,
-            bytes_out=5, route="app", upstream="app", server=origin.address, reused=reused, tries=1, error=None,
+            client_ip="127.0.0.1", method="POST", path="/a", query="b=1", target="/a?b=1", status=201,
+            bytes_in=3, bytes_out=5, route="app", upstream="app", server=origin.address, reused=reused,
+            tries=1, error=None,
         ).items()
 
 
 @pytest.mark.parametrize("sent, shown", [
-    ('"\\', '"\\'), ("\xc3\xa9", "é"), ("\xff\xc3", "\xff\xc3"), ("\xed\xa0\x80", "\xed\xa0\x80"), ("\xc0\xaf", "\xc0\xaf"),
+    ('"\\', '"\\'), ("\xc3\xa9", "é"), ("\xff\xc3", "\xff\xc3"),
+    ("\xed\xa0\x80", "\xed\xa0\x80"), ("\xc0\xaf", "\xc0\xaf"),
 ])
 @pytest.mark.parametrize("form", ["json", '{"path": "{path}", "status": {status}}'])
 def test_json_is_valid_whatever_a_client_sends(proxy, origin, form, sent, shown):
@@ -38,13 +40,15 @@ def test_json_is_valid_whatever_a_client_sends(proxy, origin, form, sent, shown)
 
 def test_a_request_that_could_not_be_read_is_valid_json_too(proxy):
     proxy.start(log="format = json").connect().send("\x01\r\n\r\n")
-    assert next_json(proxy).items() >= dict(status=400, client_ip="127.0.0.1", method=None, route=None).items()
+    line = next_json(proxy)
+    assert line.items() >= dict(status=400, client_ip="127.0.0.1", method=None, route=None).items()
 
 
 def test_a_failure_shows_its_type_its_server_and_its_tries(proxy):
     dead = spell(proxy.reserve())
     proxy.start(log="format = json", server=dead).connect().send(request())
-    assert next_json(proxy).items() >= dict(status=502, error="connection_refused", server=dead, tries=3).items()
+    line = next_json(proxy)
+    assert line.items() >= dict(status=502, error="connection_refused", server=dead, tries=3).items()
 
 
 def test_a_template_escapes_values_and_shows_missing_ones_as_dashes(proxy, origin):
@@ -69,7 +73,8 @@ def test_the_request_id_is_the_same_in_all_three_places_and_never_the_clients(pr
         seen, got = origin.exchange(client, request("GET /", "X-Request-Id: mine", "X_Request_Id: mine"),
                                     response("200 OK", "X-Request-Id: theirs", body=""))
         assert "mine" not in str(seen.fields)
-        assert seen.all("X-Request-Id") == got.all("X-Request-Id") == [proxy.access_log.wait_for(r"^[0-9a-f]{32}$")]
+        logged = proxy.access_log.wait_for(r"^[0-9a-f]{32}$")
+        assert seen.all("X-Request-Id") == got.all("X-Request-Id") == [logged]
         ids.add(got.all("X-Request-Id")[0])
     assert len(ids) == 3
 

@@ -145,3 +145,15 @@ def test_a_lack_of_descriptors_is_not_the_servers_fault(proxy, backends):
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
     assert (got.status, got.error) == (503, "proxy_internal_error")
     assert answerers(client, 1) == "a"
+
+
+def test_a_retry_prefers_the_live_server_to_those_that_are_down(proxy, origin, backends):
+    dead = backends("ab")
+    for backend in dead:
+        backend.close()
+    client = proxy.start(server=servers(*dead, origin), upstream="balance = first\nmax_fails = 1\n"
+                         "fail_timeout = 1h\nretry_status = 503").connect()
+    origin.exchange(client)
+    origin.receives(client).wire.send(response("503 Busy", body=""))
+    origin.next_request().wire.send(response(body="ok"))
+    assert client.read_response().body == b"ok"
