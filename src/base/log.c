@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <syslog.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -34,6 +37,7 @@ static struct {
 } state = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .fd = STDERR_FILENO};
 
 static _Atomic enum log_level threshold = LEVEL_INFO;
+static atomic_bool to_journal;
 
 static time_t monotonic_seconds(void)
 {
@@ -46,12 +50,17 @@ static time_t monotonic_seconds(void)
 static void format_line(struct buffer *line, enum log_level level, const char *message)
 {
     static const char *const names[] = {"error", "warn", "info", "debug"};
+    static const int priorities[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
     char stamp[32];
     struct tm parts;
     time_t now = time(NULL);
 
-    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
-    buffer_printf(line, "%s %s: ", stamp, names[level]);
+    if (to_journal) {
+        buffer_printf(line, "<%d>", priorities[level]);
+    } else {
+        strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
+        buffer_printf(line, "%s %s: ", stamp, names[level]);
+    }
     escape_controls(line, slice_from(message));
     buffer_append_byte(line, '\n');
 }
@@ -112,6 +121,14 @@ void log_write(enum log_level level, const char *format, ...)
     pthread_mutex_lock(&state.lock);
     enqueue(level, message);
     pthread_mutex_unlock(&state.lock);
+}
+
+void log_lines(enum log_level level, struct slice text)
+{
+    while (text.length) {
+        struct slice line = slice_cut(&text, '\n');
+        log_write(level, "%.*s", SLICE_ARGUMENTS(line));
+    }
 }
 
 void log_folded(enum log_level level, const char *format, ...)
@@ -179,10 +196,23 @@ void log_set_level(enum log_level level)
     atomic_store(&threshold, level);
 }
 
+bool log_is_journal(int fd)
+{
+    const char *stream = secure_getenv("JOURNAL_STREAM");
+    char identity[2 * NUMBER_DIGITS + 2];
+    struct stat status;
+
+    if (!stream || fstat(fd, &status) != 0)
+        return false;
+    snprintf(identity, sizeof identity, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return strcmp(stream, identity) == 0;
+}
+
 void log_redirect(int fd)
 {
     ASSERT(state.fd != STDERR_FILENO);
     dup3(fd, state.fd, O_CLOEXEC);
+    to_journal = log_is_journal(fd);
 }
 
 bool log_start(void)
@@ -192,6 +222,7 @@ bool log_start(void)
     if (fd < 0)
         return false;
     state.fd = fd;
+    to_journal = log_is_journal(fd);
     state.running = true;
     if (!thread_start(&state.writer, "error log", run_writer, NULL))
         state.running = false;

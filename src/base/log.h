@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "base/macros.h"
+#include "base/slice.h"
 
 /* In the order of the `level` key's choices. */
 enum log_level { LEVEL_ERROR, LEVEL_WARN, LEVEL_INFO, LEVEL_DEBUG };
@@ -16,6 +17,12 @@ void log_write(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* For what a peer can make happen again and again: repeats of the same text are folded into a count. */
 void log_folded(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* One message for each line of the text. */
+void log_lines(enum log_level level, struct slice text);
+
+/* Whether this is systemd's journal, where a line starts with its priority and needs no time. */
+bool log_is_journal(int fd);
 
 void log_set_level(enum log_level level);
 

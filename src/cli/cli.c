@@ -3,13 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/explain.h"
 #include "cli/options.h"
+#include "cli/remote.h"
 #include "server/daemon.h"
 
 #define DEFAULT_CONFIG "/etc/headrace/proxy.ini"
 
 #define ADDRESS_OPTIONS (OPTION_BIT(OPTION_LISTEN) | OPTION_BIT(OPTION_TO))
 #define SOURCE_OPTIONS (OPTION_BIT(OPTION_CONFIG) | ADDRESS_OPTIONS)
+#define REMOTE_OPTIONS (OPTION_BIT(OPTION_CONFIG) | OPTION_BIT(OPTION_SOCKET))
 
 struct command {
     const char *verb;
@@ -22,6 +25,14 @@ static const char usage[] =
     "Usage: headrace [-c FILE]                        run in the foreground\n"
     "       headrace --listen ADDRESS --to ADDRESS... run with no file\n"
     "       headrace check [-c FILE]                  check everything but binding (also -t)\n"
+    "       headrace explain [-c FILE] [-X METHOD] [-H HEADER]... URL\n"
+    "                                                 show the route that wins, and why\n"
+    "       headrace COMMAND [-c FILE | -s SOCKET]    command the running daemon:\n"
+    "           reload                                apply the file, and say what changed\n"
+    "           upgrade                               change to the binary now installed\n"
+    "           status [--json]                       show servers, health, pools and traffic\n"
+    "           drain UPSTREAM ADDRESS                send a server no new requests\n"
+    "           undrain UPSTREAM ADDRESS              send it requests again\n"
     "       headrace --help | --version\n"
     "\n"
     "FILE is " DEFAULT_CONFIG " unless given. ADDRESS is HOST:PORT, [::1]:PORT or unix:PATH;\n"
@@ -30,7 +41,7 @@ static const char usage[] =
 
 static int run_daemon(const struct options *options)
 {
-    return daemon_run(&options->source);
+    return daemon_run(&options->source, options->arguments);
 }
 
 static int run_check(const struct options *options)
@@ -47,9 +58,21 @@ static int run_check(const struct options *options)
     return EXIT_SUCCESS;
 }
 
+static int run_explain(const struct options *options)
+{
+    return explain_run(&options->source, options->method, options->headers, options->header_count,
+                       options->operands[1]);
+}
+
 static const struct command commands[] = {
     {"run", run_daemon, SOURCE_OPTIONS, 0},
     {"check", run_check, SOURCE_OPTIONS | OPTION_BIT(OPTION_CHECK), 0},
+    {"explain", run_explain, SOURCE_OPTIONS | OPTION_BIT(OPTION_METHOD) | OPTION_BIT(OPTION_HEADER), 1},
+    {"reload", remote_run, REMOTE_OPTIONS, 0},
+    {"upgrade", remote_run, REMOTE_OPTIONS, 0},
+    {"status", remote_run, REMOTE_OPTIONS | OPTION_BIT(OPTION_JSON), 0},
+    {"drain", remote_run, REMOTE_OPTIONS, 2},
+    {"undrain", remote_run, REMOTE_OPTIONS, 2},
 };
 
 static const struct command *find_command(const struct options *options)
@@ -76,7 +99,10 @@ static bool suits(const struct options *options, const struct command *command)
     else if (operand_count > command->operand_count)
         options_complain("unexpected argument \"%s\"", options->operands[command->operand_count + 1]);
     else if (operand_count < command->operand_count)
-        options_complain("%s needs %zu arguments", command->verb, command->operand_count);
+        options_complain("%s needs %zu argument%s", command->verb, command->operand_count,
+                         command->operand_count == 1 ? "" : "s");
+    else if (options->socket && options->source.path)
+        options_complain("give -c or -s, not both");
     else if (addresses && (addresses != ADDRESS_OPTIONS || options->source.path))
         options_complain("--listen and --to go together, and without -c");
     else

@@ -9,6 +9,8 @@ static const struct {
     [OPTION_CONFIG] = {"--config", "-c", true}, [OPTION_LISTEN] = {"--listen", "", true},
     [OPTION_TO] = {"--to", "", true},           [OPTION_CHECK] = {"--check", "-t", false},
     [OPTION_HELP] = {"--help", "-h", false},    [OPTION_VERSION] = {"--version", "-V", false},
+    [OPTION_SOCKET] = {"--socket", "-s", true}, [OPTION_JSON] = {"--json", "", false},
+    [OPTION_METHOD] = {"--method", "-X", true}, [OPTION_HEADER] = {"--header", "-H", true},
 };
 
 const char *option_name(enum option option)
@@ -47,11 +49,17 @@ static bool store(struct options *options, enum option option, const char *value
         source->listen[source->listen_count++] = value;
     } else if (option == OPTION_TO) {
         source->to[source->to_count++] = value;
+    } else if (option == OPTION_HEADER) {
+        options->headers[options->header_count++] = value;
     } else if (repeated && value) {
         options_complain("%s is given twice", option_name(option));
         return false;
     } else if (option == OPTION_CONFIG) {
         source->path = value;
+    } else if (option == OPTION_SOCKET) {
+        options->socket = value;
+    } else if (option == OPTION_METHOD) {
+        options->method = value;
     }
     return true;
 }
@@ -81,7 +89,8 @@ bool options_read(struct options *options, struct arena *arena, int count, char 
 {
     enum option last = OPTIONS;
 
-    *options = (struct options){0};
+    *options = (struct options){.arguments = arguments};
+    options->headers = ARENA_ARRAY(arena, const char *, (size_t)count);
     options->source.listen = ARENA_ARRAY(arena, const char *, (size_t)count);
     options->source.to = ARENA_ARRAY(arena, const char *, (size_t)count);
     for (char **next = arguments + (count > 0); *next;) {

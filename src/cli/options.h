@@ -5,13 +5,29 @@
 
 enum { EXIT_WRONG_CALL = 2, MOST_OPERANDS = 3 };
 
-enum option { OPTION_CONFIG, OPTION_LISTEN, OPTION_TO, OPTION_CHECK, OPTION_HELP, OPTION_VERSION, OPTIONS };
+enum option {
+    OPTION_CONFIG,
+    OPTION_LISTEN,
+    OPTION_TO,
+    OPTION_CHECK,
+    OPTION_SOCKET,
+    OPTION_JSON,
+    OPTION_METHOD,
+    OPTION_HEADER,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTIONS
+};
 
 #define OPTION_BIT(option) (1U << (option))
 
 struct options {
     unsigned given; /* OPTION_BITs */
     struct source source;
+    char **arguments; /* main's */
+    const char *socket, *method;
+    const char **headers;
+    size_t header_count;
     const char *operands[MOST_OPERANDS]; /* the verb first */
     size_t operand_count;
 };

@@ -28,6 +28,7 @@ static const struct config *finish(struct loader *loader, const char *path)
     config->path = path;
     config->global = only_section(loader, SECTION_GLOBAL, path);
     config->log = only_section(loader, SECTION_LOG, path);
+    config->admin = only_section(loader, SECTION_ADMIN, path);
     COLLECT(loader, SECTION_LISTENER, config, listener);
     COLLECT(loader, SECTION_UPSTREAM, config, upstream);
     COLLECT(loader, SECTION_ROUTE, config, route);
@@ -63,6 +64,22 @@ const struct config *config_from_addresses(struct arena *arena, const char *cons
     add_from_option(&loader, SECTION_UPSTREAM, "--to", SLICE("server"), to, to_count);
     add_from_option(&loader, SECTION_ROUTE, "--to", SLICE("upstream"), (const char *[]){"default"}, 1);
     return finish(&loader, NULL);
+}
+
+const struct section *config_section(const struct config *config, enum section_kind kind, size_t index)
+{
+    switch (kind) {
+    case SECTION_GLOBAL: return index ? NULL : &config->global->section;
+    case SECTION_LOG: return index ? NULL : &config->log->section;
+    case SECTION_ADMIN: return index ? NULL : &config->admin->section;
+    case SECTION_LISTENER: return index < config->listener_count ? &config->listeners[index]->section : NULL;
+    case SECTION_UPSTREAM: return index < config->upstream_count ? &config->upstreams[index]->section : NULL;
+    case SECTION_ROUTE: return index < config->route_count ? &config->routes[index]->section : NULL;
+    case SECTION_UPSTREAM_DEFAULTS:
+    case SECTION_ROUTE_DEFAULTS:
+    case SECTION_KINDS: break;
+    }
+    return NULL;
 }
 
 struct origin config_origin(const struct section *section, const void *member)

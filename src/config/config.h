@@ -67,6 +67,11 @@ struct log_config {
 #include "config/keys/log.def"
 };
 
+struct admin_config {
+    struct section section;
+#include "config/keys/admin.def"
+};
+
 struct listener_config {
     struct section section;
 #include "config/keys/listener.def"
@@ -94,6 +99,7 @@ struct config {
     const char *path; /* NULL for a config made from the command line */
     struct global_config *global;
     struct log_config *log;
+    struct admin_config *admin;
     struct listener_config **listeners;
     /* Each distinct address that stands straight in a route is an upstream too, named by that address. */
     struct upstream_config **upstreams;

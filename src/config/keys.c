@@ -30,6 +30,12 @@ static const struct key log_keys[] = {
 };
 #undef OWNER
 
+#define OWNER struct admin_config
+static const struct key admin_keys[] = {
+#include "config/keys/admin.def"
+};
+#undef OWNER
+
 #define OWNER struct listener_config
 static const struct key listener_keys[] = {
 #include "config/keys/listener.def"
@@ -56,6 +62,7 @@ static const struct key route_keys[] = {
 const struct section_type section_types[SECTION_KINDS] = {
     [SECTION_GLOBAL] = {"global", ROWS(global)},
     [SECTION_LOG] = {"log", ROWS(log)},
+    [SECTION_ADMIN] = {"admin", ROWS(admin)},
     [SECTION_LISTENER] = {"listener", ROWS(listener), .named = true},
     [SECTION_UPSTREAM] = {"upstream", ROWS(upstream), .named = true},
     [SECTION_ROUTE] = {"route", ROWS(route), .named = true},

@@ -25,6 +25,7 @@ enum key_flag {
     KEY_ZERO = 1 << 5,          /* 0 has a meaning */
     KEY_NOT_INHERITED = 1 << 6, /* may not stand in a defaults section */
     KEY_ANSWER = 1 << 7,        /* a route has exactly one of these */
+    KEY_SETTLED = 1 << 15,      /* text in [global] that only a restart can change */
 };
 
 struct key {
@@ -41,6 +42,7 @@ struct key {
 enum section_kind {
     SECTION_GLOBAL,
     SECTION_LOG,
+    SECTION_ADMIN,
     SECTION_LISTENER,
     SECTION_UPSTREAM,
     SECTION_ROUTE,
@@ -71,3 +73,17 @@ const struct key *key_find(const struct section_type *type, struct slice name);
 
 /* False for a row that a defaults section shares but may not hold. */
 bool key_is_allowed(const struct section_type *type, const struct key *key);
+
+static inline bool key_holds_settings(const struct key *key)
+{
+    return key->type == KEY_TYPE_WORDS || key->type == KEY_TYPE_TEXT || key->type == KEY_TYPE_PATH;
+}
+
+static inline const struct setting *key_settings(const struct key *key, const struct section *section)
+{
+    ASSERT(key_holds_settings(key));
+    return *(const struct setting *const *)((const char *)section + key->offset);
+}
+
+/* A config's sections of one kind, then NULL. It has none of the kinds that others only inherit from. */
+const struct section *config_section(const struct config *config, enum section_kind kind, size_t index);

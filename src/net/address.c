@@ -82,6 +82,15 @@ static const char *parse_unix(struct endpoint *endpoint, struct slice path, cons
     return NULL;
 }
 
+bool address_from_path(struct address *address, struct slice path)
+{
+    struct endpoint endpoint = {0};
+    bool fits = !parse_unix(&endpoint, path, NULL);
+
+    *address = endpoint.address;
+    return fits;
+}
+
 static bool is_name(struct slice host)
 {
     bool numeric = true;

@@ -50,6 +50,9 @@ size_t endpoint_resolve(const struct endpoint *endpoint, struct address *address
 /* From a numeric IPv4 or IPv6 address, without brackets. */
 bool address_from_host(struct address *address, const char *host, uint16_t port);
 
+/* For a unix socket. False if the path is too long. */
+bool address_from_path(struct address *address, struct slice path);
+
 uint16_t address_port(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 

@@ -12,9 +12,18 @@
 #include "loop/helper.h"
 #include "loop/slot.h"
 #include "loop/spool.h"
+#include "server/admin.h"
+#include "server/control.h"
+#include "server/draining.h"
 #include "server/intake.h"
+#include "server/logs.h"
 #include "server/machine.h"
+#include "server/notify.h"
+#include "server/passed.h"
+#include "server/pid_file.h"
 #include "server/reload.h"
+#include "server/settled.h"
+#include "server/upgrade.h"
 #include "server/worker.h"
 #include "upstream/cluster.h"
 
@@ -29,7 +38,7 @@ static struct {
 
 static void poll_stop(struct timer *timer)
 {
-    if (clients_count() || reload_is_busy())
+    if (clients_count() || reload_is_busy() || control_is_busy())
         timer_start(timer, STOP_POLL_MS);
     else
         loop_stop();
@@ -51,6 +60,12 @@ static void stop(void)
     }
     state.stopping = true;
     log_write(LEVEL_INFO, "stopping: finishing the requests under way");
+    /* systemd expects an end to every reload that it heard begin. */
+    if (reload_is_busy())
+        notify_ready("Serving");
+    notify_stopping();
+    upgrade_cancel();
+    control_close(false);
     reload_end_serving();
     state.stop_deadline.expire = cut_clients;
     timer_start(&state.stop_deadline, reload_current()->config->global->shutdown_timeout_ms);
@@ -65,10 +80,14 @@ static void read_signals(struct task *task)
     (void)task;
     while (read(watcher_fd(&state.signals), &info, sizeof info) == sizeof info) {
         if (info.ssi_signo == SIGHUP)
-            reload_request();
+            reload_request(NULL);
         else if (info.ssi_signo == SIGUSR1)
             reload_reopen_logs();
-        else if (info.ssi_signo != SIGUSR2)
+        else if (info.ssi_signo == SIGUSR2)
+            upgrade_request(NULL);
+        else if (info.ssi_signo == SIGCHLD)
+            upgrade_reap();
+        else
             stop();
     }
 }
@@ -82,13 +101,14 @@ static void on_signal(struct watcher *watcher, int events)
 /* Before any thread starts, so that all inherit the mask. */
 static int take_over_signals(void)
 {
-    static const int handled[] = {SIGHUP, SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGQUIT};
+    static const int handled[] = {SIGHUP, SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGQUIT, SIGCHLD};
     sigset_t set;
 
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT_OF(handled); i++)
         sigaddset(&set, handled[i]);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
+    signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -139,8 +159,8 @@ static void announce(const struct generation *generation)
 {
     for (size_t i = 0; i < generation->binding_count; i++) {
         const struct binding *binding = &generation->bindings[i];
-        log_write(LEVEL_INFO, "listener %s is on %s", binding->listener->section.name,
-                  address_format(&binding->address).text);
+        log_write(LEVEL_INFO, "%s%s is on %s", binding->admin ? "" : "listener ",
+                  binding->listener->section.name, address_format(&binding->address).text);
     }
     log_write(LEVEL_INFO, "headrace %s is ready, with %zu worker%s", HEADRACE_VERSION, worker_count,
               worker_count == 1 ? "" : "s");
@@ -148,17 +168,65 @@ static void announce(const struct generation *generation)
 
 static int refuse_to_start(struct report *report)
 {
-    fputs(buffer_string(&report->text), stderr);
+    const char *priority = log_is_journal(STDERR_FILENO) ? "<3>" : "";
+    struct slice rest = buffer_slice(&report->text);
+
+    if (heritage_channel() >= 0) {
+        upgrade_report_failure(rest);
+        rest = NO_SLICE;
+    }
+    while (rest.length) {
+        struct slice line = slice_cut(&rest, '\n');
+        fprintf(stderr, "%s%.*s\n", priority, SLICE_ARGUMENTS(line));
+    }
     report_free(report);
     return EXIT_FAILURE;
 }
 
-int daemon_run(const struct source *source)
+/* What only one process of the service may do at a time. */
+static void take_over(void)
+{
+    heritage_forget();
+    passed_release_inherited(reload_current());
+    pid_file_write(getpid());
+    control_start();
+    notify_begin();
+    announce(reload_current());
+}
+
+/* Takes over `first`. */
+static bool begin_serving(const struct source *source, struct generation *first, struct report *report)
+{
+    const struct global_config *global = first->config->global;
+
+    settled_init(global);
+    settled_check(global, report);
+    draining_inherit(report);
+    control_open(global, report);
+    if (!report->errors)
+        pid_file_open(global->pid_file, report);
+    if (global->user && geteuid() == 0)
+        logs_create_for(first->config->log, account_find(global, report), report);
+    if (!reload_begin_serving(source, first, report))
+        return false;
+    if (heritage_channel() >= 0)
+        upgrade_report_ready(buffer_slice(&report->text), take_over);
+    else
+        take_over();
+    report_free(report);
+    return true;
+}
+
+int daemon_run(const struct source *source, char **arguments)
 {
     struct report report = {0};
 
     fill_standard_descriptors();
     machine_raise_limits();
+    heritage_receive(&report);
+    passed_collect(&report);
+    notify_init();
+    upgrade_init(arguments, stop);
 
     int signal_fd = take_over_signals();
     struct generation *first = generation_load(source, NULL, &report);
@@ -166,13 +234,16 @@ int daemon_run(const struct source *source)
         return refuse_to_start(&report);
 
     struct loop *loop = start_threads(signal_fd);
-    bool serving = reload_begin_serving(source, first, &report);
+    bool serving = begin_serving(source, first, &report);
     if (serving) {
-        announce(first);
         loop_run();
+        admin_stop();
+        control_finish();
         reload_finish();
         log_write(LEVEL_INFO, "stopped");
     }
+    control_close(false);
+    pid_file_close();
     stop_threads(loop);
     return serving ? EXIT_SUCCESS : refuse_to_start(&report);
 }

@@ -3,5 +3,6 @@
 
 #include "server/generation.h"
 
-/* Serves until told to stop. Returns the exit status, having explained a failure on standard error. */
-int daemon_run(const struct source *source);
+/* Serves until told to stop. Returns the exit status, having explained a failure on standard error. An
+ * upgrade repeats `arguments`, which are main's. */
+int daemon_run(const struct source *source, char **arguments);

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "loop/slot.h"
+#include "server/account.h"
 #include "server/logs.h"
 #include "server/machine.h"
+#include "server/settled.h"
 
 enum { MOST_ADDRESSES_OF_NAME = 8 };
 
@@ -19,6 +21,9 @@ struct loading {
     const struct generation *previous;
     struct report *report;
 };
+
+static const struct listener_config admin_listener = {
+    .section.name = "admin", .socket_mode = 0660, .backlog = 128, .tcp_keepalive_ms = UNLIMITED};
 
 static void add_binding(struct generation *generation, const struct binding *binding, struct report *report)
 {
@@ -49,18 +54,23 @@ static void add_bindings(struct generation *generation, const struct listener_co
         report_error(report, bind->origin, "\"%s\" %s", bind->text, why);
         return;
     }
+    bool admin = listener == &admin_listener;
+    if (admin && slice_to_number(slice_from(bind->text), &(uint64_t){0})) {
+        endpoint.address = (struct address){0};
+        address_from_host(&endpoint.address, "127.0.0.1", endpoint.port);
+    }
     size_t count = endpoint_resolve(&endpoint, addresses, COUNT_OF(addresses), &why);
     if (!count)
         report_error(report, bind->origin, "\"%s\" does not resolve (%s); bind an IP address", endpoint.host,
                      why);
     for (size_t i = 0; i < count; i++)
-        add_binding(generation, &(struct binding){addresses[i], listener, bind->origin, NULL}, report);
+        add_binding(generation, &(struct binding){addresses[i], listener, bind->origin, NULL, admin}, report);
 }
 
 static void compile_bindings(struct generation *generation, struct report *report)
 {
     const struct config *config = generation->config;
-    size_t count = 0;
+    size_t count = setting_count(config->admin->bind);
 
     for (size_t i = 0; i < config->listener_count; i++)
         count += setting_count(config->listeners[i]->bind);
@@ -68,6 +78,8 @@ static void compile_bindings(struct generation *generation, struct report *repor
     for (size_t i = 0; i < config->listener_count; i++)
         SETTING_EACH(bind, config->listeners[i]->bind)
             add_bindings(generation, config->listeners[i], bind, report);
+    SETTING_EACH(bind, config->admin->bind)
+        add_bindings(generation, &admin_listener, bind, report);
 }
 
 static void settle_worker_count(const struct global_config *global, const struct generation *previous,
@@ -79,7 +91,7 @@ static void settle_worker_count(const struct global_config *global, const struct
         worker_count = wanted;
     else if (wanted != worker_count)
         report_warning(report, config_origin(&global->section, &global->workers),
-                       "\"workers\" cannot change in a reload and stays at %zu; restart to have %zu",
+                       "\"workers\" cannot change in a reload and stays at %zu; having %zu needs an upgrade",
                        worker_count, wanted);
 }
 
@@ -109,6 +121,8 @@ static void build(void *context)
     generation->site =
         site_compile(arena, generation->config, loading->previous ? loading->previous->site : NULL, report);
     compile_bindings(generation, report);
+    account_find(generation->config->global, report);
+    settled_check(generation->config->global, report);
     logs_check(generation->config->log, report);
     generation->views = ARENA_ARRAY(arena, struct generation_view, worker_count);
     for (size_t i = 0; i < worker_count; i++)

@@ -13,12 +13,13 @@ struct source {
     size_t listen_count, to_count;
 };
 
-/* One address of one listener. */
+/* One address of one listener, or of the admin port. */
 struct binding {
     struct address address;
     const struct listener_config *listener;
     struct origin origin;
     struct port *port; /* once bound */
+    bool admin;        /* then `listener` holds only a name and socket options */
 };
 
 struct generation {

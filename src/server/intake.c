@@ -20,6 +20,25 @@ enum outcome {
 static struct loop *acceptor_loop;
 static pthread_t acceptor_thread;
 
+static enum outcome outcome_of_error(int error)
+{
+    if (error == EAGAIN)
+        return OUTCOME_NONE_WAITING;
+    /* Any other error belongs to the one connection. */
+    return socket_error_is_ours(error) ? OUTCOME_SHORTAGE : OUTCOME_NEXT;
+}
+
+static enum outcome accept_for_control(struct intake *intake)
+{
+    struct address peer = {.length = sizeof peer.ipv6};
+    int fd = accept4(intake->fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    if (fd < 0)
+        return outcome_of_error(errno);
+    intake->adopt(fd, ip_from_address(&peer));
+    return OUTCOME_NEXT;
+}
+
 static enum outcome accept_one(struct intake *intake)
 {
     struct worker *worker = intake->worker ? intake->worker : worker_choose();
@@ -36,10 +55,7 @@ static enum outcome accept_one(struct intake *intake)
         return OUTCOME_NEXT;
     }
     clients_unreserve();
-    if (errno == EAGAIN)
-        return OUTCOME_NONE_WAITING;
-    /* Any other error belongs to the one connection. */
-    return socket_error_is_ours(errno) ? OUTCOME_SHORTAGE : OUTCOME_NEXT;
+    return outcome_of_error(errno);
 }
 
 /* Returns why not even one could be accepted, or else OUTCOME_NEXT. */
@@ -60,7 +76,7 @@ static void run_intake(struct task *task)
 {
     struct intake *intake = CONTAINER_OF(task, struct intake, task);
 
-    switch (accept_batch(intake, BATCH)) {
+    switch (intake->adopt ? accept_for_control(intake) : accept_batch(intake, BATCH)) {
     case OUTCOME_NEXT:
     case OUTCOME_NONE_WAITING: return;
     case OUTCOME_WORKERS_BEHIND: break;
@@ -106,6 +122,13 @@ static void start_watching(void *argument)
     watcher_set(&intake->watcher, WATCH_READ);
 }
 
+static void unwatch(struct intake *intake)
+{
+    watcher_set(&intake->watcher, 0);
+    task_cancel(&intake->task);
+    timer_stop(&intake->pause);
+}
+
 static void stop_watching(void *argument)
 {
     struct intake *intake = argument;
@@ -113,9 +136,7 @@ static void stop_watching(void *argument)
     for (size_t i = 0; i < LAST_BATCH / BATCH && accept_batch(intake, BATCH) != OUTCOME_NONE_WAITING; i++)
         if (!intake->worker)
             workers_catch_up();
-    watcher_set(&intake->watcher, 0);
-    task_cancel(&intake->task);
-    timer_stop(&intake->pause);
+    unwatch(intake);
 }
 
 static struct loop *loop_of(const struct intake *intake)
@@ -125,12 +146,18 @@ static struct loop *loop_of(const struct intake *intake)
 
 void intake_start(struct intake *intake)
 {
-    loop_call(loop_of(intake), start_watching, intake);
+    if (intake->adopt)
+        start_watching(intake);
+    else
+        loop_call(loop_of(intake), start_watching, intake);
 }
 
 void intake_stop(struct intake *intake)
 {
-    loop_call(loop_of(intake), stop_watching, intake);
+    if (intake->adopt)
+        unwatch(intake);
+    else
+        loop_call(loop_of(intake), stop_watching, intake);
 }
 
 static void *run_acceptor(void *unused)

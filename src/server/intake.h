@@ -1,14 +1,18 @@
-/* Accepting from one listening socket: on the acceptor thread for all workers, or on a worker for itself. */
+/* Accepting from one listening socket: on the acceptor thread for all workers, on a worker for itself, or on
+ * the control thread. */
 #pragma once
 
 #include "loop/task.h"
 #include "loop/timer.h"
 #include "loop/watcher.h"
+#include "net/ip.h"
 
 struct intake {
     int fd;
     struct port *port;
     struct worker *worker; /* NULL for the acceptor */
+    void (*adopt)(int fd,
+                  struct ip ip); /* if set, takes each on the control thread, outside max_connections */
     struct watcher watcher;
     struct task task;
     struct timer pause;
@@ -18,8 +22,9 @@ struct intake {
 bool acceptor_start(void);
 void acceptor_stop(void);
 
-/* Set the first three members first. */
+/* Set the members above `watcher` first. */
 void intake_start(struct intake *intake);
 
-/* Accepts what is waiting first, because closing the socket would reset it. The socket stays open. */
+/* Accepts the clients that are waiting first, because closing the socket would reset it. The socket stays
+ * open. */
 void intake_stop(struct intake *intake);

@@ -38,6 +38,24 @@ void logs_check(const struct log_config *config, struct report *report)
     check_log(config->error, report);
 }
 
+/* A file that exists keeps its owner: it could be a link that someone planted. */
+static void create_log(const struct setting *setting, struct account account, struct report *report)
+{
+    if (!setting || standard_fd(setting) >= 0)
+        return;
+
+    int fd = open(setting->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    if (fd >= 0 && fchown(fd, account.uid, account.gid) != 0)
+        report_unwritable(setting, report);
+    file_close(fd);
+}
+
+void logs_create_for(const struct log_config *config, struct account account, struct report *report)
+{
+    create_log(config->access, account, report);
+    create_log(config->error, account, report);
+}
+
 static int open_log(const struct setting *setting, struct report *report)
 {
     if (!setting)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "server/account.h"
 
 /* Descriptors that have been opened and are not yet in use; -1 for a log that is off. */
 struct logs {
@@ -10,6 +11,9 @@ struct logs {
 
 /* Reports files that could not be opened, and creates nothing. */
 void logs_check(const struct log_config *config, struct report *report);
+
+/* Creates the files that are missing for the account that will have to reopen them. */
+void logs_create_for(const struct log_config *config, struct account account, struct report *report);
 
 /* Blocks. Reports what fails. Follow with one of the two calls below, either way. */
 struct logs logs_open(const struct log_config *config, struct report *report);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
@@ -111,4 +112,9 @@ uint64_t machine_max_connections(const struct global_config *global)
     /* Each client may need a connection to an upstream. */
     uint64_t kept = LESSER(PROCESS_DESCRIPTORS + worker_count * WORKER_DESCRIPTORS, limit.rlim_cur / 2);
     return GREATER((limit.rlim_cur - kept) / 2, 1);
+}
+
+const char *machine_program_path(void)
+{
+    return (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
 }

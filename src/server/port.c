@@ -1,18 +1,33 @@
 #include "server/port.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "loop/slot.h"
 #include "net/socket.h"
+#include "server/admin.h"
+#include "server/passed.h"
+
+static bool disowned;
+
+static size_t count_passed(const struct address *address)
+{
+    size_t count = 0;
+
+    for (const struct passed_socket *passed = NULL; (passed = passed_find(address, passed));)
+        count++;
+    return count;
+}
 
 static struct port *port_create(const struct address *address)
 {
+    size_t passed_count = count_passed(address);
     size_t size = sizeof(struct port) + worker_count * sizeof(struct gate);
     struct port *port = aligned_alloc(CACHE_LINE, size);
-    struct intake *intakes = calloc(worker_count, sizeof *intakes);
+    struct intake *intakes = calloc(GREATER(worker_count, passed_count), sizeof *intakes);
 
     if (!port || !intakes) {
         free(port);
@@ -60,7 +75,8 @@ static struct listen_options options_of(const struct binding *binding, bool shar
 
 static void share_sockets(const struct port *port, bool shared)
 {
-    for (size_t i = 0; i < port->bound_count && port->address.any.sa_family != AF_UNIX; i++)
+    for (size_t i = 0; i < port->bound_count && port->address.any.sa_family != AF_UNIX && !port->activated;
+         i++)
         socket_share(port->intakes[i].fd, shared || port->bound_count > 1);
 }
 
@@ -70,7 +86,7 @@ static void share_sockets(const struct port *port, bool shared)
  */
 static bool share_overlapping(const struct generation *old, const struct address *address, bool shared)
 {
-    bool found = false;
+    bool found = passed_share_overlapping(address, shared);
 
     for (size_t i = 0; old && i < old->binding_count; i++) {
         if (address_overlaps(&old->bindings[i].address, address)) {
@@ -81,11 +97,39 @@ static bool share_overlapping(const struct generation *old, const struct address
     return found;
 }
 
+static bool add_socket(struct port *port, int fd)
+{
+    if (fd >= 0)
+        port->intakes[port->bound_count++] = (struct intake){.fd = fd, .port = port};
+    return fd >= 0;
+}
+
+/* All of them, even if there are now fewer workers: closing one would reset the connections in its queue. */
+static bool take_passed_sockets(struct port *port)
+{
+    for (const struct passed_socket *passed = NULL; (passed = passed_find(&port->address, passed));) {
+        port->activated = passed->activated;
+        if (!add_socket(port, fcntl(passed->fd, F_DUPFD_CLOEXEC, 0)))
+            return false;
+    }
+    return true;
+}
+
+/* Where no further socket can be bound, as after privileges were dropped, workers share the first. */
+static int open_socket(const struct port *port, const struct listen_options *options)
+{
+    int fd = port->activated ? -1 : socket_listen(&port->address, options);
+
+    return fd < 0 && port->bound_count ? fcntl(port->intakes[0].fd, F_DUPFD_CLOEXEC, 0) : fd;
+}
+
 static bool bind_sockets(const struct binding *binding, const struct generation *old)
 {
     struct port *port = binding->port;
     int error = 0;
 
+    if (!port->bound_count && !take_passed_sockets(port))
+        return false;
     if (port->bound_count >= sockets_wanted(binding))
         return true;
 
@@ -93,11 +137,8 @@ static bool bind_sockets(const struct binding *binding, const struct generation 
     while (!error && port->bound_count < sockets_wanted(binding)) {
         struct listen_options options = options_of(binding, shared || port->bound_count > 0);
         share_sockets(port, true);
-        int fd = socket_listen(&port->address, &options);
-        if (fd < 0)
+        if (!add_socket(port, open_socket(port, &options)))
             error = errno;
-        else
-            port->intakes[port->bound_count++] = (struct intake){.fd = fd, .port = port};
     }
     share_sockets(port, false);
     share_overlapping(old, &port->address, false);
@@ -107,7 +148,8 @@ static bool bind_sockets(const struct binding *binding, const struct generation 
 
 static void close_sockets_beyond(struct port *port, size_t count)
 {
-    if (port->bound_count && !count && port->address.any.sa_family == AF_UNIX)
+    if (port->bound_count && !count && port->address.any.sa_family == AF_UNIX && !disowned &&
+        !passed_find(&port->address, NULL))
         unlink(port->address.local.sun_path);
     while (port->bound_count > count)
         close(port->intakes[--port->bound_count].fd);
@@ -131,6 +173,13 @@ bool ports_prepare(struct generation *next, const struct generation *old, struct
     for (struct binding *binding = next->bindings; binding < next->bindings + next->binding_count;
          binding++) {
         const struct binding *kept = generation_binding(old, &binding->address);
+        if (kept && kept->admin != binding->admin) {
+            report_error(report, binding->origin,
+                         "\"%s\" cannot pass between a listener and [admin] in one reload; remove it first",
+                         address_format(&binding->address).text);
+            whole = false;
+            continue;
+        }
         binding->port = kept ? kept->port : port_create(&binding->address);
         if (binding->port && bind_sockets(binding, old))
             continue;
@@ -139,14 +188,20 @@ bool ports_prepare(struct generation *next, const struct generation *old, struct
                      address_format(&binding->address).text, error_text(error), cure_for(error));
         whole = false;
     }
-    for (size_t i = 0; !whole && i < next->binding_count; i++) {
+    if (!whole)
+        ports_undo(next);
+    return whole;
+}
+
+void ports_undo(const struct generation *next)
+{
+    for (size_t i = 0; i < next->binding_count; i++) {
         struct port *port = next->bindings[i].port;
         if (port)
             close_sockets_beyond(port, port->running_count);
         if (port && !port->running_count)
             port_release(port);
     }
-    return whole;
 }
 
 static void stop_accepting(struct port *port, size_t sockets_kept)
@@ -165,12 +220,15 @@ static void start_accepting(const struct binding *binding)
     bool per_worker = has_socket_per_worker(binding);
 
     if (port->running_count && per_worker != (port->intakes[0].worker != NULL))
-        stop_accepting(port, sockets_wanted(binding));
-    for (size_t i = 0; i < port->bound_count; i++)
+        stop_accepting(port, port->activated ? port->bound_count : sockets_wanted(binding));
+    /* The mode of a socket file that systemd made is for its unit to say. */
+    for (size_t i = 0; i < port->bound_count && !(port->activated && port->address.any.sa_family == AF_UNIX);
+         i++)
         socket_adjust(port->intakes[i].fd, &port->address, &options);
     for (; port->running_count < port->bound_count; port->running_count++) {
         struct intake *intake = &port->intakes[port->running_count];
-        intake->worker = per_worker ? worker_at(port->running_count) : NULL;
+        intake->worker = per_worker ? worker_at(port->running_count % worker_count) : NULL;
+        intake->adopt = binding->admin ? admin_adopt : NULL;
         intake_start(intake);
     }
 }
@@ -189,4 +247,18 @@ void ports_retire(const struct generation *old, const struct generation *next)
     for (size_t i = 0; i < old->binding_count; i++)
         if (!generation_binding(next, &old->bindings[i].address))
             port_release(old->bindings[i].port);
+}
+
+void ports_bequeath(const struct generation *current, struct will *will)
+{
+    for (size_t i = 0; i < current->binding_count; i++) {
+        const struct port *port = current->bindings[i].port;
+        for (size_t j = 0; j < port->bound_count && !port->activated; j++)
+            passed_bequeath_socket(will, &port->address, port->intakes[j].fd);
+    }
+}
+
+void ports_disown(void)
+{
+    disowned = true;
 }

@@ -1,8 +1,12 @@
 #include "server/reload.h"
 
+#include <signal.h>
+
 #include "base/log.h"
 #include "loop/helper.h"
+#include "server/changes.h"
 #include "server/logs.h"
+#include "server/notify.h"
 #include "server/port.h"
 
 static CREW(loaders, "config", 1, 1);
@@ -11,7 +15,7 @@ static CREW(loaders, "config", 1, 1);
 static struct {
     const struct source *source;
     struct generation *current;
-    bool serving, busy, reload_wanted, reopen_wanted;
+    bool serving, suspended, busy, reload_wanted, reopen_wanted;
     uint64_t counts[2]; /* by success */
     bool last_failed;
 
@@ -20,7 +24,11 @@ static struct {
     struct generation *next;
     struct logs logs;
     struct report report;
+    struct buffer changes;
 } state;
+
+/* Those who wait for the next reload, and for the one under way. */
+static struct list queued = {&queued, &queued}, heard = {&heard, &heard};
 
 const struct generation *reload_current(void)
 {
@@ -42,22 +50,23 @@ bool reload_last_succeeded(void)
     return !state.last_failed;
 }
 
-static void log_report(struct report *report)
+static void log_report(const struct report *report)
 {
-    for (struct slice rest = buffer_slice(&report->text); rest.length;) {
-        struct slice line = slice_cut(&rest, '\n');
-        log_write(report->errors ? LEVEL_ERROR : LEVEL_WARN, "%.*s", SLICE_ARGUMENTS(line));
-    }
-    report_free(report);
+    log_lines(report->errors ? LEVEL_ERROR : LEVEL_WARN, buffer_slice(&report->text));
 }
 
-/* Binding is the last thing that can fail. False leaves `next` and `logs` with the caller. */
+/* Binding and dropping privileges are the last things that can fail. False leaves `next` and `logs` with the
+ * caller. */
 static bool commit(struct generation *next, struct logs logs, struct report *report)
 {
     struct generation *old = state.current;
 
     if (report->errors || !ports_prepare(next, old, report))
         return false;
+    if (!old && heritage_channel() < 0 && !account_assume(next->config, report)) {
+        ports_undo(next);
+        return false;
+    }
     logs_commit(logs, next->config->log);
     generation_publish(next);
     site_commit(next->site, old ? old->site : NULL);
@@ -79,61 +88,95 @@ static void prepare(struct job *job)
     (void)job;
     state.next = state.reloading ? generation_load(state.source, state.current, &state.report) : NULL;
     state.logs = logs_open((state.next ? state.next : state.current)->config->log, &state.report);
+    if (state.next)
+        changes_describe(&state.changes, state.current->config, state.next->config);
 }
 
-static void conclude_reload(void)
+static void announce(bool succeeded)
 {
-    if (state.serving && commit(state.next, state.logs, &state.report)) {
-        log_report(&state.report);
-        log_write(LEVEL_INFO, "reloaded");
-        return;
+    struct slice last_line =
+        succeeded ? SLICE("reloaded\n") : SLICE("reload failed; the previous config is still being served\n");
+    struct buffer *text = &state.report.text;
+
+    state.counts[succeeded]++;
+    state.last_failed = !succeeded;
+    if (succeeded) {
+        log_lines(LEVEL_INFO, buffer_slice(&state.changes));
+        buffer_append(text, buffer_slice(&state.changes));
     }
-    state.reopen_wanted = true;
-    logs_close(state.logs);
-    generation_free(state.next);
-    log_report(&state.report);
-    log_write(LEVEL_ERROR, "reload failed; the previous config is still being served");
+    log_lines(succeeded ? LEVEL_INFO : LEVEL_ERROR, last_line);
+    buffer_append(text, last_line);
+    notify_ready(succeeded ? "Serving" : "Serving the previous config; the last reload failed");
+    verdict_announce(&heard, succeeded ? VERDICT_DONE : VERDICT_FAILED, buffer_slice(text));
 }
 
 static void submit_if_wanted(void);
 
 static void conclude(struct message *message)
 {
-    const struct generation *before = state.current;
+    bool succeeded = state.next && state.serving && commit(state.next, state.logs, &state.report);
 
     (void)message;
     state.busy = false;
-    if (state.next) {
-        conclude_reload();
-    } else {
+    if (!state.next) {
         logs_commit(state.logs, state.current->config->log);
-        log_report(&state.report);
-        if (state.reloading)
-            log_write(LEVEL_ERROR, "reload failed; the previous config is still being served");
+    } else if (!succeeded) {
+        state.reopen_wanted = true;
+        logs_close(state.logs);
+        generation_free(state.next);
     }
-    if (state.reloading) {
-        state.last_failed = state.current == before;
-        state.counts[!state.last_failed]++;
-    }
+    log_report(&state.report);
+    if (state.reloading)
+        announce(succeeded);
+    report_free(&state.report);
+    buffer_clear(&state.changes);
     submit_if_wanted();
 }
 
 static void submit_if_wanted(void)
 {
-    if (state.busy || !state.serving || (!state.reload_wanted && !state.reopen_wanted))
+    if (state.busy || state.suspended || !state.serving || (!state.reload_wanted && !state.reopen_wanted))
         return;
     state.reloading = state.reload_wanted;
     state.reload_wanted = state.reopen_wanted = false;
+    list_splice(&heard, &queued);
+    if (state.reloading)
+        notify_reloading();
     state.job = (struct job){.done.deliver = conclude, .work = prepare};
     state.busy = crew_submit(&loaders, &state.job);
-    if (!state.busy)
-        log_write(LEVEL_ERROR, "reload failed: no thread could be started for it");
+    if (state.busy)
+        return;
+    report_error(&state.report, (struct origin){0},
+                 "no thread could be started to read the config or open logs");
+    log_report(&state.report);
+    if (state.reloading)
+        announce(false);
+    report_free(&state.report);
 }
 
-void reload_request(void)
+void reload_request(struct petitioner *petitioner)
 {
+    if (petitioner)
+        list_append(&queued, &petitioner->link);
     state.reload_wanted = true;
     submit_if_wanted();
+}
+
+void reload_suspend(void)
+{
+    state.suspended = true;
+}
+
+void reload_resume(void)
+{
+    state.suspended = false;
+    submit_if_wanted();
+}
+
+void reload_forward(pid_t successor)
+{
+    if (state.reload_wanted || state.reopen_wanted)
+        kill(successor, state.reload_wanted ? SIGHUP : SIGUSR1);
 }
 
 void reload_reopen_logs(void)
@@ -160,6 +203,7 @@ bool reload_begin_serving(const struct source *source, struct generation *first,
 void reload_end_serving(void)
 {
     state.serving = false;
+    verdict_announce(&queued, VERDICT_ASK_AGAIN, SLICE(""));
     ports_commit(NULL, state.current);
     workers_close_gates(state.current, NULL);
     ports_retire(state.current, NULL);

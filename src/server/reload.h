@@ -2,12 +2,21 @@
 #pragma once
 
 #include "server/generation.h"
+#include "server/verdict.h"
 
-/* Binds and serves the first generation, which it takes over. False after reporting why not. */
+/* Binds and serves the first generation, which it takes over. The report gains its warnings, or why not. */
 bool reload_begin_serving(const struct source *source, struct generation *first, struct report *report);
 
-/* Reads the config again off this thread. Requests during a reload merge into one more. */
-void reload_request(void);
+/*
+ * Reads the config again off this thread. Requests during a reload merge into one more, so the petitioner,
+ * which may be NULL, hears of a reload that started after it asked.
+ */
+void reload_request(struct petitioner *petitioner);
+
+/* During an upgrade, requests wait: for this process to resume, or to be forwarded to its successor. */
+void reload_suspend(void);
+void reload_resume(void);
+void reload_forward(pid_t successor);
 
 void reload_reopen_logs(void);
 

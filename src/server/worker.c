@@ -26,7 +26,7 @@ struct worker {
     _Alignas(CACHE_LINE) struct loop *loop;
     pthread_t thread;
     size_t index;
-    struct message inbox_filled, room_needed;
+    struct message inbox_filled, room_needed, roll_call;
     atomic_size_t load, evictions;
     bool unnotified; /* the acceptor's own */
 
@@ -37,7 +37,7 @@ struct worker {
 
 static struct worker *workers;
 static size_t started_count;
-static atomic_size_t client_count;
+static atomic_size_t client_count, absent_count;
 static _Atomic uint64_t max_clients;
 
 struct worker *worker_at(size_t index)
@@ -165,6 +165,22 @@ void workers_make_room(size_t count)
     }
 }
 
+static void answer_roll_call(struct message *message)
+{
+    (void)message;
+    absent_count--;
+}
+
+bool workers_call_roll(void)
+{
+    if (absent_count)
+        return false;
+    absent_count = worker_count;
+    for (size_t i = 0; i < worker_count; i++)
+        loop_post(workers[i].loop, &workers[i].roll_call);
+    return true;
+}
+
 static void call_each(void (*function)(void *), void *argument)
 {
     for (size_t i = 0; i < started_count; i++)
@@ -211,7 +227,8 @@ static void open_gates(void *argument)
     const struct generation *generation = argument;
 
     for (size_t i = 0; i < generation->binding_count; i++)
-        open_gate(&generation->bindings[i], generation_view(generation, thread_slot));
+        if (!generation->bindings[i].admin)
+            open_gate(&generation->bindings[i], generation_view(generation, thread_slot));
 }
 
 void workers_open_gates(struct generation *generation)
@@ -233,7 +250,7 @@ static void close_gates(void *argument)
     read_inbox(&workers[thread_slot].inbox_filled);
     for (size_t i = 0; i < succession->old->binding_count; i++) {
         const struct binding *binding = &succession->old->bindings[i];
-        if (generation_binding(succession->next, &binding->address))
+        if (binding->admin || generation_binding(succession->next, &binding->address))
             continue;
         struct gate *gate = &binding->port->gates[thread_slot];
         door_close(&gate->entrance.door);
@@ -277,6 +294,7 @@ static bool start_worker(struct worker *worker, size_t index)
     worker->index = index;
     worker->inbox_filled.deliver = read_inbox;
     worker->room_needed.deliver = make_room;
+    worker->roll_call.deliver = answer_roll_call;
     worker->loop = loop_create();
     snprintf(name, sizeof name, "worker %zu", index);
     return worker->loop && thread_start(&worker->thread, name, run_worker, worker);

@@ -25,6 +25,9 @@ void workers_close_gates(const struct generation *old,
                          const struct generation *next); /* `next` may be NULL */
 void workers_abort_clients(void);
 
+/* Whether every worker has answered the last roll call; if so, another begins. Does not wait. */
+bool workers_call_roll(void);
+
 struct worker *worker_at(size_t index);
 struct loop *worker_loop(const struct worker *worker);
 

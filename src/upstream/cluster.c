@@ -6,6 +6,7 @@
 #include "loop/slot.h"
 #include "net/discovery.h"
 #include "upstream/discard.h"
+#include "upstream/drain.h"
 #include "upstream/probe.h"
 
 enum { RETRY_MS = 1000 };
@@ -118,7 +119,7 @@ static bool enlist(const struct cluster *cluster, const struct roster *roster, c
         const struct member *member = &roster->members[i];
         struct server *server = member->server;
         server->backup = member->backup;
-        server->draining = member->drain;
+        server->draining = member->drain || drain_is_marked(server->upstream_name, server->label);
         if (old && old->member_count && !roster_find(old, server->label))
             server->health.returned_at_ms = clock_now_ms();
         whole &= probe_follow(server, cluster->upstream);

@@ -5,7 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Backend, Origin, Proxy  # noqa: E402
+from harness import Backend, Origin, Proxy, Service  # noqa: E402
 
 
 def pytest_make_parametrize_id(val):
@@ -63,3 +63,11 @@ def backends(proxy, origins):
         origins.extend(created)
         return created
     return create
+
+
+@pytest.fixture
+def service(proxy):
+    """`proxy` with a control socket. Its successors are stopped at the end too."""
+    service = Service(proxy)
+    yield service
+    service.stop()

@@ -4,6 +4,7 @@ from .backend import Backend, answerers, servers, state_change
 from .daemon import BINARY, ROOT, Proxy, headrace
 from .messages import CHUNKED, LAST_CHUNK, UPGRADE, Message, chunk, request, response
 from .origin import Origin
+from .service import Service
 from .waiting import PATIENCE, background, eventually, takes_at_least
 from .wire import Cut, Wire, needs_ipv6, spell
 
@@ -12,4 +13,5 @@ __all__ = [
     "Wire", "background", "chunk", "eventually", "headrace", "needs_ipv6", "request", "response",
     "spell", "takes_at_least",
     "Backend", "answerers", "servers", "state_change",
+    "Service",
 ]

@@ -1,0 +1,144 @@
+#include "cli/remote.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "loop/clock.h"
+#include "net/socket.h"
+#include "server/control.h"
+
+enum { RETRY_MS = 50, READ_BYTES = 16384, MOST_ANSWER_BYTES = 1 << 30 };
+
+struct call {
+    const char *path;
+    struct address address;
+    struct buffer request, answer;
+    uint64_t due_ms;
+};
+
+static int left_ms(const struct call *call)
+{
+    clock_update();
+    return call->due_ms > clock_now_ms() ? (int)(call->due_ms - clock_now_ms()) : 0;
+}
+
+/* A file's errors are for the daemon to report. But one that cannot be read must not lead to another daemon.
+ */
+static const char *find_socket(struct arena *arena, const struct options *options)
+{
+    struct report ignored = {0};
+
+    if (options->socket)
+        return options->socket;
+    if (options->given & OPTION_BIT(OPTION_CONFIG) && access(options->source.path, R_OK) != 0) {
+        fprintf(stderr, "headrace: cannot read %s: %s; name the control socket with -s\n",
+                options->source.path, error_text(errno));
+        return NULL;
+    }
+    const struct setting *path = config_load(arena, options->source.path, &ignored)->global->control_socket;
+    report_free(&ignored);
+    return path ? path->text : CONTROL_DEFAULT_SOCKET;
+}
+
+static void add_word(struct buffer *request, const char *word)
+{
+    buffer_append(request, (struct slice){word, strlen(word) + 1});
+}
+
+static void write_request(struct buffer *request, const struct options *options)
+{
+    for (size_t i = 0; i < options->operand_count; i++)
+        add_word(request, options->operands[i]);
+    if (strcmp(options->operands[0], "status") == 0)
+        add_word(request, options->given & OPTION_BIT(OPTION_JSON) ? "json" : "table");
+    add_word(request, "");
+}
+
+static void read_answer(struct call *call, int fd)
+{
+    char *room;
+
+    while (buffer_length(&call->answer) < MOST_ANSWER_BYTES &&
+           (room = buffer_reserve(&call->answer, READ_BYTES)) &&
+           poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, left_ms(call)) > 0) {
+        ssize_t count = read(fd, room, READ_BYTES);
+        if (count <= 0)
+            return;
+        buffer_commit(&call->answer, (size_t)count);
+    }
+}
+
+static enum verdict_kind print_answer(const struct call *call)
+{
+    struct slice text = buffer_slice(&call->answer);
+    struct slice line = slice_cut(&text, '\n');
+    uint64_t verdict, length;
+
+    if (!text.data || !slice_to_number(slice_next_word(&line), &verdict) || verdict > VERDICT_ASK_AGAIN ||
+        !slice_to_number(slice_next_word(&line), &length) || length != text.length) {
+        fprintf(stderr, "headrace: no verdict came from %s; see the daemon's error log\n", call->path);
+        return VERDICT_FAILED;
+    }
+    if (file_write(verdict == VERDICT_DONE ? STDOUT_FILENO : STDERR_FILENO, text) != text.length)
+        return VERDICT_FAILED;
+    return (enum verdict_kind)verdict;
+}
+
+static enum verdict_kind ask(struct call *call)
+{
+    struct slice request = buffer_slice(&call->request);
+    int fd = socket_connect(&call->address);
+
+    if (fd < 0 && errno == EAGAIN)
+        return VERDICT_ASK_AGAIN;
+    if (fd < 0) {
+        fprintf(stderr, "headrace: cannot reach the daemon at %s: %s; %s\n", call->path, error_text(errno),
+                errno == EACCES ? "run this as root, or as the daemon's user"
+                                : "start it, or name its control_socket with -c or -s");
+        return VERDICT_FAILED;
+    }
+    /* A daemon that is too busy answers without reading, so the answer tells more than a failed send. */
+    send(fd, request.data, request.length, MSG_NOSIGNAL);
+    buffer_clear(&call->answer);
+    read_answer(call, fd);
+    close(fd);
+    return print_answer(call);
+}
+
+static enum verdict_kind insist(struct call *call)
+{
+    enum verdict_kind verdict;
+
+    clock_update();
+    call->due_ms = clock_now_ms() + CONTROL_VERDICT_MS;
+    while ((verdict = ask(call)) == VERDICT_ASK_AGAIN && left_ms(call) > RETRY_MS)
+        poll(NULL, 0, RETRY_MS);
+    if (verdict == VERDICT_ASK_AGAIN)
+        fprintf(stderr, "headrace: the daemon at %s stays too busy; try again\n", call->path);
+    return verdict;
+}
+
+int remote_run(const struct options *options)
+{
+    struct arena arena = {0};
+    struct call call = {.path = find_socket(&arena, options)};
+    enum verdict_kind verdict = VERDICT_FAILED;
+
+    write_request(&call.request, options);
+    if (buffer_length(&call.request) > CONTROL_REQUEST_BYTES)
+        fputs("headrace: the arguments are too long\n", stderr);
+    else if (call.path && !address_from_path(&call.address, slice_from(call.path)))
+        fprintf(stderr, "headrace: \"%s\" is longer than the 107 bytes that a socket's path may have\n",
+                call.path);
+    else if (call.path)
+        verdict = insist(&call);
+    buffer_clear(&call.request);
+    buffer_clear(&call.answer);
+    arena_free(&arena);
+    return verdict == VERDICT_DONE ? EXIT_SUCCESS : EXIT_FAILURE;
+}

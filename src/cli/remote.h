@@ -1,0 +1,7 @@
+/* The commands that a running daemon carries out. */
+#pragma once
+
+#include "cli/options.h"
+
+/* Sends the command, waits for the verdict and prints it. Returns the exit status. */
+int remote_run(const struct options *options);

@@ -1,0 +1,304 @@
+#include "server/control.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "net/socket.h"
+#include "server/account.h"
+#include "server/draining.h"
+#include "server/intake.h"
+#include "server/reload.h"
+#include "server/status.h"
+#include "server/upgrade.h"
+
+enum { MOST_CALLERS = 32, MOST_WORDS = 3, BACKLOG = 128, TRANSFER_MS = 5000 };
+
+enum caller_state { CALLER_ASKING, CALLER_WAITING, CALLER_HEARING, CALLER_GONE };
+
+struct caller {
+    struct list link;
+    enum caller_state state;
+    struct watcher watcher;
+    struct task task;
+    struct timer deadline;
+    struct petitioner petitioner;
+    struct buffer answer;
+    size_t length;
+    char request[CONTROL_REQUEST_BYTES];
+};
+
+static struct {
+    struct address address;
+    struct intake intake;
+    bool accepting, owns_file;
+    struct list callers;
+    size_t caller_count;
+} state = {.intake.fd = -1, .callers = {&state.callers, &state.callers}};
+
+static void answer(struct caller *caller, enum verdict_kind verdict, struct slice text)
+{
+    buffer_printf(&caller->answer, "%d %zu\n", (int)verdict, text.length);
+    buffer_append(&caller->answer, text);
+    caller->state = CALLER_HEARING;
+    timer_start(&caller->deadline, TRANSFER_MS);
+    task_wake(&caller->task);
+}
+
+static void on_verdict(struct petitioner *petitioner, enum verdict_kind verdict, struct slice text)
+{
+    answer(CONTAINER_OF(petitioner, struct caller, petitioner), verdict, text);
+}
+
+static void answer_and_clear(struct caller *caller, bool done, struct buffer *text)
+{
+    if (text->failed)
+        answer(caller, VERDICT_FAILED, SLICE("out of memory\n"));
+    else
+        answer(caller, done ? VERDICT_DONE : VERDICT_FAILED, buffer_slice(text));
+    buffer_clear(text);
+}
+
+static void run_reload(struct caller *caller, const char *const *words)
+{
+    (void)words;
+    reload_request(&caller->petitioner);
+}
+
+static void run_upgrade(struct caller *caller, const char *const *words)
+{
+    (void)words;
+    upgrade_request(&caller->petitioner);
+}
+
+static void run_status(struct caller *caller, const char *const *words)
+{
+    struct buffer text = {0};
+
+    if (strcmp(words[1], "json") == 0)
+        status_write_json(&text);
+    else
+        status_write_table(&text);
+    answer_and_clear(caller, true, &text);
+}
+
+static void run_drain(struct caller *caller, const char *const *words)
+{
+    struct buffer text = {0};
+
+    /* The successor has its list of drains, and would never hear of this one. */
+    if (upgrade_is_under_way()) {
+        answer(caller, VERDICT_ASK_AGAIN, SLICE(""));
+        return;
+    }
+    bool done = draining_set(words[1], words[2], strcmp(words[0], "drain") == 0, &text);
+    if (done)
+        log_lines(LEVEL_INFO, buffer_slice(&text));
+    answer_and_clear(caller, done, &text);
+}
+
+static const struct {
+    const char *verb;
+    size_t word_count;
+    void (*run)(struct caller *caller, const char *const *words);
+} commands[] = {
+    {"reload", 1, run_reload}, {"upgrade", 1, run_upgrade}, {"status", 2, run_status},
+    {"drain", 3, run_drain},   {"undrain", 3, run_drain},
+};
+
+static void obey(struct caller *caller)
+{
+    const char *words[MOST_WORDS + 1] = {""};
+    size_t count = 0;
+
+    for (const char *word = caller->request; *word && count < COUNT_OF(words); word += strlen(word) + 1)
+        words[count++] = word;
+    caller->state = CALLER_WAITING;
+    watcher_set(&caller->watcher, 0);
+    timer_start(&caller->deadline, CONTROL_VERDICT_MS);
+    if (!state.accepting) {
+        answer(caller, VERDICT_ASK_AGAIN, SLICE(""));
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (count == commands[i].word_count && strcmp(words[0], commands[i].verb) == 0) {
+            commands[i].run(caller, words);
+            return;
+        }
+    }
+    answer(caller, VERDICT_FAILED, SLICE("the daemon, version " HEADRACE_VERSION ", has no such command\n"));
+}
+
+static void read_request(struct caller *caller)
+{
+    ssize_t count = read(watcher_fd(&caller->watcher), caller->request + caller->length,
+                         sizeof caller->request - caller->length);
+
+    if (count == 0 || (count < 0 && errno != EAGAIN))
+        caller->state = CALLER_GONE;
+    if (count <= 0)
+        return;
+    caller->length += (size_t)count;
+    if (memmem(caller->request, caller->length, "\0", 2))
+        obey(caller);
+    else if (caller->length == sizeof caller->request)
+        answer(caller, VERDICT_FAILED, SLICE("the command is too long\n"));
+}
+
+static void write_answer(struct caller *caller)
+{
+    struct slice rest = buffer_slice(&caller->answer);
+    ssize_t count = write(watcher_fd(&caller->watcher), rest.data, rest.length);
+
+    if (count > 0)
+        buffer_consume(&caller->answer, (size_t)count);
+    if (!buffer_length(&caller->answer) || (count < 0 && errno != EAGAIN))
+        caller->state = CALLER_GONE;
+    else
+        watcher_set(&caller->watcher, WATCH_WRITE);
+}
+
+static void dismiss(struct caller *caller)
+{
+    list_remove(&caller->link);
+    list_remove(&caller->petitioner.link);
+    task_cancel(&caller->task);
+    timer_stop(&caller->deadline);
+    watcher_set(&caller->watcher, 0);
+    close(watcher_fd(&caller->watcher));
+    buffer_clear(&caller->answer);
+    free(caller);
+    state.caller_count--;
+}
+
+static void run_caller(struct task *task)
+{
+    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+
+    switch (caller->state) {
+    case CALLER_ASKING: read_request(caller); break;
+    case CALLER_HEARING: write_answer(caller); break;
+    case CALLER_WAITING:
+    case CALLER_GONE: break;
+    }
+    if (caller->state == CALLER_GONE)
+        dismiss(caller);
+}
+
+static void on_ready(struct watcher *watcher, int events)
+{
+    (void)events;
+    task_wake(&CONTAINER_OF(watcher, struct caller, watcher)->task);
+}
+
+static void on_deadline(struct timer *timer)
+{
+    struct caller *caller = CONTAINER_OF(timer, struct caller, deadline);
+
+    caller->state = CALLER_GONE;
+    task_wake(&caller->task);
+}
+
+static void adopt(int fd, struct ip ip)
+{
+    static const char ask_again[] = {'0' + VERDICT_ASK_AGAIN, ' ', '0', '\n'};
+    struct caller *caller = state.caller_count < MOST_CALLERS ? calloc(1, sizeof *caller) : NULL;
+
+    (void)ip;
+    if (!caller) {
+        send(fd, ask_again, sizeof ask_again, 0);
+        close(fd);
+        return;
+    }
+    state.caller_count++;
+    list_append(&state.callers, &caller->link);
+    caller->task.run = run_caller;
+    caller->deadline.expire = on_deadline;
+    caller->petitioner.hear = on_verdict;
+    timer_start(&caller->deadline, TRANSFER_MS);
+    watcher_init(&caller->watcher, fd, on_ready);
+    watcher_set(&caller->watcher, WATCH_READ);
+}
+
+/* Returns NULL, or why not. */
+static const char *listen_at(const char *path, struct account account)
+{
+    if (!address_from_path(&state.address, slice_from(path)))
+        return "the path is longer than 107 bytes";
+    state.intake.fd =
+        socket_listen(&state.address, &(struct listen_options){.backlog = BACKLOG, .mode = 0600});
+    if (state.intake.fd < 0)
+        return errno == EADDRINUSE ? "another daemon listens there, or a file is in the way"
+                                   : error_text(errno);
+    state.owns_file = true;
+    if (geteuid() == 0 && account.uid != 0 && lchown(path, account.uid, account.gid) != 0)
+        return error_text(errno);
+    return NULL;
+}
+
+void control_open(const struct global_config *global, struct report *report)
+{
+    const struct setting *path = global->control_socket;
+    struct record record = {0};
+
+    if (heritage_next("control", &record) && address_from_path(&state.address, record.value))
+        state.intake.fd = record.fd;
+    if (heritage_channel() >= 0 || (!path && access(CONTROL_DEFAULT_FOLDER, W_OK | X_OK) != 0))
+        return;
+
+    const char *why = listen_at(path ? path->text : CONTROL_DEFAULT_SOCKET, account_find(global, report));
+    if (why && path)
+        report_error(report, path->origin, "cannot open the control socket \"%s\": %s; choose another path",
+                     path->text, why);
+    else if (why)
+        report_warning(report, (struct origin){0},
+                       "cannot open the control socket " CONTROL_DEFAULT_SOCKET ": %s; set control_socket",
+                       why);
+}
+
+void control_start(void)
+{
+    if (state.intake.fd < 0)
+        return;
+    state.accepting = state.owns_file = true;
+    state.intake.adopt = adopt;
+    intake_start(&state.intake);
+}
+
+void control_bequeath(struct will *will)
+{
+    if (state.intake.fd >= 0)
+        will_add(will, "control", state.intake.fd, slice_from(state.address.local.sun_path));
+}
+
+void control_close(bool handed_over)
+{
+    if (state.intake.fd < 0)
+        return;
+    if (state.accepting)
+        intake_stop(&state.intake);
+    if (state.owns_file && !handed_over)
+        unlink(state.address.local.sun_path);
+    close(state.intake.fd);
+    state.intake.fd = -1;
+    state.accepting = false;
+}
+
+bool control_is_busy(void)
+{
+    LIST_EACH(link, &state.callers)
+        if (CONTAINER_OF(link, struct caller, link)->state != CALLER_ASKING)
+            return true;
+    return false;
+}
+
+void control_finish(void)
+{
+    LIST_EACH(link, &state.callers) {
+        struct caller *caller = CONTAINER_OF(link, struct caller, link);
+        answer(caller, VERDICT_ASK_AGAIN, SLICE(""));
+        write_answer(caller);
+        dismiss(caller);
+    }
+}

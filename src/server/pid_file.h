@@ -1,0 +1,15 @@
+/* The pid file. It stays open, so that an upgrade can rewrite it without privileges. On the control thread.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "server/heritage.h"
+
+/* Opens the file, if there is one, or takes the predecessor's. Leaves its contents alone. */
+void pid_file_open(const struct setting *path, struct report *report);
+
+void pid_file_write(pid_t pid);
+void pid_file_bequeath(struct will *will);
+
+/* Removes the file, or else empties it, if the last pid that was written here is our own. */
+void pid_file_close(void);

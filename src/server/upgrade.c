@@ -1,0 +1,300 @@
+#include "server/upgrade.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "server/control.h"
+#include "server/draining.h"
+#include "server/machine.h"
+#include "server/notify.h"
+#include "server/passed.h"
+#include "server/pid_file.h"
+#include "server/port.h"
+#include "server/reload.h"
+#include "server/settled.h"
+
+enum { SILENCE_SECONDS = 30, RELOAD_POLL_MS = 5, MOST_REPORT_BYTES = 1 << 20, READ_BYTES = 4096 };
+
+enum phase {
+    PHASE_IDLE,
+    PHASE_AWAITING_RELOAD,
+    PHASE_AWAITING_SUCCESSOR,
+    PHASE_AWAITING_HANDOVER, /* this process is the successor */
+    PHASE_OVER,
+};
+
+static struct {
+    const char *program;
+    char **arguments;
+    void (*retire)(void), (*take_over)(void);
+
+    enum phase phase;
+    pid_t successor;
+    int channel;
+    struct watcher watcher;
+    struct task task;
+    struct timer timer;
+    struct buffer text;
+    struct list petitioners;
+} state = {.channel = -1, .petitioners = {&state.petitioners, &state.petitioners}};
+
+void upgrade_init(char **arguments, void (*retire)(void))
+{
+    state.program = machine_program_path();
+    state.arguments = arguments;
+    state.retire = retire;
+}
+
+bool upgrade_is_under_way(void)
+{
+    return state.phase != PHASE_IDLE;
+}
+
+static void conclude(enum phase phase, enum verdict_kind verdict)
+{
+    if (state.channel >= 0)
+        watcher_set(&state.watcher, 0);
+    file_close(state.channel);
+    state.channel = -1;
+    state.phase = phase;
+    task_cancel(&state.task);
+    timer_stop(&state.timer);
+    verdict_announce(&state.petitioners, verdict, buffer_slice(&state.text));
+    buffer_clear(&state.text);
+}
+
+PRINTF_LIKE(1, 2)
+static void fail(const char *format, ...)
+{
+    va_list arguments;
+
+    if (state.successor)
+        kill(state.successor, SIGKILL);
+    state.successor = 0;
+    buffer_append(&state.text, SLICE("upgrade failed: "));
+    va_start(arguments, format);
+    buffer_vprintf(&state.text, format, arguments);
+    va_end(arguments);
+    buffer_append_byte(&state.text, '\n');
+    log_lines(LEVEL_ERROR, buffer_slice(&state.text));
+    conclude(PHASE_IDLE, VERDICT_FAILED);
+}
+
+static void resume(void)
+{
+    notify_ready("Serving; the last upgrade failed");
+    reload_resume();
+}
+
+static void hand_over(void)
+{
+    pid_t successor = state.successor;
+
+    notify_successor(successor);
+    pid_file_write(successor);
+    control_close(true);
+    ports_disown();
+    reload_forward(successor);
+    log_write(LEVEL_INFO, "upgraded: process %d serves from now on", (int)successor);
+    buffer_printf(&state.text, "upgraded: process %d serves from now on\n", (int)successor);
+    state.successor = 0;
+    conclude(PHASE_OVER, VERDICT_DONE);
+    state.retire();
+}
+
+/* Returns whether the successor has said that it accepts. */
+static bool read_report(void)
+{
+    char bytes[READ_BYTES];
+    ssize_t count = -1;
+
+    for (size_t total = 0;
+         total < MOST_REPORT_BYTES && (count = read(state.channel, bytes, sizeof bytes)) > 0;
+         total += (size_t)count) {
+        struct slice rest = {bytes, (size_t)count};
+        struct slice text = slice_cut(&rest, '\0');
+        if (buffer_length(&state.text) < MOST_REPORT_BYTES)
+            buffer_append(&state.text, text);
+        if (rest.data)
+            return true;
+    }
+    if (count == 0 || (count < 0 && errno != EAGAIN))
+        watcher_set(&state.watcher, 0);
+    return false;
+}
+
+void upgrade_reap(void)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid != state.successor)
+            continue;
+        state.successor = 0;
+        read_report();
+        fail("%s %s %d; the old process serves on", state.program,
+             WIFEXITED(status) ? "exited with status" : "died of signal",
+             WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
+        resume();
+    }
+}
+
+static void hear_successor(struct task *task)
+{
+    (void)task;
+    upgrade_reap();
+    if (state.successor && read_report())
+        hand_over();
+}
+
+static void on_readable(struct watcher *watcher, int events)
+{
+    (void)watcher, (void)events;
+    task_wake(&state.task);
+}
+
+static void watch(int channel, void (*run)(struct task *))
+{
+    state.task.run = run;
+    watcher_init(&state.watcher, channel, on_readable);
+    watcher_set(&state.watcher, WATCH_READ);
+}
+
+/* Returns an errno value, or 0. */
+static int spawn(struct will *will, int channel)
+{
+    char variable[sizeof HERITAGE_VARIABLE + NUMBER_DIGITS + NUMBER_DIGITS];
+    size_t count = 0;
+    int heritage = will_seal(will);
+
+    if (heritage < 0)
+        return errno;
+    while (environ[count])
+        count++;
+
+    char **environment = calloc(count + 2, sizeof *environment);
+    int error = environment ? posix_spawn_file_actions_adddup2(&will->actions, channel, channel) : ENOMEM;
+    if (!error) {
+        snprintf(variable, sizeof variable, HERITAGE_VARIABLE "=%d %d", heritage, channel);
+        memcpy(environment, environ, count * sizeof *environment);
+        environment[count] = variable;
+        error =
+            posix_spawn(&state.successor, state.program, &will->actions, NULL, state.arguments, environment);
+    }
+    free(environment);
+    close(heritage);
+    return error;
+}
+
+static int start_successor(void)
+{
+    struct will will;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
+        return errno;
+    state.channel = ends[0];
+    watch(state.channel, hear_successor);
+
+    will_init(&will);
+    ports_bequeath(reload_current(), &will);
+    passed_bequeath(&will);
+    control_bequeath(&will);
+    pid_file_bequeath(&will);
+    settled_bequeath(&will);
+    draining_bequeath(&will);
+
+    int error = spawn(&will, ends[1]);
+    will_free(&will);
+    close(ends[1]);
+    return error;
+}
+
+static void on_silence(struct timer *timer)
+{
+    (void)timer;
+    fail("%s stayed silent for %d s and was killed; the old process serves on", state.program,
+         SILENCE_SECONDS);
+    resume();
+}
+
+static void begin(struct timer *timer)
+{
+    if (reload_is_busy()) {
+        timer_start(timer, RELOAD_POLL_MS);
+        return;
+    }
+    log_write(LEVEL_INFO, "upgrading: starting %s", state.program);
+
+    int error = start_successor();
+    if (error) {
+        state.successor = 0;
+        fail("cannot start %s: %s; the old process serves on", state.program, error_text(error));
+        resume();
+        return;
+    }
+    state.phase = PHASE_AWAITING_SUCCESSOR;
+    timer->expire = on_silence;
+    timer_start(timer, (uint64_t)SILENCE_SECONDS * 1000);
+}
+
+void upgrade_request(struct petitioner *petitioner)
+{
+    if (state.phase != PHASE_IDLE) {
+        struct slice why = SLICE("upgrade refused: an upgrade or a stop is under way\n");
+        log_lines(LEVEL_WARN, why);
+        if (petitioner)
+            petitioner->hear(petitioner, VERDICT_FAILED, why);
+        return;
+    }
+    if (petitioner)
+        list_append(&state.petitioners, &petitioner->link);
+    state.phase = PHASE_AWAITING_RELOAD;
+    reload_suspend();
+    state.timer.expire = begin;
+    begin(&state.timer);
+}
+
+void upgrade_cancel(void)
+{
+    switch (state.phase) {
+    case PHASE_AWAITING_RELOAD:
+    case PHASE_AWAITING_SUCCESSOR: fail("the daemon is stopping"); break;
+    case PHASE_AWAITING_HANDOVER:
+        watcher_set(&state.watcher, 0);
+        task_cancel(&state.task);
+        break;
+    case PHASE_IDLE:
+    case PHASE_OVER: break;
+    }
+    state.phase = PHASE_OVER;
+}
+
+void upgrade_report_failure(struct slice errors)
+{
+    file_write(heritage_channel(), errors);
+}
+
+/* The predecessor never writes, so the channel is readable only once it has let go, or died. */
+static void hear_predecessor(struct task *task)
+{
+    (void)task;
+    watcher_set(&state.watcher, 0);
+    state.phase = PHASE_IDLE;
+    state.take_over();
+}
+
+void upgrade_report_ready(struct slice warnings, void (*take_over)(void))
+{
+    state.phase = PHASE_AWAITING_HANDOVER;
+    state.take_over = take_over;
+    file_write(heritage_channel(), warnings);
+    file_write(heritage_channel(), (struct slice){"", 1});
+    watch(heritage_channel(), hear_predecessor);
+}

@@ -1,0 +1,20 @@
+/*
+ * The servers that an operator has drained, by upstream name and address. A mark outlives its server, so it
+ * holds again when that address returns to the config or to DNS. On the control thread.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+struct drain {
+    struct drain *next;
+    const char *label;
+    char upstream_name[];
+};
+
+const struct drain *drains_first(void);
+bool drain_is_marked(const char *upstream_name, const char *label);
+
+/* Takes effect when the cluster is next committed. False if memory ran out. */
+bool drain_mark(const char *upstream_name, const char *label);
+void drain_unmark(const char *upstream_name, const char *label);
