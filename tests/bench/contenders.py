@@ -62,6 +62,7 @@ def headrace_config(site: Site) -> str:
 [global]
 workers = 1
 max_connections = {site.clients}
+control_socket = {site.folder}/control
 
 [log]
 access = off

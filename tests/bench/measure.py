@@ -12,6 +12,7 @@ from statistics import median
 
 import fairness
 import leaving
+import reloading
 from contenders import Contender
 from processes import Void, cpu_ns, family_threads, resident_bytes
 from rig import PATIENCE_SECONDS, Proxy, Rig
@@ -148,8 +149,28 @@ def upstream_connections(rig: Rig, workload: Workload, contenders: Sequence[Cont
     return {contender: score_upstream_connections(rig, workload, contender) for contender in contenders}
 
 
+def score_reloads(rig: Rig, workload: Workload, contender: Contender, rounds: int) -> Score:
+    large = replace(contender, configure=lambda site: reloading.config(contender, site, 0))
+    with rig.proxy(large, workload) as proxy, rig.load(proxy, (rounds + 1) * PATIENCE_SECONDS):
+        warm_up(rig, proxy)
+        start = rig.origin_counters()
+        times = [reloading.reload_ms(contender, proxy, edition) for edition in range(1, rounds + 1)]
+        end = rig.origin_counters()
+    requests, opened = end.requests - start.requests, end.connections - start.connections
+    if requests == 0:
+        raise Void(f"{proxy.name} served nothing while it reloaded")
+    return Score(times, f"{median(times):.0f} ms (at most {max(times):.0f}; "
+                        f"{requests:,} requests, {opened} new upstream connections)")
+
+
+def reload_time(rig: Rig, workload: Workload, contenders: Sequence[Contender], rounds: int) -> Scores:
+    """The peers reload on a signal, which gives no moment at which to stop the clock."""
+    return {one: score_reloads(rig, workload, one, rounds) for one in contenders if not one.is_peer}
+
+
 METHODS: dict[Figure, Callable[[Rig, Workload, Sequence[Contender], int], Scores]] = {
     Figure.CPU_PER_REQUEST: cpu_per_request,
     Figure.MEMORY_PER_IDLE_CONNECTION: memory_per_idle_connection,
     Figure.UPSTREAM_CONNECTIONS: upstream_connections,
+    Figure.RELOAD_TIME: reload_time,
 }

@@ -23,6 +23,8 @@ LEGENDS = {
     Figure.UPSTREAM_CONNECTIONS:
         "Connections are counted at the origin in the steady state, after a warm-up under the same load.\n"
         "\"First byte\" is the median wait for the body to begin: near 50 ms, the proxy held it back.",
+    Figure.RELOAD_TIME:
+        "A reload's time is the wall time of `headrace reload`: the median of {rounds}. No request failed.",
 }
 
 
@@ -54,7 +56,7 @@ def table(contenders: Sequence[Contender], results: dict[Workload, Scores]) -> s
     heading = ["work", *(one.name for one in contenders), *(f"{one.name}'s ratio" for one in ours)]
     rows = [heading, ["---"] * len(heading)]
     for workload, scores in results.items():
-        rows.append([workload.title, *(scores[one].text for one in contenders),
+        rows.append([workload.title, *(scores[one].text if one in scores else "-" for one in contenders),
                      *(ratio(one, scores) for one in ours)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

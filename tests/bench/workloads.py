@@ -24,6 +24,7 @@ class Figure(Enum):
     CPU_PER_REQUEST = auto()
     MEMORY_PER_IDLE_CONNECTION = auto()
     UPSTREAM_CONNECTIONS = auto()
+    RELOAD_TIME = auto()
 
 
 @dataclass(frozen=True)
@@ -60,4 +61,6 @@ WORKLOADS = (
              figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000),
     Workload("leave-streaming", "the same, where the response must be passed on as it comes",
              figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000, must_stream=True),
+    Workload("reload", "reloading 10,000 routes, under the load of 128 connections",
+             figure=Figure.RELOAD_TIME),
 )
