@@ -33,7 +33,7 @@ static struct {
     struct watcher signals;
     struct task read_signals;
     struct timer stop_poll, stop_deadline;
-    bool stopping;
+    bool stopping, told_to_stop;
 } state;
 
 static void poll_stop(struct timer *timer)
@@ -54,10 +54,6 @@ static void cut_clients(struct timer *timer)
 
 static void stop(void)
 {
-    if (state.stopping) {
-        cut_clients(&state.stop_deadline);
-        return;
-    }
     state.stopping = true;
     log_write(LEVEL_INFO, "stopping: finishing the requests under way");
     /* systemd expects an end to every reload that it heard begin. */
@@ -71,6 +67,16 @@ static void stop(void)
     timer_start(&state.stop_deadline, reload_current()->config->global->shutdown_timeout_ms);
     state.stop_poll.expire = poll_stop;
     poll_stop(&state.stop_poll);
+}
+
+/* A process that is retiring after an upgrade has had no signal yet, so its first one cuts nobody off. */
+static void obey_stop_signal(void)
+{
+    if (state.told_to_stop)
+        cut_clients(&state.stop_deadline);
+    else if (!state.stopping)
+        stop();
+    state.told_to_stop = true;
 }
 
 static void read_signals(struct task *task)
@@ -88,7 +94,7 @@ static void read_signals(struct task *task)
         else if (info.ssi_signo == SIGCHLD)
             upgrade_reap();
         else
-            stop();
+            obey_stop_signal();
     }
 }
 

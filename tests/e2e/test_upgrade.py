@@ -28,6 +28,7 @@ def test_the_old_process_finishes_its_requests_and_closes(service, proxy, origin
     seen = origin.receives(client)
     service.configure(answer=NEW)
     service.upgrade()
+    proxy.signal(signal.SIGTERM)
     assert proxy.connect().ask().body == b"new"
     seen.answer()
     got = client.read_response()
