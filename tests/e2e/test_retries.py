@@ -151,8 +151,8 @@ def test_a_retry_prefers_the_live_server_to_those_that_are_down(proxy, origin, b
     dead = backends("ab")
     for backend in dead:
         backend.close()
-    client = proxy.start(server=servers(*dead, origin), upstream="balance = first\nmax_fails = 1\n"
-                         "fail_timeout = 1h\nretry_status = 503").connect()
+    settings = "balance = first\nmax_fails = 1\nfail_timeout = 1h\nretry_status = 503"
+    client = proxy.start(server=f"{servers(*dead)}\nserver = {origin.address}", upstream=settings).connect()
     origin.exchange(client)
     origin.receives(client).wire.send(response("503 Busy", body=""))
     origin.next_request().wire.send(response(body="ok"))
