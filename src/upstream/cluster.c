@@ -103,7 +103,8 @@ static void retire_missing(const struct roster *old, const struct roster *next)
         struct server *server = old->members[i].server;
         if (roster_find(next, server->label))
             continue;
-        any = server->retired = true;
+        server->retired = true;
+        any = true;
         probe_stop(server);
     }
     if (any)
