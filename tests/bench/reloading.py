@@ -15,7 +15,7 @@ ROUTES_PER_HOST = 10
 def config(contender: Contender, site: Site, edition: int) -> str:
     """Each edition moves every path, and has a route that tells which edition is serving."""
     text = contender.configure(site)
-    routes = [f"[route edition]\npath_exact = /edition\nrespond = 200 {edition}\n"]
+    routes = [f"[route edition]\npath = /edition\nrespond = 200 {edition}\n"]
     routes += [f"[route r{number}]\nhost = site{number // ROUTES_PER_HOST}.example.com\n"
                f"path = /v{edition}/service{number}\nupstream = origin\n"
                for number in range(ROUTES - len(routes) - text.count("[route "))]
