@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -71,10 +72,9 @@ void spool_add(const struct buffer *line)
 }
 
 /* After a failure the rest is counted as lost. */
-static bool write_piece(struct slice piece, bool working)
+static bool write_piece(struct slice piece, size_t done, bool working)
 {
-    size_t done = working ? file_write(spool.fd, piece) : 0;
-
+    done += working ? file_write(spool.fd, slice_skip(piece, done)) : 0;
     if (done)
         spool.line_is_cut = piece.data[done - 1] != '\n';
     if (done == piece.length)
@@ -98,8 +98,13 @@ static void write_ring(struct ring *ring)
     /* What a full disk cut short must not run into the next line. */
     if (spool.line_is_cut)
         spool.line_is_cut = !file_write(spool.fd, SLICE("\n"));
-    write_piece((struct slice){ring->bytes, length - first},
-                write_piece((struct slice){ring->bytes + offset, first}, true));
+
+    /* In one call, so that neither a rotation nor another process comes between the halves of a line. */
+    struct iovec halves[] = {{ring->bytes + offset, first}, {ring->bytes, length - first}};
+    ssize_t count = writev(spool.fd, halves, COUNT_OF(halves));
+    size_t done = count > 0 ? (size_t)count : 0, done_first = LESSER(done, first);
+    bool working = write_piece((struct slice){ring->bytes + offset, first}, done_first, true);
+    write_piece((struct slice){ring->bytes, length - first}, done - done_first, working);
     atomic_store_explicit(&ring->written, added, memory_order_release);
 }
 
