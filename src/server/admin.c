@@ -1,5 +1,6 @@
 #include "server/admin.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -20,6 +21,13 @@ struct reply {
     bool expired;
 };
 
+/* The clients that came since an admin port was last closed. Freed when closing and empty. */
+struct lobby {
+    struct door door;
+    size_t client_count;
+};
+
+static struct lobby *open_lobby;
 static size_t client_count;
 static bool in_use;
 
@@ -111,11 +119,14 @@ static struct task *serve(struct client *client, struct stream *stream)
 
 static void on_left(struct door *door)
 {
-    (void)door;
+    struct lobby *lobby = CONTAINER_OF(door, struct lobby, door);
+
     client_count--;
+    if (!--lobby->client_count && door->closing)
+        free(lobby);
 }
 
-static struct door admin_door = {
+static const struct door admin_door = {
     .limits = {.header_timeout_ms = 5000,
                .body_timeout_ms = 5000,
                .send_timeout_ms = REPLY_TIMEOUT_MS,
@@ -131,12 +142,30 @@ void admin_adopt(int fd, struct ip ip)
     if (!in_use)
         clients_init();
     in_use = true;
+    if (!open_lobby && (open_lobby = malloc(sizeof *open_lobby)))
+        *open_lobby = (struct lobby){.door = admin_door};
 
     bool has_room = client_count < USUAL_CLIENTS || (clients_evict_idle(1) && client_count < MOST_CLIENTS);
-    if (has_room && client_adopt(&admin_door, fd, ip, http1_serve))
-        client_count++;
-    else
+    if (!open_lobby || !has_room || !client_adopt(&open_lobby->door, fd, ip, http1_serve)) {
         close(fd);
+        return;
+    }
+    open_lobby->client_count++;
+    client_count++;
+}
+
+void admin_dismiss_clients(void)
+{
+    if (open_lobby && open_lobby->client_count)
+        door_close(&open_lobby->door);
+    else
+        free(open_lobby);
+    open_lobby = NULL;
+}
+
+bool admin_has_clients(void)
+{
+    return client_count > 0;
 }
 
 void admin_stop(void)

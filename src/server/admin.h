@@ -9,3 +9,8 @@ void admin_adopt(int fd, struct ip ip);
 /* Fails every connection. They are closed and freed by the tasks that this wakes, so the loop must run once
  * more. */
 void admin_stop(void);
+
+/* The present clients are closed after their next answer, or soon if they ask nothing. */
+void admin_dismiss_clients(void);
+
+bool admin_has_clients(void);

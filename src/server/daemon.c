@@ -38,7 +38,9 @@ static struct {
 
 static void poll_stop(struct timer *timer)
 {
-    if (clients_count() || reload_is_busy() || control_is_busy())
+    /* Only an upgrade promises the admin port's clients their answers. */
+    if (clients_count() || (!state.told_to_stop && admin_has_clients()) || reload_is_busy() ||
+        control_is_busy())
         timer_start(timer, STOP_POLL_MS);
     else
         loop_stop();
@@ -50,6 +52,7 @@ static void cut_clients(struct timer *timer)
     if (clients_count())
         log_write(LEVEL_WARN, "closing %zu connections that have not finished", clients_count());
     workers_abort_clients();
+    admin_stop();
 }
 
 static void stop(void)

@@ -237,9 +237,13 @@ void ports_commit(const struct generation *next, const struct generation *old)
 {
     for (size_t i = 0; next && i < next->binding_count; i++)
         start_accepting(&next->bindings[i]);
-    for (size_t i = 0; old && i < old->binding_count; i++)
-        if (!generation_binding(next, &old->bindings[i].address))
-            stop_accepting(old->bindings[i].port, 0);
+    for (size_t i = 0; old && i < old->binding_count; i++) {
+        if (generation_binding(next, &old->bindings[i].address))
+            continue;
+        stop_accepting(old->bindings[i].port, 0);
+        if (old->bindings[i].admin)
+            admin_dismiss_clients();
+    }
 }
 
 void ports_retire(const struct generation *old, const struct generation *next)
