@@ -13,6 +13,7 @@
 struct question {
     struct slice authority, rest;
     uint64_t port;
+    bool secure;
 };
 
 static bool read_url(struct question *question, const char *url, struct buffer *room)
@@ -28,8 +29,9 @@ static bool read_url(struct question *question, const char *url, struct buffer *
 
     struct slice port = slice_skip(question->authority, host.length);
     slice_cut(&port, ':');
+    question->secure = slice_starts_with_nocase(slice_from(url), SLICE("https:"));
     if (!slice_to_number(port, &question->port))
-        question->port = slice_starts_with_nocase(slice_from(url), SLICE("https:")) ? 443 : 80;
+        question->port = question->secure ? 443 : 80;
     return true;
 }
 
@@ -136,6 +138,7 @@ static int show(struct buffer *out, const struct generation *generation, const s
     struct request request = {.ip = ip_from_address(&(struct address){.any.sa_family = AF_UNIX})};
     struct buffer why = {0};
 
+    request.secure = question->secure;
     request_begin(&request, head);
 
     enum http_error error = request_examine(&request);

@@ -6,44 +6,47 @@
 
 /* Name, status, the Proxy-Status type of RFC 9209, whether the client's connection ends, and the body's one
  * line. */
-#define HTTP_ERRORS(ROW)                                                                                   \
-    ROW(BAD_START_LINE, 400, "http_request_error", true, "The request line is malformed.")                 \
-    ROW(BAD_TARGET, 400, "http_request_error", true, "The request target is malformed.")                   \
-    ROW(BAD_LINE_END, 400, "http_request_error", true, "A line is folded, or does not end with CR LF.")    \
-    ROW(BAD_FIELD, 400, "http_request_error", true, "A header field is malformed.")                        \
-    ROW(BAD_HOST, 400, "http_request_error", true, "The request needs exactly one well-formed Host.")      \
-    ROW(BAD_FRAMING, 400, "http_request_error", true, "The length of the body is malformed or ambiguous.") \
-    ROW(BAD_CHUNK, 400, "http_request_error", true, "A chunk is malformed.")                               \
-    ROW(REQUEST_CUT, 400, "http_request_error", true, "The request ended early.")                          \
-    ROW(NO_ROUTE, 404, "destination_not_found", false, "No route matches this request.")                   \
-    ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                            \
-    ROW(HEAD_TIMEOUT, 408, "http_request_error", true, "The request head took too long.")                  \
-    ROW(BODY_TIMEOUT, 408, "http_request_error", true, "The request body stalled.")                        \
-    ROW(TARGET_TOO_LARGE, 414, "http_request_error", true, "The request target is too long.")              \
-    ROW(HEAD_TOO_LARGE, 431, "http_request_error", true, "The header fields are too large or too many.")   \
-    ROW(CLIENT_GONE, 499, "client_gone", true, "The client left.")                                         \
-    ROW(CLIENT_HUNG_UP, 499, "client_gone", true, "The client hung up before an answer came.")             \
-    ROW(SEND_TIMEOUT, 499, "send_timeout", true, "The client stopped reading.")                            \
-    ROW(BAD_CODING, 501, "http_request_error", true, "The only transfer coding supported is chunked.")     \
-    ROW(DNS, 502, "dns_error", false, "The upstream's name does not resolve.")                             \
-    ROW(REFUSED, 502, "connection_refused", false, "The upstream refused the connection.")                 \
-    ROW(UNROUTABLE, 502, "destination_ip_unroutable", false, "The upstream cannot be reached.")            \
-    ROW(TERMINATED, 502, "connection_terminated", false,                                                   \
-        "The upstream closed the connection without an answer.")                                           \
-    ROW(RESPONSE_CUT, 502, "http_response_incomplete", false, "The upstream's response ended early.")      \
-    ROW(BAD_RESPONSE, 502, "http_protocol_error", false,                                                   \
-        "The upstream's response is malformed or ambiguous.")                                              \
-    ROW(RESPONSE_TOO_LARGE, 502, "http_response_header_section_size", false,                               \
-        "The upstream's header fields are too large.")                                                     \
-    ROW(BAD_UPGRADE, 502, "http_upgrade_failed", false, "The upstream switched protocols unasked.")        \
-    ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                    \
-        "The proxy is short of memory, descriptors or ports.")                                             \
-    ROW(NO_SERVER, 503, "destination_unavailable", false, "No server of the upstream is available.")       \
-    ROW(QUEUE_FULL, 503, "connection_limit_reached", false, "The upstream is busy and its queue is full.") \
-    ROW(QUEUE_TIMEOUT, 503, "connection_limit_reached", false, "The upstream stayed busy for too long.")   \
-    ROW(CONNECT_TIMEOUT, 504, "connection_timeout", false, "Connecting to the upstream took too long.")    \
-    ROW(RESPONSE_TIMEOUT, 504, "http_response_timeout", false, "The upstream did not answer in time.")     \
-    ROW(STREAM_TIMEOUT, 504, "connection_read_timeout", false, "The stream fell silent.")                  \
+#define HTTP_ERRORS(ROW)                                                                                    \
+    ROW(BAD_START_LINE, 400, "http_request_error", true, "The request line is malformed.")                  \
+    ROW(BAD_TARGET, 400, "http_request_error", true, "The request target is malformed.")                    \
+    ROW(BAD_LINE_END, 400, "http_request_error", true, "A line is folded, or does not end with CR LF.")     \
+    ROW(BAD_FIELD, 400, "http_request_error", true, "A header field is malformed.")                         \
+    ROW(BAD_HOST, 400, "http_request_error", true, "The request needs exactly one well-formed Host.")       \
+    ROW(BAD_FRAMING, 400, "http_request_error", true, "The length of the body is malformed or ambiguous.")  \
+    ROW(BAD_CHUNK, 400, "http_request_error", true, "A chunk is malformed.")                                \
+    ROW(REQUEST_CUT, 400, "http_request_error", true, "The request ended early.")                           \
+    ROW(NO_ROUTE, 404, "destination_not_found", false, "No route matches this request.")                    \
+    ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
+    ROW(HEAD_TIMEOUT, 408, "http_request_error", true, "The request head took too long.")                   \
+    ROW(BODY_TIMEOUT, 408, "http_request_error", true, "The request body stalled.")                         \
+    ROW(TARGET_TOO_LARGE, 414, "http_request_error", true, "The request target is too long.")               \
+    ROW(HEAD_TOO_LARGE, 431, "http_request_error", true, "The header fields are too large or too many.")    \
+    ROW(CLIENT_GONE, 499, "client_gone", true, "The client left.")                                          \
+    ROW(CLIENT_HUNG_UP, 499, "client_gone", true, "The client hung up before an answer came.")              \
+    ROW(SEND_TIMEOUT, 499, "send_timeout", true, "The client stopped reading.")                             \
+    ROW(BAD_CODING, 501, "http_request_error", true, "The only transfer coding supported is chunked.")      \
+    ROW(DNS, 502, "dns_error", false, "The upstream's name does not resolve.")                              \
+    ROW(REFUSED, 502, "connection_refused", false, "The upstream refused the connection.")                  \
+    ROW(UNROUTABLE, 502, "destination_ip_unroutable", false, "The upstream cannot be reached.")             \
+    ROW(TERMINATED, 502, "connection_terminated", false,                                                    \
+        "The upstream closed the connection without an answer.")                                            \
+    ROW(RESPONSE_CUT, 502, "http_response_incomplete", false, "The upstream's response ended early.")       \
+    ROW(BAD_RESPONSE, 502, "http_protocol_error", false,                                                    \
+        "The upstream's response is malformed or ambiguous.")                                               \
+    ROW(RESPONSE_TOO_LARGE, 502, "http_response_header_section_size", false,                                \
+        "The upstream's header fields are too large.")                                                      \
+    ROW(UNPROCESSED, 502, "connection_terminated", false, "The upstream refused the stream.")               \
+    ROW(TLS_CERTIFICATE, 502, "tls_certificate_error", false, "The upstream's certificate is not trusted.") \
+    ROW(TLS_PROTOCOL, 502, "tls_protocol_error", false, "TLS with the upstream failed.")                    \
+    ROW(BAD_UPGRADE, 502, "http_upgrade_failed", false, "The upstream switched protocols unasked.")         \
+    ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                     \
+        "The proxy is short of memory, descriptors or ports.")                                              \
+    ROW(NO_SERVER, 503, "destination_unavailable", false, "No server of the upstream is available.")        \
+    ROW(QUEUE_FULL, 503, "connection_limit_reached", false, "The upstream is busy and its queue is full.")  \
+    ROW(QUEUE_TIMEOUT, 503, "connection_limit_reached", false, "The upstream stayed busy for too long.")    \
+    ROW(CONNECT_TIMEOUT, 504, "connection_timeout", false, "Connecting to the upstream took too long.")     \
+    ROW(RESPONSE_TIMEOUT, 504, "http_response_timeout", false, "The upstream did not answer in time.")      \
+    ROW(STREAM_TIMEOUT, 504, "connection_read_timeout", false, "The stream fell silent.")                   \
     ROW(BAD_VERSION, 505, "http_request_error", true, "This HTTP version is not supported.")
 
 enum http_error {

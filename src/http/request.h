@@ -35,6 +35,7 @@ struct request {
     uint64_t bytes_in, bytes_out; /* of the bodies */
     enum http_error error;
     uint16_t status;
+    bool secure;
 };
 
 /* Checks the target and Host of `head`, brings them into the form that is forwarded, and fills in the slices.
@@ -49,6 +50,5 @@ struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTE
 
 static inline struct slice request_scheme(const struct request *request)
 {
-    (void)request;
-    return SLICE("http");
+    return request->secure ? SLICE("https") : SLICE("http");
 }

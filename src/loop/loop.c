@@ -41,13 +41,13 @@ static void on_io(struct ev_loop *ev, ev_io *io, int events)
     struct watcher *watcher = CONTAINER_OF(io, struct watcher, io);
 
     (void)ev;
-    watcher->ready(watcher, events);
+    ((void (*)(struct watcher *, int))io->data)(watcher, events);
 }
 
 void watcher_init(struct watcher *watcher, int fd, void (*ready)(struct watcher *, int))
 {
     ev_io_init(&watcher->io, on_io, fd, 0);
-    watcher->ready = ready;
+    watcher->io.data = (void *)ready;
 }
 
 void watcher_set(struct watcher *watcher, int events)

@@ -6,8 +6,7 @@
 enum { WATCH_READ = EV_READ, WATCH_WRITE = EV_WRITE, WATCH_FAILED = EV_ERROR };
 
 struct watcher {
-    ev_io io;
-    void (*ready)(struct watcher *watcher, int events);
+    ev_io io; /* its `data` is the callback, which saves every idle client a word */
 };
 
 /* Watches for nothing yet. */

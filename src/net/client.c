@@ -172,6 +172,8 @@ static void begin_closing(struct client *client, void (*run)(struct task *))
 
 void client_close_drained(struct client *client)
 {
+    if (client->connection.transport)
+        connection_shut(&client->connection);
     begin_closing(client, run_draining);
 }
 

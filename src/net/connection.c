@@ -6,6 +6,7 @@
 
 #include "net/pipe.h"
 #include "net/socket.h"
+#include "net/transport.h"
 
 /* A read goes into what is left of the input buffer if that is at least this much. */
 enum { USEFUL_ROOM = 1024 };
@@ -15,6 +16,12 @@ static void watch(struct connection *connection, int event, bool wanted)
     int events = watcher_events(&connection->watcher);
 
     watcher_set(&connection->watcher, wanted ? events | event : events & ~event);
+}
+
+static size_t unsent_bytes(const struct connection *connection)
+{
+    return buffer_length(&connection->output) +
+           (connection->transport ? buffer_length(&connection->transport->sealed) : 0);
 }
 
 static void end_input(struct connection *connection, int error)
@@ -33,6 +40,8 @@ static void end_output(struct connection *connection, int error)
     connection->write_error = (uint8_t)error;
     connection->blocked = false;
     buffer_clear(&connection->output);
+    if (connection->transport)
+        buffer_clear(&connection->transport->sealed);
     pipe_give(connection->pipe);
     connection->pipe = NULL;
     watch(connection, WATCH_WRITE, false);
@@ -47,11 +56,11 @@ void connection_fail(struct connection *connection, int error)
 }
 
 /* Each of these returns 0 once its part of the output is gone, or else an errno value. */
-static int write_buffer(struct connection *connection)
+static int write_buffer(struct connection *connection, struct buffer *buffer)
 {
-    struct slice bytes = buffer_slice(&connection->output);
+    struct slice bytes = buffer_slice(buffer);
 
-    if (UNLIKELY(connection->output.failed))
+    if (UNLIKELY(buffer->failed))
         return ENOMEM;
     if (!bytes.length)
         return 0;
@@ -61,8 +70,25 @@ static int write_buffer(struct connection *connection)
     if (count < 0)
         return errno;
     connection->has_sent = true;
-    buffer_consume(&connection->output, (size_t)count);
+    buffer_consume(buffer, (size_t)count);
     return (size_t)count < bytes.length ? EAGAIN : 0;
+}
+
+static int write_sealed(struct connection *connection)
+{
+    struct transport *transport = connection->transport;
+    struct slice data = buffer_slice(&connection->output);
+
+    if (connection->output.failed)
+        return ENOMEM;
+    if (data.length && !transport->methods->seal(transport, data))
+        return transport->sealed.failed ? ENOMEM : EPROTO;
+    buffer_clear(&connection->output);
+    if (connection->shutting && !connection->sealed_end) {
+        connection->sealed_end = true;
+        transport->methods->seal(transport, NO_SLICE);
+    }
+    return write_buffer(connection, &transport->sealed);
 }
 
 static int write_pipe(struct connection *connection)
@@ -89,7 +115,10 @@ static void flush(struct task *task)
     if (connection->blocked)
         return;
 
-    int error = connection->write_error ? connection->write_error : write_buffer(connection);
+    int error = connection->write_error;
+    if (!error)
+        error =
+            connection->transport ? write_sealed(connection) : write_buffer(connection, &connection->output);
     if (!error && connection->pipe)
         error = write_pipe(connection);
     if (error && error != EAGAIN) {
@@ -155,7 +184,7 @@ void connection_init(struct connection *connection, int fd, struct task *owner, 
 
 void connection_close(struct connection *connection)
 {
-    if (buffer_length(&connection->output) || connection->pipe)
+    if (unsent_bytes(connection) || connection->pipe)
         socket_reset_on_close(connection_fd(connection));
     watcher_set(&connection->watcher, 0);
     close(connection_fd(connection));
@@ -163,6 +192,20 @@ void connection_close(struct connection *connection)
     buffer_clear(&connection->input);
     buffer_clear(&connection->output);
     pipe_give(connection->pipe);
+    if (connection->transport)
+        connection->transport->methods->destroy(connection->transport);
+}
+
+void connection_take_leave(struct connection *connection)
+{
+    struct transport *transport = connection->transport;
+
+    if (!transport || unsent_bytes(connection) || connection->write_error || connection->read_error ||
+        connection->sealed_end)
+        return;
+    transport->methods->seal(transport, NO_SLICE);
+    write_buffer(connection, &transport->sealed);
+    buffer_clear(&transport->sealed);
 }
 
 void connection_leave_loop(struct connection *connection)
@@ -197,14 +240,10 @@ static bool finish_read(struct connection *connection, ssize_t count)
     return count > 0;
 }
 
-bool connection_fill(struct connection *connection)
+static bool receive(struct connection *connection, struct buffer *input)
 {
-    struct buffer *input = &connection->input;
-
-    if (!begin_read(connection))
-        return false;
-
     char *end = buffer_reserve(input, buffer_room(input) >= USEFUL_ROOM ? USEFUL_ROOM : CONNECTION_WINDOW);
+
     if (!end) {
         end_input(connection, ENOMEM);
         return false;
@@ -218,11 +257,50 @@ bool connection_fill(struct connection *connection)
     return true;
 }
 
+/* Empties `received`, and returns whether the input grew. */
+static bool open_received(struct connection *connection, struct buffer *received)
+{
+    struct transport *transport = connection->transport;
+    struct buffer *input = &connection->input;
+    size_t before = buffer_length(input);
+    enum transport_state state = transport->methods->open(transport, buffer_slice(received), input);
+
+    buffer_clear(received);
+    buffer_consume(input, 0);
+    if (state != TRANSPORT_OPEN)
+        end_input(connection, state == TRANSPORT_ENDED ? 0 : input->failed ? ENOMEM : EPROTO);
+    if (buffer_length(&transport->sealed))
+        connection_send(connection);
+    return buffer_length(input) > before;
+}
+
+void connection_add_transport(struct connection *connection, struct transport *transport)
+{
+    struct buffer received = connection->input;
+
+    connection->transport = transport;
+    connection->input = (struct buffer){0};
+    if (buffer_length(&received))
+        open_received(connection, &received);
+    connection_send(connection);
+}
+
+bool connection_fill(struct connection *connection)
+{
+    struct buffer received = {0};
+
+    if (!begin_read(connection))
+        return false;
+    if (!connection->transport)
+        return receive(connection, &connection->input);
+    if (!receive(connection, &received) && (!connection->ended || connection->read_error))
+        return false;
+    return open_received(connection, &received);
+}
+
 size_t connection_room(struct connection *connection)
 {
-    size_t waiting = buffer_length(&connection->output);
-
-    if (waiting < CONNECTION_WINDOW && !connection->pipe && !connection->write_error)
+    if (unsent_bytes(connection) < CONNECTION_WINDOW && !connection->pipe && !connection->write_error)
         return CONNECTION_WINDOW;
     connection->owner_waits = true;
     return 0;
@@ -236,8 +314,7 @@ void connection_shut(struct connection *connection)
 
 bool connection_is_drained(struct connection *connection)
 {
-    if (connection->write_error ||
-        (!buffer_length(&connection->output) && !connection->pipe && !connection->shutting))
+    if (connection->write_error || (!unsent_bytes(connection) && !connection->pipe && !connection->shutting))
         return true;
     connection->owner_waits = true;
     return false;
@@ -245,7 +322,8 @@ bool connection_is_drained(struct connection *connection)
 
 enum splice_result connection_splice(struct connection *sink, struct connection *source, uint64_t *count)
 {
-    if (buffer_length(&source->input) || source->ended || sink->write_error)
+    if (source->transport || sink->transport || buffer_length(&source->input) || source->ended ||
+        sink->write_error)
         return SPLICE_UNAVAILABLE;
     if (sink->pipe || sink->blocked) {
         sink->owner_waits = true;

@@ -15,11 +15,14 @@
 /* How much is read at once, and how much output may wait before writers are held back. */
 enum { CONNECTION_WINDOW = 32 * 1024 };
 
+struct transport;
+
 struct connection {
     struct watcher watcher;
     struct task *owner;
     struct task flush;
     struct buffer input, output;
+    struct transport *transport;     /* NULL for a plain socket */
     struct pipe *pipe;               /* more output, which follows the buffer's */
     uint8_t read_error, write_error; /* errno values */
     bool readable;                   /* the socket has something to say */
@@ -28,6 +31,7 @@ struct connection {
     bool owner_waits : 1;            /* for output to drain */
     bool blocked : 1;                /* until the socket is writable */
     bool connecting : 1;
+    bool sealed_end : 1;
     bool shutting : 1; /* the sending side closes once output has drained */
 };
 
@@ -37,6 +41,12 @@ void connection_init(struct connection *connection, int fd, struct task *owner, 
 
 /* Drops unsent output, and then resets, so that the peer can tell. */
 void connection_close(struct connection *connection);
+
+/* Takes over the transport. What the input holds is the first that it gets to open. */
+void connection_add_transport(struct connection *connection, struct transport *transport);
+
+/* Before a close that is no failure: has the transport say so, if that can be sent at once. */
+void connection_take_leave(struct connection *connection);
 
 /* To move an idle connection to another thread: leave this loop, and then join the other. */
 void connection_leave_loop(struct connection *connection);

@@ -333,7 +333,7 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
     *exchange = (struct exchange){
         .task.run = begin,
         .timer.expire = on_timeout,
-        .request = {.client = client, .ip = client->ip},
+        .request = {.client = client, .ip = client->ip, .secure = client->connection.transport != NULL},
         .entrance = CONTAINER_OF(client->door, struct entrance, door),
         .client = stream,
     };

@@ -1,0 +1,210 @@
+#include "tls/transport.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+
+#include "base/memory.h"
+#include "net/transport.h"
+
+struct tls {
+    struct transport transport;
+    SSL *ssl;
+    struct slice received; /* during an open */
+    const char *failure;
+    bool established;
+};
+
+static BIO_METHOD *bio_method;
+
+static struct tls *tls_behind(const struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct tls, transport);
+}
+
+static int bio_read(BIO *bio, char *to, size_t room, size_t *count)
+{
+    struct tls *tls = BIO_get_data(bio);
+
+    *count = LESSER(room, tls->received.length);
+    if (!*count) {
+        BIO_set_retry_read(bio);
+        return 0;
+    }
+    memcpy(to, tls->received.data, *count);
+    tls->received = slice_skip(tls->received, *count);
+    return 1;
+}
+
+static int bio_write(BIO *bio, const char *data, size_t length, size_t *count)
+{
+    struct tls *tls = BIO_get_data(bio);
+
+    buffer_append(&tls->transport.sealed, (struct slice){data, length});
+    *count = length;
+    return !tls->transport.sealed.failed;
+}
+
+static long bio_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static void make_bio_method(void)
+{
+    bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "connection");
+    if (!bio_method)
+        return;
+    BIO_meth_set_read_ex(bio_method, bio_read);
+    BIO_meth_set_write_ex(bio_method, bio_write);
+    BIO_meth_set_ctrl(bio_method, bio_control);
+}
+
+/* OpenSSL's error queue belongs to the thread, and what is left in it is blamed on the next connection. */
+static enum transport_state judge(struct tls *tls, int result)
+{
+    int error = SSL_get_error(tls->ssl, result);
+
+    if (error == SSL_ERROR_WANT_READ)
+        return TRANSPORT_OPEN;
+    if (error != SSL_ERROR_ZERO_RETURN && !tls->failure) {
+        const char *reason = ERR_reason_error_string(ERR_peek_error());
+        tls->failure = reason ? reason : "an internal error";
+    }
+    ERR_clear_error();
+    return error == SSL_ERROR_ZERO_RETURN ? TRANSPORT_ENDED : TRANSPORT_BROKEN;
+}
+
+static enum transport_state decrypt(struct tls *tls, struct buffer *input)
+{
+    if (!tls->established) {
+        int result = SSL_do_handshake(tls->ssl);
+        if (result != 1)
+            return judge(tls, result);
+        tls->established = true;
+    }
+    while (tls->received.length || SSL_pending(tls->ssl)) {
+        char *end = buffer_reserve(input, tls->received.length + (size_t)SSL_pending(tls->ssl));
+        size_t count;
+        if (!end)
+            return TRANSPORT_BROKEN;
+        if (!SSL_read_ex(tls->ssl, end, buffer_room(input), &count))
+            return judge(tls, 0);
+        buffer_commit(input, count);
+    }
+    return TRANSPORT_OPEN;
+}
+
+static enum transport_state open_records(struct transport *transport, struct slice received,
+                                         struct buffer *input)
+{
+    struct tls *tls = tls_behind(transport);
+
+    /* So many peers leave out close_notify that only a cut inside a record can be held against one. */
+    if (!received.length)
+        return SSL_has_pending(tls->ssl) || strcmp(SSL_rstate_string(tls->ssl), "RB") == 0 ? TRANSPORT_BROKEN
+                                                                                           : TRANSPORT_ENDED;
+    tls->received = received;
+
+    enum transport_state state = decrypt(tls, input);
+    tls->received = NO_SLICE;
+    return state;
+}
+
+static bool seal_records(struct transport *transport, struct slice data)
+{
+    struct tls *tls = tls_behind(transport);
+    size_t count;
+
+    if (tls->failure || !tls->established)
+        return !data.length;
+    if (!data.length) {
+        if (SSL_shutdown(tls->ssl) < 0)
+            ERR_clear_error();
+        return true;
+    }
+    if (SSL_write_ex(tls->ssl, data.data, data.length, &count))
+        return true;
+    judge(tls, 0);
+    return false;
+}
+
+static void destroy(struct transport *transport)
+{
+    struct tls *tls = tls_behind(transport);
+
+    /* Otherwise freeing it would void a session that is sound. */
+    if (!tls->failure)
+        SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN | SSL_RECEIVED_SHUTDOWN);
+    SSL_free(tls->ssl);
+    buffer_clear(&transport->sealed);
+    memory_give(tls, sizeof *tls);
+}
+
+bool tls_attach(struct connection *connection, struct ssl_st *ssl)
+{
+    static const struct transport_methods methods = {open_records, seal_records, destroy};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, make_bio_method);
+
+    BIO *bio = ssl && bio_method ? BIO_new(bio_method) : NULL;
+    struct tls *tls = bio ? memory_take(sizeof *tls) : NULL;
+    if (!tls) {
+        BIO_free(bio);
+        SSL_free(ssl);
+        ERR_clear_error();
+        return false;
+    }
+    *tls = (struct tls){.transport.methods = &methods, .ssl = ssl};
+    BIO_set_data(bio, tls);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl, bio, bio);
+    SSL_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
+    if (!SSL_is_server(ssl))
+        decrypt(tls, &connection->input);
+    connection_add_transport(connection, &tls->transport);
+    return true;
+}
+
+enum handshake tls_handshake(struct connection *connection)
+{
+    const struct tls *tls = tls_behind(connection->transport);
+
+    if (!tls->established)
+        connection_fill(connection);
+    if (tls->established)
+        return HANDSHAKE_DONE;
+    return tls->failure || connection->ended || connection->write_error ? HANDSHAKE_FAILED : HANDSHAKE_WAIT;
+}
+
+struct ssl_st *tls_of(const struct connection *connection)
+{
+    return connection->transport ? tls_behind(connection->transport)->ssl : NULL;
+}
+
+const char *tls_failure(const struct connection *connection)
+{
+    if (tls_failed_to_verify(connection))
+        return X509_verify_cert_error_string(SSL_get_verify_result(tls_of(connection)));
+    return connection->transport ? tls_behind(connection->transport)->failure : NULL;
+}
+
+bool tls_failed_to_verify(const struct connection *connection)
+{
+    const SSL *ssl = tls_of(connection);
+
+    return ssl && tls_behind(connection->transport)->failure && SSL_get_verify_mode(ssl) != SSL_VERIFY_NONE &&
+           SSL_get_verify_result(ssl) != X509_V_OK;
+}
+
+struct slice tls_protocol(const struct connection *connection)
+{
+    const unsigned char *name = NULL;
+    unsigned length = 0;
+
+    if (connection->transport)
+        SSL_get0_alpn_selected(tls_of(connection), &name, &length);
+    return (struct slice){(const char *)name, length};
+}

@@ -1,0 +1,29 @@
+/* TLS on a connection, in either role. */
+#pragma once
+
+#include "net/connection.h"
+
+struct ssl_st;
+
+enum handshake { HANDSHAKE_WAIT, HANDSHAKE_DONE, HANDSHAKE_FAILED };
+
+/*
+ * Takes over `ssl`, which may be NULL and is already in its connect or accept state. What the connection's
+ * input holds is the start of the handshake. False if memory ran out.
+ */
+bool tls_attach(struct connection *connection, struct ssl_st *ssl);
+
+/* Reads on. The connection's owner is woken after a WAIT. Data may be in the input by the time it is DONE. */
+enum handshake tls_handshake(struct connection *connection);
+
+/* NULL for a plain connection. */
+struct ssl_st *tls_of(const struct connection *connection);
+
+/* Why it broke, as a constant; or NULL if TLS was not the cause. */
+const char *tls_failure(const struct connection *connection);
+
+/* Whether that cause was the peer's certificate. */
+bool tls_failed_to_verify(const struct connection *connection);
+
+/* The protocol that ALPN agreed on, or an empty slice. */
+struct slice tls_protocol(const struct connection *connection);
