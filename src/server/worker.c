@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "http1/serve.h"
 #include "loop/slot.h"
 #include "net/pipe.h"
 #include "proxy/exchange.h"
+#include "server/greeting.h"
 #include "server/machine.h"
 #include "server/port.h"
 #include "upstream/cluster.h"
@@ -91,7 +91,7 @@ static void admit(struct arrival arrival)
     struct gate *gate = &arrival.port->gates[thread_slot];
 
     gate->clients++;
-    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip, http1_serve)) {
+    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip, greeting_run)) {
         close(arrival.fd);
         on_client_left(&gate->entrance.door);
     }
