@@ -5,7 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Backend, Origin, Proxy, Service  # noqa: E402
+from harness import Backend, Certificate, Origin, Proxy, Service  # noqa: E402
 
 
 def pytest_make_parametrize_id(val):
@@ -18,6 +18,12 @@ def folder():
     """A scratch folder whose path is short enough for unix sockets."""
     with tempfile.TemporaryDirectory(prefix="headrace-") as path:
         yield Path(path)
+
+
+@pytest.fixture
+def authority(folder):
+    """A root certificate. authority.issue("localhost") makes a leaf."""
+    return Certificate(folder)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A test plays both the client and the origin, in turn, with the real program between them."""
 
 from .backend import Backend, answerers, servers, state_change
+from .certificates import Certificate
 from .daemon import BINARY, ROOT, Proxy, headrace
 from .messages import CHUNKED, LAST_CHUNK, UPGRADE, Message, chunk, request, response
 from .origin import Origin
@@ -14,4 +15,5 @@ __all__ = [
     "spell", "takes_at_least",
     "Backend", "answerers", "servers", "state_change",
     "Service",
+    "Certificate",
 ]

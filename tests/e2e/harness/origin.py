@@ -9,11 +9,18 @@ from .wire import Wire, family_of, spell
 
 
 class Origin:
-    def __init__(self, address=("127.0.0.1", 0), backlog=512):
+    def __init__(self, address=("127.0.0.1", 0), backlog=512, tls=None):
+        self.tls = tls  # A server's context. A handshake that fails raises from next_head.
         self.listener = socket.create_server(address, family=family_of(address), backlog=backlog)
         self.address = spell(self.listener.getsockname())
         self.wires = []  # Every connection accepted, in order.
         self.ended = set()
+
+    def accept(self):
+        assert select.select([self.listener], [], [], PATIENCE)[0], "nobody dialled the origin"
+        wire = Wire(self.listener.accept()[0])
+        self.wires.append(wire)
+        return wire.secure(self.tls) if self.tls else wire
 
     def next_head(self):
         """The next request head on any connection, old or new."""
@@ -23,7 +30,7 @@ class Origin:
             ready = ready or select.select([*wires, self.listener], [], [], PATIENCE)[0]
             assert ready, "no request reached the origin"
             if ready[0] is self.listener:
-                self.wires.append(Wire(self.listener.accept()[0]))
+                self.accept()
             elif ready[0].ends():
                 self.ended.add(ready[0])
             else:

@@ -3,6 +3,7 @@
 import re
 import select
 import socket
+import ssl
 import struct
 
 import pytest
@@ -61,6 +62,14 @@ class Wire:
             raise
         return cls(dialler)
 
+    def secure(self, context, name="localhost", session=None):
+        """Shakes hands in the context's role, and returns itself. `name` is a client's SNI."""
+        if context.protocol == ssl.PROTOCOL_TLS_SERVER:
+            self.socket = context.wrap_socket(self.socket, server_side=True)
+        else:
+            self.socket = context.wrap_socket(self.socket, server_hostname=name, session=session)
+        return self
+
     def fileno(self):
         return self.socket.fileno()
 
@@ -75,7 +84,7 @@ class Wire:
         return sent
 
     def half_close(self):
-        self.socket.shutdown(socket.SHUT_WR)
+        socket.socket.shutdown(self.socket, socket.SHUT_WR)  # An SSLSocket's own would stop decrypting.
 
     def close(self):
         self.socket.close()
