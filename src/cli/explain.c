@@ -122,6 +122,17 @@ static void show_route(struct buffer *out, const struct route *route, struct req
     }
 }
 
+static int show_builtin(struct buffer *out, const struct builtin *builtin, const struct request *request)
+{
+    struct buffer text = {0};
+
+    buffer_printf(out, "route     none, since %s comes first, at %s:%u\n", builtin->key, builtin->origin.file,
+                  builtin->origin.line);
+    builtin->handler.describe(&builtin->handler, request, &text);
+    show_lines(out, "answer", &text);
+    return EXIT_SUCCESS;
+}
+
 static int show_refusal(struct buffer *out, enum http_error error)
 {
     const struct http_error_info *info = http_error_info(error);
@@ -144,6 +155,10 @@ static int show(struct buffer *out, const struct generation *generation, const s
     enum http_error error = request_examine(&request);
     if (error)
         return show_refusal(out, error);
+
+    const struct builtin *builtin = builtins_match(site->builtins[listener->section.index], &request);
+    if (builtin)
+        return show_builtin(out, builtin, &request);
 
     const struct route_config *config = router_match(site->router, listener, &request);
     if (!config)

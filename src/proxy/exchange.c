@@ -44,7 +44,7 @@ static enum http_error read_request(struct exchange *exchange)
     return request_examine(request);
 }
 
-static enum http_error find_answer(struct exchange *exchange)
+static enum http_error open_route(struct exchange *exchange)
 {
     const struct site *site = exchange->record.view->site;
     struct request *request = &exchange->request;
@@ -65,6 +65,19 @@ static enum http_error find_answer(struct exchange *exchange)
         chain_open(route->chain, last_hop_is_reached(request->head) ? &last_hop_handler : route->handler,
                    request, &exchange->task, &error);
     return error;
+}
+
+static enum http_error find_answer(struct exchange *exchange)
+{
+    const struct site *site = exchange->record.view->site;
+    const struct builtin *builtin =
+        builtins_match(site->builtins[exchange->entrance->listener->section.index], &exchange->request);
+
+    if (!builtin)
+        return open_route(exchange);
+    exchange->response_timeout_ms = exchange->hung_up_timeout_ms = BUILTIN_TIMEOUT_MS;
+    exchange->answer = builtin->handler.open(&builtin->handler, &exchange->request, &exchange->task);
+    return exchange->answer ? HTTP_OK : HTTP_ERROR_OVERLOADED;
 }
 
 static void move_request_head(struct exchange *exchange)

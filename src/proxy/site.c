@@ -100,6 +100,9 @@ const struct site *site_compile(struct arena *arena, const struct config *config
 
     site->config = config;
     compile_resolvers(arena, site, config->global->resolver, report);
+    site->builtins = ARENA_ARRAY(arena, const struct builtin *, config->listener_count);
+    for (size_t i = 0; i < config->listener_count; i++)
+        site->builtins[i] = builtins_compile(arena, config->listeners[i], report);
     site->router = router_compile(arena, config, report);
     site->upstreams = ARENA_ARRAY(arena, struct upstream *, config->upstream_count);
     for (size_t i = 0; i < config->upstream_count; i++) {

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "filter/chain.h"
+#include "local/builtin.h"
 #include "metrics/route_stats.h"
 #include "net/client.h"
 #include "route/router.h"
@@ -18,8 +19,9 @@ struct route {
 struct site {
     const struct config *config;
     const struct router *router;
-    struct route *routes;        /* in the config's order */
-    struct upstream **upstreams; /* likewise */
+    struct route *routes;            /* in the config's order */
+    struct upstream **upstreams;     /* likewise */
+    const struct builtin **builtins; /* a list for each listener, likewise */
     struct table routes_by_name, upstreams_by_name;
     struct route_stats *unrouted_stats;
     const struct access_log *access_log; /* NULL if it is off */
