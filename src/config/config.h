@@ -53,6 +53,8 @@ struct section {
 
 enum pin_workers { PIN_WORKERS_OFF, PIN_WORKERS_ON, PIN_WORKERS_AUTO };
 enum all_down { ALL_DOWN_TRY, ALL_DOWN_REFUSE };
+enum min_version { MIN_VERSION_1_2, MIN_VERSION_1_3 };
+enum client_auth { CLIENT_AUTH_REQUIRE, CLIENT_AUTH_OPTIONAL };
 enum accept_mode { ACCEPT_ACCEPTOR, ACCEPT_REUSEPORT };
 
 #define KEY(name, type, ...) CONFIG_MEMBER_##type(name)

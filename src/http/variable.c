@@ -1,6 +1,8 @@
 #include "http/variable.h"
 
 #include "loop/clock.h"
+#include "net/client.h"
+#include "tls/peer.h"
 
 #define READER(name)                                                               \
     static struct slice read_##name(const struct request *request,                 \
@@ -123,6 +125,16 @@ READER(request_id)
     return build(scratch, request_id(request, room));
 }
 
+READER(tls_version)
+{
+    return request->client ? tls_peer_version(&request->client->connection) : NO_SLICE;
+}
+
+READER(tls_client_subject)
+{
+    return request->client ? tls_peer_subject(&request->client->connection, scratch) : NO_SLICE;
+}
+
 READER(time)
 {
     static _Thread_local char text[sizeof "2000-10-10T13:55:36"];
@@ -226,6 +238,8 @@ const struct variable variables[] = {
     {VARIABLE(request_id)},
     {VARIABLE(referer)},
     {VARIABLE(user_agent)},
+    {VARIABLE(tls_version)},
+    {VARIABLE(tls_client_subject)},
     {.name = "header.", .read = read_header},
     {.name = "cookie.", .read = read_cookie},
     {VARIABLE(status), .for_logs = true, .bare = true},

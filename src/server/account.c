@@ -54,14 +54,19 @@ static void check_section(const struct section *section, struct report *report)
     }
 }
 
-static void check_files(const struct config *config, struct report *report)
+static void check_files(const struct generation *generation, struct report *report)
 {
+    const struct config *config = generation->config;
     const struct section *section;
     struct report logs = {0};
 
     for (enum section_kind kind = 0; kind < SECTION_KINDS; kind++)
         for (size_t i = 0; (section = config_section(config, kind, i)); i++)
             check_section(section, report);
+    for (size_t i = 0; i < config->listener_count; i++)
+        for (const struct pem_file *file = terminator_files(generation->terminators[i]); file;
+             file = file->next)
+            check_readable(file->path, file->origin, report);
     logs_check(config->log, &logs);
     for (struct slice rest = buffer_slice(&logs.text); rest.length;) {
         struct slice line = slice_cut(&rest, '\n');
@@ -78,9 +83,9 @@ static bool become(struct account account, const struct setting *user)
            setresuid(account.uid, account.uid, account.uid) == 0;
 }
 
-bool account_assume(const struct config *config, struct report *report)
+bool account_assume(const struct generation *generation, struct report *report)
 {
-    const struct global_config *global = config->global;
+    const struct global_config *global = generation->config->global;
     const struct setting *named = global->user ? global->user : global->group;
     struct account account = account_find(global, report);
 
@@ -90,6 +95,6 @@ bool account_assume(const struct config *config, struct report *report)
     else if (geteuid() == 0)
         report_warning(report, (struct origin){0}, "running as root; set \"user\" in [global]");
     else if (named)
-        check_files(config, report);
+        check_files(generation, report);
     return !report->errors;
 }

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "config/config.h"
+#include "server/generation.h"
 
 struct account {
     uid_t uid; /* each is this process's own unless the config names another */
@@ -15,4 +15,4 @@ struct account account_find(const struct global_config *global, struct report *r
 
 /* For all threads and for good. Then warns of each file that a reload could not read. False after an error.
  */
-bool account_assume(const struct config *config, struct report *report);
+bool account_assume(const struct generation *generation, struct report *report);

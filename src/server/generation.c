@@ -4,6 +4,7 @@
 
 #include "loop/slot.h"
 #include "server/account.h"
+#include "server/handshake.h"
 #include "server/logs.h"
 #include "server/machine.h"
 #include "server/settled.h"
@@ -47,14 +48,16 @@ static void add_bindings(struct generation *generation, const struct listener_co
     struct endpoint endpoint;
     const char *why = endpoint_parse(&endpoint, slice_from(bind->text), ENDPOINT_BIND,
                                      setting_folder(&generation->arena, bind));
+    bool admin = listener == &admin_listener;
+    const struct terminator *terminator = admin ? NULL : generation->terminators[listener->section.index];
 
-    if (!why && endpoint.https)
-        why = "asks for TLS, which this listener does not have; leave https:// out";
+    if (!why && endpoint.https && !terminator)
+        why = admin ? "asks for TLS, which [admin] does not have; leave https:// out"
+                    : "asks for TLS, which needs a certificate; add tls_cert, or leave https:// out";
     if (why) {
         report_error(report, bind->origin, "\"%s\" %s", bind->text, why);
         return;
     }
-    bool admin = listener == &admin_listener;
     if (admin && slice_to_number(slice_from(bind->text), &(uint64_t){0})) {
         endpoint.address = (struct address){0};
         address_from_host(&endpoint.address, "127.0.0.1", endpoint.port);
@@ -64,7 +67,19 @@ static void add_bindings(struct generation *generation, const struct listener_co
         report_error(report, bind->origin, "\"%s\" does not resolve (%s); bind an IP address", endpoint.host,
                      why);
     for (size_t i = 0; i < count; i++)
-        add_binding(generation, &(struct binding){addresses[i], listener, bind->origin, NULL, admin}, report);
+        add_binding(generation,
+                    &(struct binding){addresses[i], listener, bind->origin, NULL, admin, terminator}, report);
+}
+
+static void compile_terminators(struct generation *generation, struct report *report)
+{
+    const struct config *config = generation->config;
+
+    generation->terminators =
+        ARENA_ARRAY(&generation->arena, const struct terminator *, config->listener_count);
+    for (size_t i = 0; i < config->listener_count; i++)
+        generation->terminators[i] =
+            handshake_compile(&generation->arena, config, config->listeners[i], report);
 }
 
 static void compile_bindings(struct generation *generation, struct report *report)
@@ -120,6 +135,7 @@ static void build(void *context)
     settle_worker_count(generation->config->global, loading->previous, report);
     generation->site =
         site_compile(arena, generation->config, loading->previous ? loading->previous->site : NULL, report);
+    compile_terminators(generation, report);
     compile_bindings(generation, report);
     account_find(generation->config->global, report);
     settled_check(generation->config->global, report);

@@ -5,6 +5,7 @@
 
 #include "loop/loop.h"
 #include "proxy/site.h"
+#include "tls/terminator.h"
 
 /* Where the config comes from: a file, or else addresses from the command line. */
 struct source {
@@ -18,14 +19,16 @@ struct binding {
     struct address address;
     const struct listener_config *listener;
     struct origin origin;
-    struct port *port; /* once bound */
-    bool admin;        /* then `listener` holds only a name and socket options */
+    struct port *port;                   /* once bound */
+    bool admin;                          /* then `listener` holds only a name and socket options */
+    const struct terminator *terminator; /* NULL for plain HTTP */
 };
 
 struct generation {
     struct arena arena;
     const struct config *config;
     const struct site *site;
+    const struct terminator **terminators; /* by listener */
     struct binding *bindings;
     size_t binding_count;
 

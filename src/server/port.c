@@ -25,8 +25,7 @@ static size_t count_passed(const struct address *address)
 static struct port *port_create(const struct address *address)
 {
     size_t passed_count = count_passed(address);
-    size_t size = sizeof(struct port) + worker_count * sizeof(struct gate);
-    struct port *port = aligned_alloc(CACHE_LINE, size);
+    struct port *port = calloc(1, sizeof *port + worker_count * sizeof(struct gateway));
     struct intake *intakes = calloc(GREATER(worker_count, passed_count), sizeof *intakes);
 
     if (!port || !intakes) {
@@ -34,7 +33,6 @@ static struct port *port_create(const struct address *address)
         free(intakes);
         return NULL;
     }
-    memset(port, 0, size);
     port->address = *address;
     port->holders = 1;
     port->intakes = intakes;
@@ -51,8 +49,18 @@ void port_release(struct port *port)
 {
     if (--port->holders > 0)
         return;
+    for (size_t i = 0; i < worker_count; i++)
+        free(port->gateways[i].spare);
     free(port->intakes);
     free(port);
+}
+
+static bool stock_gates(struct port *port)
+{
+    for (struct gateway *gateway = port->gateways; gateway < port->gateways + worker_count; gateway++)
+        if (!gateway->spare && !(gateway->spare = aligned_alloc(CACHE_LINE, sizeof(struct gate))))
+            return false;
+    return true;
 }
 
 static bool has_socket_per_worker(const struct binding *binding)
@@ -181,7 +189,7 @@ bool ports_prepare(struct generation *next, const struct generation *old, struct
             continue;
         }
         binding->port = kept ? kept->port : port_create(&binding->address);
-        if (binding->port && bind_sockets(binding, old))
+        if (binding->port && stock_gates(binding->port) && bind_sockets(binding, old))
             continue;
         int error = errno;
         report_error(report, binding->origin, "cannot listen on \"%s\": %s; %s",

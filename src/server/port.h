@@ -6,14 +6,19 @@
 #include "server/intake.h"
 #include "server/worker.h"
 
+struct gateway {
+    struct gate *open;  /* for new clients; the worker's own */
+    struct gate *spare; /* made ahead, because a commit cannot fail */
+};
+
 struct port {
     struct address address;
     atomic_size_t holders;
-    struct intake *intakes; /* room for one for each worker, or for each socket that was passed */
-    size_t bound_count;     /* intakes with a socket */
-    size_t running_count;   /* of those, the ones that accept */
-    bool activated;         /* its sockets are systemd's */
-    struct gate gates[];    /* by worker */
+    struct intake *intakes;    /* room for one for each worker, or for each socket that was passed */
+    size_t bound_count;        /* intakes with a socket */
+    size_t running_count;      /* of those, the ones that accept */
+    bool activated;            /* its sockets are systemd's */
+    struct gateway gateways[]; /* by worker */
 };
 
 /* Any thread. The last to let go frees it. */

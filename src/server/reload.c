@@ -8,6 +8,7 @@
 #include "server/logs.h"
 #include "server/notify.h"
 #include "server/port.h"
+#include "server/rotation.h"
 
 static CREW(loaders, "config", 1, 1);
 
@@ -63,13 +64,14 @@ static bool commit(struct generation *next, struct logs logs, struct report *rep
 
     if (report->errors || !ports_prepare(next, old, report))
         return false;
-    if (!old && heritage_channel() < 0 && !account_assume(next->config, report)) {
+    if (!old && heritage_channel() < 0 && !account_assume(next, report)) {
         ports_undo(next);
         return false;
     }
     logs_commit(logs, next->config->log);
     generation_publish(next);
     site_commit(next->site, old ? old->site : NULL);
+    rotation_schedule(next->config->global->tls_ticket_lifetime_ms);
     workers_open_gates(next);
     ports_commit(next, old);
     state.current = next;
@@ -211,6 +213,7 @@ void reload_end_serving(void)
 
 void reload_finish(void)
 {
+    rotation_stop();
     site_commit(NULL, state.current->site);
     generation_retire(state.current);
 }

@@ -45,6 +45,23 @@ static void write_reloads(struct exposition *text)
     exposition_sample_by(text, "result", "failure", reload_count(false));
 }
 
+static void write_expiries(struct exposition *text)
+{
+    const struct generation *generation = reload_current();
+
+    for (size_t i = 0; i < generation->config->listener_count; i++) {
+        for (const struct pem_file *file = terminator_files(generation->terminators[i]); file;
+             file = file->next) {
+            if (file->expires_s <= 0)
+                continue;
+            exposition_clear_labels(text);
+            exposition_add_label(text, "listener", generation->config->listeners[i]->section.name);
+            exposition_add_label(text, "file", file->path);
+            exposition_sample(text, (uint64_t)file->expires_s);
+        }
+    }
+}
+
 static void write_requests(struct exposition *text, const struct route_facts *route)
 {
     for (size_t i = 0; i < route->totals.status_count; i++) {
@@ -111,6 +128,8 @@ static const struct metric metrics[] = {
     {"headrace_last_reload_successful", "gauge", "0 if the last reload failed.", .value = read_last_reload},
     {"headrace_log_lines_dropped_total", "counter", "Access-log lines that were lost.",
      .value = spool_lost_lines},
+    {"headrace_certificate_expiry_time_seconds", "gauge",
+     "When a certificate or its chain expires, in Unix time.", .process = write_expiries},
 
     {"headrace_requests_total", "counter", "Answered requests.", .route = write_requests},
     {"headrace_request_duration_seconds", "histogram",

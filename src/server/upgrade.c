@@ -17,6 +17,7 @@
 #include "server/pid_file.h"
 #include "server/port.h"
 #include "server/reload.h"
+#include "server/rotation.h"
 #include "server/settled.h"
 
 enum { SILENCE_SECONDS = 30, RELOAD_POLL_MS = 5, MOST_REPORT_BYTES = 1 << 20, READ_BYTES = 4096 };
@@ -209,6 +210,7 @@ static int start_successor(void)
     pid_file_bequeath(&will);
     settled_bequeath(&will);
     draining_bequeath(&will);
+    rotation_bequeath(&will);
 
     int error = spawn(&will, ends[1]);
     will_free(&will);

@@ -9,6 +9,7 @@
 #include "net/pipe.h"
 #include "proxy/exchange.h"
 #include "server/greeting.h"
+#include "server/handshake.h"
 #include "server/machine.h"
 #include "server/port.h"
 #include "upstream/cluster.h"
@@ -74,11 +75,18 @@ static void abandon_if_empty(struct gate *gate)
         return;
     view_unpin(gate->entrance.view);
     port_release(gate->port);
+    free(gate);
+}
+
+static void close_gate(struct gate *gate)
+{
+    door_close(&gate->entrance.door);
+    abandon_if_empty(gate);
 }
 
 static void on_client_left(struct door *door)
 {
-    struct gate *gate = CONTAINER_OF(door, struct gate, entrance.door);
+    struct gate *gate = gate_of(door);
 
     gate->clients--;
     abandon_if_empty(gate);
@@ -88,10 +96,11 @@ static void on_client_left(struct door *door)
 
 static void admit(struct arrival arrival)
 {
-    struct gate *gate = &arrival.port->gates[thread_slot];
+    struct gate *gate = arrival.port->gateways[thread_slot].open;
 
     gate->clients++;
-    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip, greeting_run)) {
+    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip,
+                      gate->terminator ? handshake_run : greeting_run)) {
         close(arrival.fd);
         on_client_left(&gate->entrance.door);
     }
@@ -181,7 +190,7 @@ bool workers_call_roll(void)
     return true;
 }
 
-static void call_each(void (*function)(void *), void *argument)
+void workers_call(void (*function)(void *), void *argument)
 {
     for (size_t i = 0; i < started_count; i++)
         loop_call(workers[i].loop, function, argument);
@@ -194,13 +203,30 @@ static void do_nothing(void *unused)
 
 void workers_catch_up(void)
 {
-    call_each(do_nothing, NULL);
+    workers_call(do_nothing, NULL);
+}
+
+/* Clients that were admitted under other rules stay behind the old gate, which closes. */
+static struct gate *gate_for(const struct binding *binding)
+{
+    struct gateway *gateway = &binding->port->gateways[thread_slot];
+
+    if (gateway->open && terminator_admits_alike(gateway->open->terminator, binding->terminator))
+        return gateway->open;
+    if (gateway->open) {
+        gateway->open->superseded = true;
+        close_gate(gateway->open);
+    }
+    gateway->open = gateway->spare;
+    gateway->spare = NULL;
+    *gateway->open = (struct gate){.port = port_hold(binding->port)};
+    return gateway->open;
 }
 
 static void open_gate(const struct binding *binding, struct view *view)
 {
     const struct listener_config *listener = binding->listener;
-    struct gate *gate = &binding->port->gates[thread_slot];
+    struct gate *gate = gate_for(binding);
     struct view *old = gate->entrance.view;
 
     gate->entrance = (struct entrance){
@@ -216,10 +242,9 @@ static void open_gate(const struct binding *binding, struct view *view)
         .max_header_size = listener->max_header_size,
         .max_requests = listener->max_requests,
     };
+    gate->terminator = binding->terminator;
     if (old)
         view_unpin(old);
-    else
-        gate->port = port_hold(binding->port);
 }
 
 static void open_gates(void *argument)
@@ -236,7 +261,7 @@ void workers_open_gates(struct generation *generation)
     max_clients = machine_max_connections(generation->config->global);
     for (size_t i = 0; i < worker_count; i++)
         machine_pin_worker(generation->config->global, workers[i].thread, i);
-    call_each(open_gates, generation);
+    workers_call(open_gates, generation);
 }
 
 struct succession {
@@ -252,15 +277,13 @@ static void close_gates(void *argument)
         const struct binding *binding = &succession->old->bindings[i];
         if (binding->admin || generation_binding(succession->next, &binding->address))
             continue;
-        struct gate *gate = &binding->port->gates[thread_slot];
-        door_close(&gate->entrance.door);
-        abandon_if_empty(gate);
+        close_gate(binding->port->gateways[thread_slot].open);
     }
 }
 
 void workers_close_gates(const struct generation *old, const struct generation *next)
 {
-    call_each(close_gates, &(struct succession){old, next});
+    workers_call(close_gates, &(struct succession){old, next});
 }
 
 static void abort_clients(void *unused)
@@ -271,7 +294,7 @@ static void abort_clients(void *unused)
 
 void workers_abort_clients(void)
 {
-    call_each(abort_clients, NULL);
+    workers_call(abort_clients, NULL);
 }
 
 static void *run_worker(void *argument)
@@ -319,7 +342,7 @@ static void stop_worker(void *unused)
 
 void workers_stop(void)
 {
-    call_each(stop_worker, NULL);
+    workers_call(stop_worker, NULL);
     for (size_t i = 0; i < started_count; i++)
         pthread_join(workers[i].thread, NULL);
     for (size_t i = 0; i < started_count; i++)

@@ -6,12 +6,19 @@
 
 struct worker;
 
-/* A listening address as one worker sees it. */
+/* A listening address as one worker sees it. It is freed once it is closed and its last client has left. */
 struct gate {
     _Alignas(CACHE_LINE) struct entrance entrance;
     struct port *port;
+    const struct terminator *terminator; /* of the entrance's view; NULL for plain HTTP */
     size_t clients;
+    bool superseded; /* by a gate that admits other clients */
 };
+
+static inline struct gate *gate_of(struct door *door)
+{
+    return CONTAINER_OF(door, struct gate, entrance.door);
+}
 
 /* On the control thread. Starts worker_count of them; false with errno set. */
 bool workers_start(void);
@@ -24,6 +31,7 @@ void workers_open_gates(struct generation *generation);
 void workers_close_gates(const struct generation *old,
                          const struct generation *next); /* `next` may be NULL */
 void workers_abort_clients(void);
+void workers_call(void (*function)(void *), void *argument);
 
 /* Whether every worker has answered the last roll call; if so, another begins. Does not wait. */
 bool workers_call_roll(void);

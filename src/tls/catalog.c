@@ -1,0 +1,258 @@
+#include "tls/catalog.h"
+
+#include <time.h>
+
+enum { MOST_NAME_BYTES = 255, DAY_S = 24 * 60 * 60, WARNING_DAYS = 14 };
+
+struct loose_key {
+    struct loose_key *next;
+    struct private_key *key;
+    const struct pem_file *file;
+    bool used;
+};
+
+struct loading {
+    struct catalog *catalog;
+    struct arena *arena;
+    struct report *report;
+    struct examiner *examiner;
+    struct table keys_by_id, paths;
+    struct loose_key *keys;
+    bool keys_missing; /* through an error that has been reported */
+    int64_t now_s;
+};
+
+/* The certificates of one file. */
+struct bundle {
+    struct pem_file *file;
+    struct certificate **members;
+    size_t count;
+};
+
+static struct slice id_bytes(const uint64_t *id)
+{
+    return (struct slice){(const char *)id, sizeof *id};
+}
+
+static void add_key(struct loading *loading, const struct pem_file *file, struct slice der)
+{
+    struct private_key *key = examine_key(loading->examiner, der);
+
+    if (!key || key->weak) {
+        report_error(loading->report, file->origin,
+                     "the key in \"%s\" is %s; use ECDSA, or RSA of 2048 bits or more", file->path,
+                     key ? "too weak" : "damaged or of an unknown kind");
+        loading->keys_missing = true;
+    } else if (!table_get(&loading->keys_by_id, id_bytes(&key->key_id))) {
+        struct loose_key *loose = ARENA_NEW(loading->arena, struct loose_key);
+        *loose = (struct loose_key){loading->keys, key, file, false};
+        loading->keys = loose;
+        table_put(&loading->keys_by_id, loading->arena, id_bytes(&key->key_id), loose);
+    }
+}
+
+static void add_keys(struct loading *loading, const struct pem_file *file, bool required)
+{
+    bool lacking = required && !file->faulty && !pem_count(file, PEM_KEY);
+
+    if (lacking)
+        report_error(loading->report, file->origin, "\"%s\" holds no private key; name a PEM file that does",
+                     file->path);
+    loading->keys_missing |= lacking || file->faulty;
+    for (const struct pem_block *block = file->blocks; block; block = block->next)
+        if (block->kind == PEM_KEY)
+            add_key(loading, file, block->der);
+}
+
+static bool is_among(struct certificate *const *members, size_t count, const struct certificate *certificate)
+{
+    while (count && members[count - 1] != certificate)
+        count--;
+    return count;
+}
+
+static bool is_issuer(const struct bundle *bundle, const struct certificate *certificate)
+{
+    for (size_t i = 0; i < bundle->count; i++)
+        if (certificate_issued(certificate, bundle->members[i]))
+            return true;
+    return false;
+}
+
+static void build_chain(struct credential *credential, const struct bundle *bundle)
+{
+    for (size_t link = 0; link < credential->chain_length; link++)
+        for (size_t i = 0; i < bundle->count; i++)
+            if (certificate_issued(bundle->members[i], credential->chain[link]) &&
+                !is_among(credential->chain, credential->chain_length, bundle->members[i]))
+                credential->chain[credential->chain_length++] = bundle->members[i];
+}
+
+static void judge_certificate(const struct loading *loading, struct pem_file *file,
+                              const struct certificate *certificate)
+{
+    bool early = certificate->starts_s > loading->now_s;
+    time_t when = early ? certificate->starts_s : certificate->expires_s;
+    char date[sizeof "2000-10-10 13:55 UTC"] = "";
+    struct tm parts;
+
+    if (!file->expires_s || certificate->expires_s < file->expires_s)
+        file->expires_s = certificate->expires_s;
+    if (certificate->weakly_signed)
+        report_error(loading->report, file->origin,
+                     "the certificate \"%s\" in \"%s\" is signed with SHA-1 or MD5; have it issued again",
+                     certificate->subject, file->path);
+    if (!early && when - loading->now_s > (int64_t)WARNING_DAYS * DAY_S)
+        return;
+    strftime(date, sizeof date, "%Y-%m-%d %H:%M UTC", gmtime_r(&when, &parts));
+    report_warning(loading->report, file->origin, "the certificate \"%s\" in \"%s\" %s %s; %s",
+                   certificate->subject, file->path,
+                   early                   ? "is not valid before"
+                   : when < loading->now_s ? "expired on"
+                                           : "expires on",
+                   date, early ? "check the clock" : "renew it");
+}
+
+static bool is_current(const struct loading *loading, const struct credential *credential)
+{
+    return credential->chain[0]->starts_s <= loading->now_s &&
+           loading->now_s < credential->chain[0]->expires_s;
+}
+
+/* Of two with the same name and algorithm the first stays, unless it is out of date and the other is not. */
+static const struct offer *file_under(struct loading *loading, struct slice name,
+                                      const struct credential *credential)
+{
+    struct slice heading = slice_skip(name, slice_starts_with(name, SLICE("*.")));
+    struct offer *first = table_get(&loading->catalog->offers, heading), **place = &first;
+
+    while (*place && (*place)->credential->key->algorithm != credential->key->algorithm)
+        place = &(*place)->next;
+    if (!*place)
+        *place = ARENA_NEW(loading->arena, struct offer);
+    if (!(*place)->credential ||
+        (!is_current(loading, (*place)->credential) && is_current(loading, credential)))
+        (*place)->credential = credential;
+    table_put(&loading->catalog->offers, loading->arena, heading, first);
+    return first;
+}
+
+static void add_credential(struct loading *loading, const struct bundle *bundle, struct certificate *leaf,
+                           struct private_key *key)
+{
+    struct credential *credential = ARENA_NEW(loading->arena, struct credential);
+
+    *credential =
+        (struct credential){key, ARENA_ARRAY(loading->arena, struct certificate *, bundle->count), 1};
+    credential->chain[0] = leaf;
+    build_chain(credential, bundle);
+    for (size_t i = 0; i < credential->chain_length; i++)
+        judge_certificate(loading, bundle->file, credential->chain[i]);
+    if (credential->chain_length == 1 && leaf->points_to_issuer && leaf->issuer_id != leaf->subject_id)
+        report_warning(
+            loading->report, bundle->file->origin,
+            "\"%s\" has no chain, so clients may not trust it; add its issuer, as in fullchain.pem",
+            bundle->file->path);
+
+    const struct offer *offer =
+        file_under(loading, leaf->name_count ? leaf->names[0] : SLICE(""), credential);
+    if (!loading->catalog->fallback)
+        loading->catalog->fallback = offer;
+    for (size_t i = 1; i < leaf->name_count; i++)
+        file_under(loading, leaf->names[i], credential);
+}
+
+/* Whatever issued nothing else in its file is a leaf, and needs a key. */
+static void add_bundle(struct loading *loading, const struct bundle *bundle)
+{
+    const struct pem_file *file = bundle->file;
+    const struct certificate *stray = NULL, *served = NULL;
+
+    for (size_t i = 0; i < bundle->count; i++) {
+        struct certificate *member = bundle->members[i];
+        struct loose_key *loose = table_get(&loading->keys_by_id, id_bytes(&member->key_id));
+        if (is_issuer(bundle, member))
+            continue;
+        if (!loose) {
+            stray = stray ? stray : member;
+            continue;
+        }
+        loose->used = true;
+        served = member;
+        add_credential(loading, bundle, member, loose->key);
+    }
+    if (served && stray)
+        report_error(loading->report, file->origin,
+                     "the chain in \"%s\" is broken: \"%s\" is no issuer of \"%s\" and has no key; "
+                     "use the chain that came with the certificate",
+                     file->path, stray->subject, served->subject);
+    else if (!served && !loading->keys_missing)
+        report_error(loading->report, file->origin,
+                     "no key matches the certificate in \"%s\"; name its private key in tls_key", file->path);
+}
+
+static void add_certificates(struct loading *loading, struct pem_file *file)
+{
+    size_t count = pem_count(file, PEM_CERTIFICATE);
+    struct bundle bundle = {file, ARENA_ARRAY(loading->arena, struct certificate *, count + 1), 0};
+
+    /* A glob may take in keys beside their certificates, and a file that was named before. */
+    if (file->faulty || table_get(&loading->paths, slice_from(file->path)) || (!count && file->blocks))
+        return;
+    table_put(&loading->paths, loading->arena, slice_from(file->path), file);
+    for (const struct pem_block *block = file->blocks; block; block = block->next) {
+        if (block->kind != PEM_CERTIFICATE)
+            continue;
+        struct certificate *certificate = examine_certificate(loading->examiner, block->der);
+        if (!certificate)
+            count = 0;
+        else if (!is_among(bundle.members, bundle.count, certificate))
+            bundle.members[bundle.count++] = certificate;
+    }
+    if (count)
+        add_bundle(loading, &bundle);
+    else
+        report_error(loading->report, file->origin,
+                     "\"%s\" holds no sound certificate; name a PEM file that does", file->path);
+}
+
+void catalog_load(struct catalog *catalog, struct arena *arena, struct pem_file *certificate_files,
+                  const struct pem_file *key_files, struct report *report)
+{
+    struct loading loading = {catalog, arena, report, examiner_create(arena), .now_s = time(NULL)};
+    unsigned errors_before = report->errors;
+
+    for (const struct pem_file *file = key_files; file; file = file->next)
+        add_keys(&loading, file, true);
+    for (const struct pem_file *file = certificate_files; file; file = file->next)
+        add_keys(&loading, file, false);
+    for (struct pem_file *file = certificate_files; file; file = file->next)
+        add_certificates(&loading, file);
+    if (!certificate_files || loading.keys_missing)
+        return;
+    if (!catalog->fallback && report->errors == errors_before)
+        report_error(report, certificate_files->origin,
+                     "\"%s\" holds no certificate; name a PEM file that does", certificate_files->path);
+    for (const struct loose_key *loose = loading.keys; loose; loose = loose->next)
+        if (!loose->used)
+            report_warning(
+                report, loose->file->origin,
+                "the key in \"%s\" matches no certificate; name its certificate in tls_cert, or remove it",
+                loose->file->path);
+}
+
+const struct offer *catalog_find(const struct catalog *catalog, const char *name)
+{
+    char lower[MOST_NAME_BYTES];
+    struct slice host = {lower, name ? strlen(name) : 0};
+
+    if (!host.length || host.length > sizeof lower || *name == '.')
+        return NULL;
+    for (size_t i = 0; i < host.length; i++)
+        lower[i] = ascii_lower(name[i]);
+    host.length -= name[host.length - 1] == '.';
+
+    const struct offer *exact = table_get(&catalog->offers, host);
+    const char *dot = slice_find(host, '.');
+    return exact || !dot ? exact : table_get(&catalog->offers, slice_between(dot, slice_end(host)));
+}

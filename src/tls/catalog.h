@@ -1,0 +1,25 @@
+/* A listener's certificates, joined with their keys and chains and found by host name. */
+#pragma once
+
+#include "base/table.h"
+#include "tls/credential.h"
+#include "tls/pem.h"
+
+/* The credentials for one name: one for each algorithm, among which the handshake chooses. */
+struct offer {
+    struct offer *next;
+    const struct credential *credential;
+};
+
+/* Once loaded, any thread may read it. */
+struct catalog {
+    struct table offers; /* by name; a wildcard is filed without its star */
+    const struct offer *fallback;
+};
+
+/* Blocks. Keys may lie in either list. Sets the certificate files' `expires_s`. */
+void catalog_load(struct catalog *catalog, struct arena *arena, struct pem_file *certificate_files,
+                  const struct pem_file *key_files, struct report *report);
+
+/* NULL if no certificate covers the name, which may be NULL. A wildcard covers one label. */
+const struct offer *catalog_find(const struct catalog *catalog, const char *name);

@@ -1,0 +1,268 @@
+#include "tls/credential.h"
+
+#include <openssl/core_names.h>
+#include <openssl/decoder.h>
+#include <openssl/err.h>
+#include <openssl/provider.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <stdatomic.h>
+
+#include "base/hash.h"
+#include "base/table.h"
+
+enum { LEAST_SECURITY_BITS = 112, MOST_PUBLIC_KEY_BYTES = 4096, SUBJECT_BYTES = 256 };
+
+struct examiner {
+    struct arena *arena;
+    struct table seen;
+    /* Reading a certificate sets up decoders for its key, which is nearly all of the cost. In a library
+     * without algorithms there are none, and the key goes through a decoder that is set up once. */
+    OSSL_LIB_CTX *bare_library;
+    OSSL_PROVIDER *no_algorithms;
+    OSSL_DECODER_CTX *public_decoder, *private_decoder;
+
+    /* What is being examined. */
+    EVP_PKEY *key;
+    X509 *x509;
+    GENERAL_NAMES *names;
+};
+
+static void clear_desk(struct examiner *examiner)
+{
+    EVP_PKEY_free(examiner->key);
+    X509_free(examiner->x509);
+    GENERAL_NAMES_free(examiner->names);
+    examiner->key = NULL;
+    examiner->x509 = NULL;
+    examiner->names = NULL;
+    ERR_clear_error();
+}
+
+static void free_examiner(void *resource)
+{
+    struct examiner *examiner = resource;
+
+    clear_desk(examiner);
+    OSSL_DECODER_CTX_free(examiner->public_decoder);
+    OSSL_DECODER_CTX_free(examiner->private_decoder);
+    if (examiner->no_algorithms)
+        OSSL_PROVIDER_unload(examiner->no_algorithms);
+    OSSL_LIB_CTX_free(examiner->bare_library);
+}
+
+struct examiner *examiner_create(struct arena *arena)
+{
+    struct examiner *examiner = arena_defer(arena, free_examiner, ARENA_NEW(arena, struct examiner));
+
+    examiner->arena = arena;
+    examiner->public_decoder = OSSL_DECODER_CTX_new_for_pkey(&examiner->key, "DER", "SubjectPublicKeyInfo",
+                                                             NULL, EVP_PKEY_PUBLIC_KEY, NULL, NULL);
+    examiner->private_decoder =
+        OSSL_DECODER_CTX_new_for_pkey(&examiner->key, "DER", NULL, NULL, EVP_PKEY_KEYPAIR, NULL, NULL);
+    examiner->bare_library = OSSL_LIB_CTX_new();
+    if (examiner->bare_library)
+        examiner->no_algorithms = OSSL_PROVIDER_load(examiner->bare_library, "null");
+    if (!examiner->public_decoder || !examiner->private_decoder || !examiner->no_algorithms)
+        arena_give_up(arena);
+    return examiner;
+}
+
+/* Leaves the key with the examiner, and returns a hash of its public half, or 0. */
+static uint64_t identify_key(struct examiner *examiner, OSSL_DECODER_CTX *decoder, struct slice der)
+{
+    unsigned char bytes[MOST_PUBLIC_KEY_BYTES];
+    const unsigned char *data = (const unsigned char *)der.data;
+    size_t length = 0;
+    BIGNUM *number = NULL;
+
+    if (!OSSL_DECODER_from_data(decoder, &data, &der.length) || !examiner->key)
+        return 0;
+    /* A whole point has several spellings. */
+    if (EVP_PKEY_get_bn_param(
+            examiner->key,
+            EVP_PKEY_is_a(examiner->key, "EC") ? OSSL_PKEY_PARAM_EC_PUB_X : OSSL_PKEY_PARAM_RSA_N, &number))
+        length = (size_t)BN_num_bytes(number) <= sizeof bytes ? (size_t)BN_bn2bin(number, bytes) : 0;
+    else if (!EVP_PKEY_get_raw_public_key(examiner->key, bytes, (length = sizeof bytes, &length)))
+        length = 0;
+    BN_free(number);
+    return length ? hash_bytes((struct slice){(const char *)bytes, length}, 0) : 0;
+}
+
+static void free_key(void *key)
+{
+    EVP_PKEY_free(((struct private_key *)key)->decoded);
+}
+
+struct private_key *examine_key(struct examiner *examiner, struct slice der)
+{
+    struct private_key *key = ARENA_NEW(examiner->arena, struct private_key);
+
+    key->der = der;
+    key->key_id = identify_key(examiner, examiner->private_decoder, der);
+    if (key->key_id) {
+        key->algorithm = EVP_PKEY_get_base_id(examiner->key);
+        key->weak = EVP_PKEY_get_security_bits(examiner->key) < LEAST_SECURITY_BITS;
+    }
+    clear_desk(examiner);
+    return key->key_id ? arena_defer(examiner->arena, free_key, key) : NULL;
+}
+
+static struct slice bytes_of(const ASN1_STRING *string)
+{
+    return (struct slice){(const char *)ASN1_STRING_get0_data(string), (size_t)ASN1_STRING_length(string)};
+}
+
+static void add_name(struct arena *arena, struct certificate *certificate, const ASN1_STRING *string)
+{
+    struct slice name = bytes_of(string);
+    char *lower = arena_copy(arena, name);
+
+    for (size_t i = 0; i < name.length; i++)
+        lower[i] = ascii_lower(lower[i]);
+    certificate->names[certificate->name_count++] = (struct slice){lower, name.length};
+}
+
+static void read_names(struct examiner *examiner, struct certificate *certificate)
+{
+    const X509_NAME *subject = X509_get_subject_name(examiner->x509);
+    int common_name = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+    char text[SUBJECT_BYTES] = "";
+
+    X509_NAME_oneline(subject, text, sizeof text);
+    certificate->subject = arena_copy(examiner->arena, slice_from(text + (*text == '/')));
+    examiner->names = X509_get_ext_d2i(examiner->x509, NID_subject_alt_name, NULL, NULL);
+
+    int count = examiner->names ? sk_GENERAL_NAME_num(examiner->names) : 0;
+    certificate->names = ARENA_ARRAY(examiner->arena, struct slice, (size_t)count + 1);
+    for (int i = 0; i < count; i++) {
+        const GENERAL_NAME *name = sk_GENERAL_NAME_value(examiner->names, i);
+        if (name->type == GEN_DNS)
+            add_name(examiner->arena, certificate, name->d.dNSName);
+    }
+    if (!certificate->name_count && common_name >= 0)
+        add_name(examiner->arena, certificate,
+                 X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, common_name)));
+}
+
+static void read_lineage(const X509 *x509, struct certificate *certificate)
+{
+    ASN1_OCTET_STRING *own = X509_get_ext_d2i(x509, NID_subject_key_identifier, NULL, NULL);
+    AUTHORITY_KEYID *issuer = X509_get_ext_d2i(x509, NID_authority_key_identifier, NULL, NULL);
+    int digest = NID_undef;
+
+    certificate->subject_id = X509_NAME_hash_ex(X509_get_subject_name(x509), NULL, NULL, NULL);
+    certificate->issuer_id = X509_NAME_hash_ex(X509_get_issuer_name(x509), NULL, NULL, NULL);
+    certificate->subject_key_id = own ? hash_bytes(bytes_of(own), 0) : 0;
+    certificate->issuer_key_id = issuer && issuer->keyid ? hash_bytes(bytes_of(issuer->keyid), 0) : 0;
+    certificate->points_to_issuer = X509_get_ext_by_NID(x509, NID_info_access, -1) >= 0;
+    OBJ_find_sigid_algs(X509_get_signature_nid(x509), &digest, NULL);
+    certificate->weakly_signed =
+        (digest == NID_sha1 || digest == NID_md5) && certificate->subject_id != certificate->issuer_id;
+    ASN1_OCTET_STRING_free(own);
+    AUTHORITY_KEYID_free(issuer);
+}
+
+static int64_t unix_time(const ASN1_TIME *time)
+{
+    struct tm parts;
+
+    return ASN1_TIME_to_tm(time, &parts) ? timegm(&parts) : 0;
+}
+
+static void read_certificate(struct examiner *examiner, struct certificate *certificate)
+{
+    unsigned char *public_key = NULL;
+    int length = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(examiner->x509), &public_key);
+
+    if (length > 0)
+        certificate->key_id = identify_key(examiner, examiner->public_decoder,
+                                           (struct slice){(const char *)public_key, (size_t)length});
+    OPENSSL_free(public_key);
+    certificate->starts_s = unix_time(X509_get0_notBefore(examiner->x509));
+    certificate->expires_s = unix_time(X509_get0_notAfter(examiner->x509));
+    read_lineage(examiner->x509, certificate);
+    read_names(examiner, certificate);
+}
+
+static void free_certificate(void *certificate)
+{
+    X509_free(((struct certificate *)certificate)->decoded);
+}
+
+struct certificate *examine_certificate(struct examiner *examiner, struct slice der)
+{
+    struct certificate *certificate = table_get(&examiner->seen, der);
+    const unsigned char *data = (const unsigned char *)der.data;
+
+    if (certificate)
+        return certificate;
+    examiner->x509 = (X509 *)ASN1_item_d2i_ex(NULL, &data, (long)der.length, ASN1_ITEM_rptr(X509),
+                                              examiner->bare_library, NULL);
+    if (examiner->x509) {
+        certificate =
+            arena_defer(examiner->arena, free_certificate, ARENA_NEW(examiner->arena, struct certificate));
+        certificate->der = der;
+        read_certificate(examiner, certificate);
+        table_put(&examiner->seen, examiner->arena, der, certificate);
+    }
+    clear_desk(examiner);
+    return certificate;
+}
+
+bool certificate_issued(const struct certificate *issuer, const struct certificate *subject)
+{
+    return subject->issuer_id == issuer->subject_id && subject->issuer_id != subject->subject_id &&
+           (!subject->issuer_key_id || !issuer->subject_key_id ||
+            subject->issuer_key_id == issuer->subject_key_id);
+}
+
+/* In both of these, workers may race to be the first; the loser frees its copy. */
+static X509 *decode_certificate(struct certificate *certificate)
+{
+    const unsigned char *data = (const unsigned char *)certificate->der.data;
+    X509 *first = certificate->decoded;
+
+    if (first)
+        return first;
+
+    X509 *own = d2i_X509(NULL, &data, (long)certificate->der.length);
+    /* Fills the cache of extensions while no other thread can see it. */
+    if (own)
+        X509_get_extension_flags(own);
+    if (atomic_compare_exchange_strong(&certificate->decoded, &first, own))
+        return own;
+    X509_free(own);
+    return first;
+}
+
+static EVP_PKEY *decode_key(struct private_key *key)
+{
+    const unsigned char *data = (const unsigned char *)key->der.data;
+    EVP_PKEY *first = key->decoded;
+
+    if (first)
+        return first;
+
+    EVP_PKEY *own = d2i_PrivateKey(key->algorithm, NULL, &data, (long)key->der.length);
+    if (atomic_compare_exchange_strong(&key->decoded, &first, own))
+        return own;
+    EVP_PKEY_free(own);
+    return first;
+}
+
+bool credential_offer(const struct credential *credential, SSL *ssl)
+{
+    ERR_set_mark();
+
+    X509 *leaf = decode_certificate(credential->chain[0]);
+    EVP_PKEY *key = decode_key(credential->key);
+    bool offered = leaf && key && SSL_use_cert_and_key(ssl, leaf, key, NULL, true);
+
+    for (size_t i = 1; offered && i < credential->chain_length; i++) {
+        X509 *issuer = decode_certificate(credential->chain[i]);
+        offered = issuer && SSL_add1_chain_cert(ssl, issuer);
+    }
+    ERR_pop_to_mark();
+    return offered;
+}

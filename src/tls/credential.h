@@ -1,0 +1,49 @@
+/*
+ * Certificates and keys, kept as their bytes and a few facts. OpenSSL's own form of a pair takes about a
+ * millisecond to make and several times the memory, so it is made when a handshake first asks for it.
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "base/arena.h"
+
+/* Members named _id are hashes, for comparing. */
+struct certificate {
+    struct slice der;
+    const char *subject;
+    struct slice *names; /* the hosts that it covers, in lower case */
+    size_t name_count;
+    uint64_t key_id, subject_id, issuer_id;
+    uint64_t subject_key_id, issuer_key_id; /* 0 where it does not say */
+    int64_t starts_s, expires_s;
+    bool weakly_signed, points_to_issuer;
+    _Atomic(X509 *) decoded;
+};
+
+struct private_key {
+    struct slice der;
+    uint64_t key_id;
+    int algorithm;
+    bool weak;
+    _Atomic(EVP_PKEY *) decoded;
+};
+
+struct credential {
+    struct private_key *key;
+    struct certificate **chain; /* the leaf, then its issuers */
+    size_t chain_length;
+};
+
+/* Reads many certificates and keys quickly. For one thread; it lives as long as the arena. */
+struct examiner *examiner_create(struct arena *arena);
+
+/* Both keep `der`, and return NULL if it is malformed. The same certificate is examined only once. */
+struct certificate *examine_certificate(struct examiner *examiner, struct slice der);
+struct private_key *examine_key(struct examiner *examiner, struct slice der);
+
+/* By names and key identifiers. A root counts as issued by nobody. */
+bool certificate_issued(const struct certificate *issuer, const struct certificate *subject);
+
+/* Any thread. Offers it in this handshake, which then holds its own references. */
+bool credential_offer(const struct credential *credential, SSL *ssl);

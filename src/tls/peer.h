@@ -1,0 +1,10 @@
+/* What a finished handshake says about the other side. Each gives NO_SLICE for a plain connection. */
+#pragma once
+
+#include "net/connection.h"
+
+/* Such as TLSv1.3. */
+struct slice tls_peer_version(const struct connection *connection);
+
+/* Of its verified certificate, if it showed one: as in RFC 2253, in ASCII, and built in `scratch`. */
+struct slice tls_peer_subject(const struct connection *connection, struct buffer *scratch);

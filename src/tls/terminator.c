@@ -1,0 +1,232 @@
+#include "tls/terminator.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include "tls/catalog.h"
+#include "tls/ticket.h"
+
+#define TLS12_CIPHERS                                                                          \
+    "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES256-GCM-SHA384:" \
+    "ECDHE-RSA-AES256-GCM-SHA384:ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305"
+#define TLS13_CIPHERS "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
+
+enum { SECURITY_LEVEL = 2 }; /* 112 bits: no SHA-1 signatures, no RSA under 2048 bits */
+
+struct terminator {
+    SSL_CTX *context;
+    struct catalog catalog;
+    struct pem_file *files;
+    unsigned char rules[SHA256_DIGEST_LENGTH]; /* a digest of whom it admits */
+    bool strict_sni, http2;
+};
+
+/* Set only within a step. Without renegotiation, no callback comes after the handshake. */
+static _Thread_local const struct terminator *acting;
+
+static const struct offer *offer_for(const SSL *ssl)
+{
+    return catalog_find(&acting->catalog, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
+}
+
+static int check_name(SSL *ssl, int *alert, void *unused)
+{
+    (void)unused;
+    *alert = SSL_AD_UNRECOGNIZED_NAME;
+    if (acting && (!acting->strict_sni || offer_for(ssl)))
+        return SSL_TLSEXT_ERR_OK;
+    ERR_raise(ERR_LIB_SSL, SSL_R_TLSV1_UNRECOGNIZED_NAME);
+    return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+static int choose_certificates(SSL *ssl, void *unused)
+{
+    const struct offer *offer = offer_for(ssl);
+
+    (void)unused;
+    for (offer = offer ? offer : acting->catalog.fallback; offer; offer = offer->next)
+        if (!credential_offer(offer->credential, ssl))
+            return 0;
+    return 1;
+}
+
+static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *length,
+                           const unsigned char *offered, unsigned offered_length, void *unused)
+{
+    static const unsigned char spoken[] = "\x02h2\x08http/1.1\x08http/1.0";
+    unsigned skipped = acting->http2 ? 0 : 1U + spoken[0];
+
+    (void)ssl, (void)unused;
+    return SSL_select_next_proto((unsigned char **)chosen, length, spoken + skipped,
+                                 sizeof spoken - 1 - skipped, offered,
+                                 offered_length) == OPENSSL_NPN_NEGOTIATED
+               ? SSL_TLSEXT_ERR_OK
+               : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+static void free_context(void *context)
+{
+    SSL_CTX_free(context);
+}
+
+/* A new context starts from the system's openssl.cnf, so whatever matters is set here. */
+static SSL_CTX *create_context(struct arena *arena, const struct terminator_settings *settings)
+{
+    SSL_CTX *context = arena_defer(arena, free_context, SSL_CTX_new(TLS_server_method()));
+
+    SSL_CTX_clear_options(context, SSL_OP_NO_SSL_MASK | SSL_OP_ALLOW_UNSAFE_LEGACY_RENEGOTIATION);
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
+                                     SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+    SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_security_level(context, SECURITY_LEVEL);
+    SSL_CTX_set_verify(context, SSL_VERIFY_NONE, NULL);
+    SSL_CTX_set_tlsext_servername_callback(context, check_name);
+    SSL_CTX_set_cert_cb(context, choose_certificates, NULL);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    if (!SSL_CTX_set_min_proto_version(context, settings->only_tls13 ? TLS1_3_VERSION : TLS1_2_VERSION) ||
+        !SSL_CTX_set_max_proto_version(context, 0) || !tickets_enable(context, settings->ticket_lifetime_ms))
+        arena_give_up(arena);
+    return context;
+}
+
+/* The words of a list, as OpenSSL wants them: those of TLS 1.3's ciphers, or all others. */
+static const char *select_words(struct arena *arena, const char *list, bool tls13, const char *otherwise)
+{
+    const char *selected = NULL;
+
+    for (size_t length; list && *list; list += length + (list[length] != '\0')) {
+        length = strcspn(list, ":, \t");
+        if (length && slice_starts_with(slice_from(list), SLICE("TLS_")) == tls13)
+            selected = arena_printf(arena, "%s%s%.*s", selected ? selected : "", selected ? ":" : "",
+                                    (int)length, list);
+    }
+    return selected ? selected : otherwise;
+}
+
+static void set_algorithms(struct arena *arena, SSL_CTX *context, const struct terminator_settings *settings,
+                           struct report *report)
+{
+    struct tls_setting ciphers = settings->ciphers, groups = settings->groups;
+
+    if (!SSL_CTX_set_ciphersuites(context, select_words(arena, ciphers.text, true, TLS13_CIPHERS)) ||
+        !SSL_CTX_set_cipher_list(context, select_words(arena, ciphers.text, false, TLS12_CIPHERS)))
+        report_error(report, ciphers.origin,
+                     "tls_ciphers \"%s\" is unknown; \"openssl ciphers\" lists the names",
+                     ciphers.text ? ciphers.text : TLS12_CIPHERS);
+    if (!SSL_CTX_set1_groups_list(context, select_words(arena, groups.text, false, groups.text)))
+        report_error(report, groups.origin,
+                     "tls_groups \"%s\" has an unknown or repeated group; write such as X25519:P-256",
+                     groups.text);
+}
+
+/* Folds more bytes into the digest. */
+static void add_rule(struct arena *arena, struct terminator *terminator, struct slice bytes)
+{
+    unsigned char both[2][SHA256_DIGEST_LENGTH];
+
+    memcpy(both[0], terminator->rules, sizeof both[0]);
+    if (!SHA256((const unsigned char *)bytes.data, bytes.length, both[1]) ||
+        !SHA256((const unsigned char *)both, sizeof both, terminator->rules))
+        arena_give_up(arena);
+}
+
+static bool trust(SSL_CTX *context, struct slice der)
+{
+    const unsigned char *data = (const unsigned char *)der.data;
+    X509 *authority = d2i_X509(NULL, &data, (long)der.length);
+    bool trusted = authority && X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority) &&
+                   SSL_CTX_add_client_CA(context, authority);
+
+    X509_free(authority);
+    return trusted;
+}
+
+static void trust_file(struct arena *arena, struct terminator *terminator, const struct pem_file *file,
+                       struct report *report)
+{
+    bool sound = pem_count(file, PEM_CERTIFICATE);
+
+    for (const struct pem_block *block = file->blocks; block && sound; block = block->next) {
+        if (block->kind != PEM_CERTIFICATE)
+            continue;
+        sound = trust(terminator->context, block->der);
+        add_rule(arena, terminator, block->der);
+    }
+    if (!sound && !file->faulty)
+        report_error(report, file->origin, "\"%s\" holds no sound certificate; name the authority's PEM file",
+                     file->path);
+}
+
+static void ask_for_client_certificates(struct arena *arena, struct terminator *terminator, bool optional)
+{
+    add_rule(arena, terminator, optional ? SLICE("optional") : SLICE("require"));
+    SSL_CTX_set_verify(terminator->context,
+                       SSL_VERIFY_PEER | (optional ? 0 : SSL_VERIFY_FAIL_IF_NO_PEER_CERT), NULL);
+    /* Whoever names an intermediate means to trust it, and not all that its root has signed. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(terminator->context), X509_V_FLAG_PARTIAL_CHAIN);
+}
+
+static struct pem_file **read_all(struct arena *arena, const struct tls_setting *pattern,
+                                  struct pem_file **end, struct report *report)
+{
+    for (; pattern->text; pattern++)
+        end = pem_read(arena, *pattern, end, report);
+    return end;
+}
+
+const struct terminator *terminator_compile(struct arena *arena, const struct terminator_settings *settings,
+                                            struct report *report)
+{
+    struct terminator *terminator = ARENA_NEW(arena, struct terminator);
+    struct pem_file *keys = NULL;
+    struct pem_file **after_certificates =
+        read_all(arena, settings->certificates, &terminator->files, report);
+    struct pem_file **after_keys = read_all(arena, settings->keys, &keys, report);
+
+    terminator->context = create_context(arena, settings);
+    terminator->strict_sni = settings->strict_sni;
+    terminator->http2 = settings->http2;
+    set_algorithms(arena, terminator->context, settings, report);
+    catalog_load(&terminator->catalog, arena, terminator->files, keys, report);
+    if (settings->client_ca.text) {
+        pem_read(arena, settings->client_ca, after_keys, report);
+        for (const struct pem_file *file = *after_keys; file; file = file->next)
+            trust_file(arena, terminator, file, report);
+        ask_for_client_certificates(arena, terminator, settings->client_optional);
+    }
+    *after_certificates = keys;
+    /* A session records this, and resumes only where it is the same. */
+    SSL_CTX_set_session_id_context(terminator->context, terminator->rules, sizeof terminator->rules);
+    ERR_clear_error();
+    return terminator;
+}
+
+const struct pem_file *terminator_files(const struct terminator *terminator)
+{
+    return terminator ? terminator->files : NULL;
+}
+
+bool terminator_admits_alike(const struct terminator *a, const struct terminator *b)
+{
+    return a && b ? memcmp(a->rules, b->rules, sizeof a->rules) == 0 : a == b;
+}
+
+static bool attach(const struct terminator *terminator, struct connection *connection)
+{
+    SSL *ssl = SSL_new(terminator->context);
+
+    if (ssl)
+        SSL_set_accept_state(ssl);
+    return tls_attach(connection, ssl);
+}
+
+enum handshake terminator_step(const struct terminator *terminator, struct connection *connection)
+{
+    acting = terminator;
+
+    enum handshake result = connection->transport || attach(terminator, connection)
+                                ? tls_handshake(connection)
+                                : HANDSHAKE_FAILED;
+    acting = NULL;
+    return result;
+}
