@@ -188,9 +188,21 @@ static uint32_t idle_ms(const struct client *client)
     return (uint32_t)clock_now_ms() - client->idle_since_ms;
 }
 
+/* A codec that carries many requests at once has to tell its client to send no more. */
+static void wake_codecs(struct list *clients, const struct door *door)
+{
+    LIST_EACH(link, clients) {
+        struct client *client = client_at(link);
+        if (client->door == door && client->codec)
+            task_wake(&client->task);
+    }
+}
+
 void door_close(struct door *door)
 {
     door->closing = true;
+    wake_codecs(&idle_clients, door);
+    wake_codecs(&busy_clients, door);
     LIST_EACH(link, &idle_clients) {
         struct client *client = client_at(link);
         if (client->door == door)

@@ -1,9 +1,33 @@
 #include "server/greeting.h"
 
 #include "http1/serve.h"
+#include "http2/serve.h"
+#include "proxy/site.h"
+
+/* Whether more bytes are needed to tell the versions apart. */
+static bool is_undecided(const struct connection *connection)
+{
+    struct slice input = buffer_slice(&connection->input);
+
+    return input.length < SLICE(HTTP2_PREFACE_LINE).length &&
+           slice_starts_with(SLICE(HTTP2_PREFACE_LINE), input);
+}
 
 void greeting_run(struct task *task)
 {
-    task->run = http1_serve;
+    struct client *client = client_of(task);
+    struct connection *connection = &client->connection;
+    const struct entrance *entrance = CONTAINER_OF(client->door, struct entrance, door);
+    bool allowed = entrance->listener->http2;
+
+    if (allowed && is_undecided(connection)) {
+        connection_fill(connection);
+        if (is_undecided(connection) && !connection->ended && !connection->write_error && !client->expired) {
+            buffer_shrink(&connection->input);
+            return;
+        }
+    }
+    allowed = allowed && slice_starts_with(buffer_slice(&connection->input), SLICE(HTTP2_PREFACE_LINE));
+    task->run = allowed ? http2_serve : http1_serve;
     task->run(task);
 }

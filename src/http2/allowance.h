@@ -1,0 +1,34 @@
+/*
+ * How much a peer may send that moves no message along. Such frames are paid for from a balance, which time
+ * and useful frames top up. A peer that overdraws it is flooding.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { COST_OF_FRAME = 1, COST_OF_RESET = 2, COST_OF_LARGE_HEAD = 20 };
+
+struct allowance {
+    uint64_t topped_up_ms;
+    int64_t unexplained_bytes; /* read, but part of no frame that nghttp2 reported */
+    int32_t balance;
+};
+
+void allowance_init(struct allowance *allowance);
+void allowance_spend(struct allowance *allowance, int32_t cost);
+
+/* For a frame that carried this much of a message, which the peer may answer with window updates and pings.
+ */
+void allowance_earn(struct allowance *allowance, size_t bytes);
+
+/* nghttp2 skips unknown frames, and those of closed streams, in silence. They show as bytes read and not
+ * explained. */
+void allowance_explain(struct allowance *allowance, size_t bytes);
+void allowance_note_read(struct allowance *allowance, size_t bytes);
+
+static inline bool allowance_is_overdrawn(const struct allowance *allowance)
+{
+    return allowance->balance < 0;
+}

@@ -1,0 +1,188 @@
+#include "http2/block.h"
+
+#include "http/target.h"
+
+enum {
+    FIELD_PUNCTUATION = sizeof ": \r\n" - 1,
+    /* What forwarding adds to a head without a second block. */
+    SPARE_FIELDS = 5,
+    SPARE_BYTES = 16,
+};
+
+/* Precedes each name and value in the buffer. */
+struct lengths {
+    uint32_t name, value;
+};
+
+static bool is_pseudo(struct slice name)
+{
+    return name.length && name.data[0] == ':';
+}
+
+void block_add(struct block *block, struct slice name, struct slice value, size_t limit)
+{
+    struct lengths lengths = {(uint32_t)name.length, (uint32_t)value.length};
+    bool cookie = slice_equal(name, SLICE("cookie"));
+
+    block->size += name.length + value.length + FIELD_PUNCTUATION;
+    block->count += !is_pseudo(name) && !(cookie && block->cookie_bytes);
+    block->too_large |= block->size > limit || block->count > HEAD_MOST_FIELDS;
+    if (block->too_large)
+        return;
+    if (cookie)
+        block->cookie_bytes += lengths.value + sizeof "; " - 1;
+
+    size_t length = sizeof lengths + name.length + value.length;
+    char *end = buffer_reserve(&block->fields, length);
+    if (!end)
+        return;
+    memcpy(end, &lengths, sizeof lengths);
+    memcpy(end + sizeof lengths, name.data, name.length);
+    memcpy(end + sizeof lengths + name.length, value.data, value.length);
+    buffer_commit(&block->fields, length);
+}
+
+void block_clear(struct block *block)
+{
+    buffer_clear(&block->fields);
+    *block = (struct block){0};
+}
+
+static bool next_field(struct slice *rest, struct slice *name, struct slice *value)
+{
+    struct lengths lengths;
+
+    if (!rest->length)
+        return false;
+    memcpy(&lengths, rest->data, sizeof lengths);
+    *name = (struct slice){rest->data + sizeof lengths, lengths.name};
+    *value = slice_trim((struct slice){slice_end(*name), lengths.value});
+    *rest = slice_skip(*rest, sizeof lengths + lengths.name + lengths.value);
+    return true;
+}
+
+struct reading {
+    const struct block *block;
+    struct head *head;
+    enum block_kind kind;
+    char *cookies;
+    size_t cookie_index;
+};
+
+/* nghttp2 has seen to it that each comes once, first, and in the right kind of block. */
+static void read_pseudo_field(struct head *head, struct slice name, struct slice value)
+{
+    uint64_t status;
+
+    if (slice_equal(name, SLICE(":method"))) {
+        head_set_method(head, head_copy(head, value));
+    } else if (slice_equal(name, SLICE(":path"))) {
+        head->target = head_copy(head, value);
+    } else if (slice_equal(name, SLICE(":authority"))) {
+        head_add_known(head, FIELD_HOST, head_copy(head, value));
+    } else if (slice_equal(name, SLICE(":status")) && slice_to_number(value, &status)) {
+        head->status = (uint16_t)status;
+        head->reason = slice_from(http_status_reason(head->status));
+    }
+}
+
+static void join_cookie(struct reading *reading, struct slice crumb)
+{
+    struct head *head = reading->head;
+
+    if (!reading->cookies) {
+        if (!(reading->cookies = head_alloc(head, reading->block->cookie_bytes)))
+            return;
+        reading->cookie_index = head->field_count;
+        head_add(head, SLICE("cookie"), (struct slice){reading->cookies, 0});
+    }
+    if (head->failed || !crumb.length)
+        return;
+
+    uint32_t *length = &head->fields[reading->cookie_index].value_length;
+    if (*length) {
+        reading->cookies[(*length)++] = ';';
+        reading->cookies[(*length)++] = ' ';
+    }
+    memcpy(reading->cookies + *length, crumb.data, crumb.length);
+    *length += (uint32_t)crumb.length;
+}
+
+static enum http_error read_field(struct reading *reading, struct slice name, struct slice value)
+{
+    struct head *head = reading->head;
+    bool request = reading->kind == BLOCK_REQUEST;
+
+    if (!is_token(name) || !field_value_is_clean(value))
+        return HTTP_ERROR_BAD_FIELD;
+    if (request && slice_equal(name, SLICE("host")) && head_has(head, FIELD_HOST))
+        return slice_equal_nocase(value, head_get(head, FIELD_HOST)) ? HTTP_OK : HTTP_ERROR_BAD_HOST;
+    if (request && slice_equal(name, SLICE("cookie")))
+        join_cookie(reading, value);
+    else
+        head_add(head, head_copy(head, name), head_copy(head, value));
+    return HTTP_OK;
+}
+
+static enum http_error read_length(struct head *head)
+{
+    struct slice digits = head_get(head, FIELD_CONTENT_LENGTH);
+    uint64_t length;
+
+    head->body_length = BODY_UNKNOWN;
+    if (!digits.data)
+        return HTTP_OK;
+    if (head_count(head, FIELD_CONTENT_LENGTH) > 1 || !slice_to_number(digits, &length))
+        return HTTP_ERROR_BAD_FRAMING;
+    /* Somebody would read leading zeros as octal. */
+    if (digits.data[0] == '0' && digits.length > 1)
+        head_set(head, FIELD_CONTENT_LENGTH, head_copy_number(head, length));
+    head->body_length = (int64_t)length;
+    return HTTP_OK;
+}
+
+/* A path in absolute form would name a second authority. */
+static enum http_error check_request(struct head *head)
+{
+    if (!is_token(head->method))
+        return HTTP_ERROR_BAD_START_LINE;
+    if (head->method_id == METHOD_CONNECT)
+        head->target = head_get(head, FIELD_HOST);
+    else if (!slice_starts_with(head->target, SLICE("/")) && !slice_equal(head->target, SLICE("*")))
+        return HTTP_ERROR_BAD_TARGET;
+    head->wants_trailers = head_has(head, FIELD_TE);
+    return target_is_clean(head->target) ? HTTP_OK : HTTP_ERROR_BAD_TARGET;
+}
+
+static enum http_error finish_head(struct head *head, enum block_kind kind)
+{
+    enum http_error error = kind == BLOCK_REQUEST ? check_request(head) : HTTP_OK;
+
+    head_drop_all(head, fields_with(kind == BLOCK_TRAILERS ? TRAIT_NO_TRAILER : TRAIT_HOP));
+    return error ? error : read_length(head);
+}
+
+enum http_error block_read(const struct block *block, enum block_kind kind, struct head **head)
+{
+    struct slice rest = buffer_slice(&block->fields), name, value;
+    struct reading reading = {.block = block, .kind = kind};
+    enum http_error error = HTTP_OK;
+
+    *head = reading.head =
+        head_create(LESSER(block->count, HEAD_MOST_FIELDS) + SPARE_FIELDS, rest.length + SPARE_BYTES);
+    if (!*head)
+        return HTTP_ERROR_OVERLOADED;
+    reading.head->version = HTTP_2;
+    while (!error && next_field(&rest, &name, &value)) {
+        if (is_pseudo(name))
+            read_pseudo_field(*head, name, value);
+        else
+            error = read_field(&reading, name, value);
+    }
+    if (!error && block->too_large)
+        error =
+            kind == BLOCK_REQUEST && !block->count ? HTTP_ERROR_TARGET_TOO_LARGE : HTTP_ERROR_HEAD_TOO_LARGE;
+    if (!error)
+        error = finish_head(*head, kind);
+    return block->fields.failed || reading.head->failed ? HTTP_ERROR_OVERLOADED : error;
+}

@@ -1,0 +1,202 @@
+#include "http2/fetch.h"
+
+#include "base/memory.h"
+#include "http2/stream.h"
+#include "net/socket.h"
+
+enum { RESPONSE_HEAD_LIMIT = 256 * 1024, MOST_WAITING_INTERIM_HEADS = 16 };
+
+struct http2_origin {
+    struct http2_session session;
+    struct task reader;
+    struct task *watcher;
+    bool reported_spent;
+};
+
+static enum http_error blame_upstream(enum http_error error)
+{
+    if (error == HTTP_ERROR_OVERLOADED)
+        return error;
+    return error == HTTP_ERROR_HEAD_TOO_LARGE ? HTTP_ERROR_RESPONSE_TOO_LARGE : HTTP_ERROR_BAD_RESPONSE;
+}
+
+static enum http_error explain_close(const struct http2_stream *self)
+{
+    const struct connection *connection = self->session->connection;
+
+    if (socket_error_is_ours(connection->write_error) || socket_error_is_ours(connection->read_error))
+        return HTTP_ERROR_OVERLOADED;
+    if (self->reading == HTTP2_READING_DONE)
+        return HTTP_ERROR_TERMINATED;
+    if (self->peer_erred || self->session->peer_erred)
+        return HTTP_ERROR_BAD_RESPONSE;
+    if (self->heard)
+        return HTTP_ERROR_RESPONSE_CUT;
+    return !self->sent_head || self->close_code == NGHTTP2_REFUSED_STREAM ? HTTP_ERROR_UNPROCESSED
+                                                                          : HTTP_ERROR_TERMINATED;
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    struct http2_stream *self = http2_stream_of(stream);
+
+    if (UNLIKELY(self->error))
+        return stream_failure(item, blame_upstream(self->error));
+
+    enum stream_event event = http2_peek(self, item);
+    if (event == STREAM_WAIT && self->closed && !(self->got_end && self->sent_end))
+        return stream_failure(item, explain_close(self));
+    return event;
+}
+
+static bool send_head(struct stream *stream, struct head *request)
+{
+    struct http2_stream *self = http2_stream_of(stream);
+
+    self->answers_head = request->method_id == METHOD_HEAD;
+    self->uploads = head_has_body(request);
+    if (self->session->over || !nghttp2_session_check_request_allowed(self->session->engine))
+        http2_stream_note_close(self, NGHTTP2_REFUSED_STREAM);
+    else
+        http2_send_head(self, request, !self->uploads);
+    return true;
+}
+
+/* An answer may end before the body has left, and the holder releases as soon as both messages have ended. */
+static bool send_end(struct stream *stream, const struct head *trailers)
+{
+    struct http2_stream *self = http2_stream_of(stream);
+
+    http2_send_end(stream, trailers);
+    self->owner_waits = self->uploads && !self->sent_end && !self->closed;
+    return !self->owner_waits;
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    (void)why;
+    http2_stream_release(http2_stream_of(stream), 0);
+}
+
+static const struct stream_methods methods = {
+    .peek = peek,
+    .consume = http2_consume,
+    .send_head = send_head,
+    .send_data = http2_send_data,
+    .send_end = send_end,
+    .release = release,
+};
+
+/* No window holds these back, and they are only hints. */
+static void take_interim_head(struct http2_stream *self, void *head)
+{
+    if (buffer_length(&self->interim_heads) < MOST_WAITING_INTERIM_HEADS * sizeof head &&
+        buffer_reserve(&self->interim_heads, sizeof head))
+        buffer_append(&self->interim_heads, (struct slice){(const char *)&head, sizeof head});
+    else
+        head_free(head);
+}
+
+static void choose_framing(const struct http2_stream *self, struct head *head)
+{
+    if (self->answers_head || !http_status_has_body(head->status)) {
+        head->body_length = BODY_NONE;
+        if (head->status < 200 || head->status == 204)
+            head_drop_all(head, FIELD_BIT(FIELD_CONTENT_LENGTH));
+    } else if (self->got_end) {
+        head->body_length = 0;
+    } else if (head->body_length == 0) {
+        /* Trailers may follow, and a length of 0 tells the next hop that nothing does. */
+        head->body_length = BODY_UNKNOWN;
+        head_drop_all(head, FIELD_BIT(FIELD_CONTENT_LENGTH));
+    }
+}
+
+static void take_head(struct http2_stream *self, struct head *head, enum http_error error)
+{
+    self->heard = true;
+    if (error || head->status < 100) {
+        self->error = (uint8_t)(error ? error : HTTP_ERROR_BAD_RESPONSE);
+        head_free(head);
+        return;
+    }
+    choose_framing(self, head);
+    self->has_head = !head_is_interim(head);
+    if (self->has_head)
+        self->head = head;
+    else
+        take_interim_head(self, head);
+}
+
+static void review(struct http2_session *session)
+{
+    struct http2_origin *origin = CONTAINER_OF(session, struct http2_origin, session);
+
+    if (origin->reported_spent || !http2_origin_is_spent(origin))
+        return;
+    origin->reported_spent = true;
+    task_wake(origin->watcher);
+}
+
+static const struct http2_role role = {.take_head = take_head, .review = review};
+
+static void run_reader(struct task *task)
+{
+    http2_session_read(&CONTAINER_OF(task, struct http2_origin, reader)->session);
+}
+
+struct http2_origin *http2_origin_open(struct connection *connection, struct task *watcher)
+{
+    struct http2_origin *origin = memory_take(sizeof *origin);
+
+    if (!origin)
+        return NULL;
+    *origin = (struct http2_origin){.reader.run = run_reader, .watcher = watcher};
+    if (!http2_session_open(&origin->session, &role, connection, RESPONSE_HEAD_LIMIT)) {
+        memory_give(origin, sizeof *origin);
+        return NULL;
+    }
+    connection->owner = &origin->reader;
+    task_wake(&origin->reader);
+    return origin;
+}
+
+void http2_origin_close(struct http2_origin *origin)
+{
+    struct connection *connection = origin->session.connection;
+
+    http2_session_end(&origin->session, NGHTTP2_NO_ERROR);
+    connection->flush.run(&connection->flush);
+    http2_session_close(&origin->session);
+    connection->owner = origin->watcher;
+    task_cancel(&origin->reader);
+    memory_give(origin, sizeof *origin);
+}
+
+bool http2_origin_is_spent(const struct http2_origin *origin)
+{
+    const struct http2_session *session = &origin->session;
+
+    return session->over || session->heard_goaway || session->connection->ended ||
+           session->connection->write_error || !nghttp2_session_check_request_allowed(session->engine);
+}
+
+bool http2_origin_has_room(const struct http2_origin *origin)
+{
+    const struct http2_session *session = &origin->session;
+    uint32_t allowed =
+        nghttp2_session_get_remote_settings(session->engine, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+
+    return session->held_count < LESSER(allowed, HTTP2_MOST_STREAMS) && !http2_origin_is_spent(origin);
+}
+
+struct stream *http2_fetch(struct http2_origin *origin, struct task *owner)
+{
+    struct http2_stream *self = http2_stream_create(&origin->session, &methods);
+
+    if (!self)
+        return NULL;
+    self->stream.owner = owner;
+    origin->session.held_count++;
+    return &self->stream;
+}

@@ -1,0 +1,231 @@
+#include "http2/frames.h"
+
+#include "http2/stream.h"
+
+enum {
+    FRAME_HEADER_BYTES = 9,
+    /* A few bytes can unfold into a great many, so a head that is too large is decoded only this much
+       further. */
+    TOLERATED_EXCESS_BYTES = 512 * 1024,
+};
+
+static struct http2_stream *stream_at(const struct http2_session *session, int32_t id)
+{
+    return id ? nghttp2_session_get_stream_user_data(session->engine, id) : NULL;
+}
+
+static struct slice slice_of(const uint8_t *bytes, size_t length)
+{
+    return length ? (struct slice){(const char *)bytes, length} : SLICE("");
+}
+
+static bool ends_stream(const nghttp2_frame_hd *header)
+{
+    return (header->type == NGHTTP2_DATA || header->type == NGHTTP2_HEADERS) &&
+           header->flags & NGHTTP2_FLAG_END_STREAM;
+}
+
+static void forget_block(struct http2_session *session)
+{
+    session->block_stream_id = 0;
+    block_clear(&session->block);
+}
+
+static int32_t cost_of(const nghttp2_frame_hd *header)
+{
+    if (header->type == NGHTTP2_HEADERS || header->type == NGHTTP2_CONTINUATION ||
+        header->type == NGHTTP2_DATA)
+        return 0;
+    return header->type == NGHTTP2_RST_STREAM ? COST_OF_RESET : COST_OF_FRAME;
+}
+
+static int on_frame_begin(nghttp2_session *engine, const nghttp2_frame_hd *header, void *context)
+{
+    struct http2_session *session = context;
+    int32_t cost = cost_of(header);
+
+    (void)engine;
+    allowance_explain(&session->allowance, FRAME_HEADER_BYTES + header->length);
+    if (cost)
+        allowance_spend(&session->allowance, cost);
+    session->continuations = header->type == NGHTTP2_CONTINUATION ? session->continuations + 1 : 0;
+    if (allowance_is_overdrawn(&session->allowance) ||
+        session->continuations > http2_most_continuations(session))
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    return 0;
+}
+
+static int on_block_begin(nghttp2_session *engine, const nghttp2_frame *frame, void *context)
+{
+    struct http2_session *session = context;
+    int32_t id = frame->hd.stream_id;
+
+    forget_block(session);
+    if (frame->hd.type != NGHTTP2_HEADERS)
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    if (frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
+        struct http2_stream *stream = session->role->accept(session);
+        if (!stream) {
+            http2_session_check(
+                session, nghttp2_submit_rst_stream(engine, NGHTTP2_FLAG_NONE, id, NGHTTP2_REFUSED_STREAM));
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+        }
+        stream->id = id;
+        nghttp2_session_set_stream_user_data(engine, id, stream);
+    }
+    session->block_stream_id = id;
+    return 0;
+}
+
+static int on_field(nghttp2_session *engine, const nghttp2_frame *frame, const uint8_t *name,
+                    size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
+                    void *context)
+{
+    struct http2_session *session = context;
+
+    (void)engine, (void)frame, (void)flags;
+    block_add(&session->block, slice_of(name, name_length), slice_of(value, value_length),
+              session->head_limit);
+    return session->block.size > session->head_limit + TOLERATED_EXCESS_BYTES ? NGHTTP2_ERR_CALLBACK_FAILURE
+                                                                              : 0;
+}
+
+/* Some versions would drop the field and carry on. */
+static int on_invalid_field(nghttp2_session *engine, const nghttp2_frame *frame, const uint8_t *name,
+                            size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
+                            void *context)
+{
+    (void)engine, (void)frame, (void)name, (void)name_length, (void)value, (void)value_length, (void)flags,
+        (void)context;
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+}
+
+static int on_invalid_frame(nghttp2_session *engine, const nghttp2_frame *frame, int error, void *context)
+{
+    (void)engine, (void)frame, (void)error;
+    forget_block(context);
+    return 0;
+}
+
+static int on_data(nghttp2_session *engine, uint8_t flags, int32_t id, const uint8_t *data, size_t length,
+                   void *context)
+{
+    struct http2_session *session = context;
+    struct http2_stream *stream = stream_at(session, id);
+
+    (void)flags;
+    http2_session_check(session, nghttp2_session_consume_connection(engine, length));
+    if (stream)
+        http2_stream_take_data(stream, slice_of(data, length));
+    return 0;
+}
+
+static void finish_message_frame(struct http2_session *session, const nghttp2_frame *frame)
+{
+    struct http2_stream *stream = stream_at(session, frame->hd.stream_id);
+    bool ends = ends_stream(&frame->hd);
+
+    if (frame->hd.type == NGHTTP2_DATA) {
+        if (stream && frame->hd.length <= frame->data.padlen && !ends)
+            allowance_spend(&session->allowance, COST_OF_FRAME);
+        else if (stream && !ends)
+            allowance_earn(&session->allowance, 0);
+        else if (stream)
+            http2_stream_take_end(stream);
+        return;
+    }
+    if (session->block.too_large)
+        allowance_spend(&session->allowance, COST_OF_LARGE_HEAD);
+    if (stream && session->block_stream_id == stream->id)
+        http2_stream_take_block(stream, &session->block, ends);
+    forget_block(session);
+}
+
+static int on_frame_received(nghttp2_session *engine, const nghttp2_frame *frame, void *context)
+{
+    struct http2_session *session = context;
+    uint8_t type = frame->hd.type;
+
+    (void)engine;
+    if (type == NGHTTP2_HEADERS || type == NGHTTP2_DATA)
+        finish_message_frame(session, frame);
+    session->greeted |= type == NGHTTP2_SETTINGS;
+    session->heard_goaway |= type == NGHTTP2_GOAWAY;
+    session->ping_answered |= type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK;
+    return 0;
+}
+
+static bool blames_peer(uint32_t code)
+{
+    return code != NGHTTP2_NO_ERROR && code != NGHTTP2_CANCEL && code != NGHTTP2_INTERNAL_ERROR;
+}
+
+static int on_frame_sent(nghttp2_session *engine, const nghttp2_frame *frame, void *context)
+{
+    struct http2_session *session = context;
+    struct http2_stream *stream = stream_at(session, frame->hd.stream_id);
+    uint8_t type = frame->hd.type;
+
+    (void)engine;
+    if (type == NGHTTP2_HEADERS || type == NGHTTP2_DATA) {
+        allowance_earn(&session->allowance, frame->hd.length);
+        if (stream)
+            http2_stream_note_sent(stream, type == NGHTTP2_HEADERS, ends_stream(&frame->hd));
+    } else if (type == NGHTTP2_RST_STREAM && blames_peer(frame->rst_stream.error_code)) {
+        allowance_spend(&session->allowance, COST_OF_RESET);
+        if (stream)
+            stream->peer_erred = true;
+    } else if (type == NGHTTP2_GOAWAY) {
+        session->peer_erred |= blames_peer(frame->goaway.error_code);
+    }
+    return 0;
+}
+
+/* nghttp2 closes the stream of a request that it could not send, but would leave any other hanging. */
+static int on_frame_unsent(nghttp2_session *engine, const nghttp2_frame *frame, int error, void *context)
+{
+    struct http2_stream *stream = stream_at(context, frame->hd.stream_id);
+
+    (void)engine;
+    if (stream && frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat != NGHTTP2_HCAT_REQUEST &&
+        error == NGHTTP2_ERR_FRAME_SIZE_ERROR)
+        http2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    return 0;
+}
+
+static int put_data_frame(nghttp2_session *engine, nghttp2_frame *frame, const uint8_t *header, size_t length,
+                          nghttp2_data_source *source, void *context)
+{
+    (void)engine, (void)frame;
+    http2_session_put(context, slice_of(header, FRAME_HEADER_BYTES));
+    http2_stream_put_data(source->ptr, length);
+    return http2_session_has_room(context) ? 0 : NGHTTP2_ERR_PAUSE;
+}
+
+static int on_stream_close(nghttp2_session *engine, int32_t id, uint32_t code, void *context)
+{
+    struct http2_session *session = context;
+    struct http2_stream *stream = stream_at(session, id);
+
+    (void)engine;
+    if (session->block_stream_id == id)
+        forget_block(session);
+    if (stream)
+        http2_stream_note_close(stream, code);
+    return 0;
+}
+
+void http2_frames_listen(nghttp2_session_callbacks *callbacks)
+{
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_frame_begin);
+    nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_block_begin);
+    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_field);
+    nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_field);
+    nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
+    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
+    nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_unsent);
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, put_data_frame);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);
+}

@@ -1,0 +1,130 @@
+#include "http2/stream.h"
+
+/* Every stream starts with the protocol's small window. A few at a time, whose holders keep up, get a wide
+ * one. */
+enum { WIDE_WINDOW_BYTES = 1 << 20, WIDEN_AFTER_BYTES = 32 * 1024, MOST_WIDE_STREAMS = 8 };
+
+static void give_up(struct http2_stream *self, enum http_error error)
+{
+    if (!self->error)
+        self->error = (uint8_t)error;
+    http2_stream_wake(self);
+}
+
+static bool is_listening(const struct http2_stream *self)
+{
+    return !self->released && !self->resetting && !self->error;
+}
+
+void http2_stream_take_block(struct http2_stream *self, const struct block *block, bool ends)
+{
+    const struct http2_role *role = self->session->role;
+    enum http_error error;
+
+    self->got_end = ends;
+    if (!is_listening(self))
+        return;
+    if (!self->has_head) {
+        struct head *head;
+        error = block_read(block, role->serves ? BLOCK_REQUEST : BLOCK_RESPONSE, &head);
+        role->take_head(self, head, error);
+    } else if ((error = block_read(block, BLOCK_TRAILERS, &self->trailers))) {
+        give_up(self, error);
+    }
+    http2_stream_wake(self);
+}
+
+void http2_stream_take_data(struct http2_stream *self, struct slice data)
+{
+    if (!is_listening(self))
+        return;
+    buffer_append(&self->received, data);
+    if (self->received.failed)
+        give_up(self, HTTP_ERROR_OVERLOADED);
+    http2_stream_wake(self);
+}
+
+void http2_stream_take_end(struct http2_stream *self)
+{
+    self->got_end = true;
+    http2_stream_wake(self);
+}
+
+struct head *http2_stream_interim_head(const struct http2_stream *self)
+{
+    void *head = NULL;
+
+    if (buffer_length(&self->interim_heads))
+        memcpy(&head, buffer_slice(&self->interim_heads).data, sizeof head);
+    return head;
+}
+
+static bool drop_interim_head(struct http2_stream *self)
+{
+    struct head *head = http2_stream_interim_head(self);
+
+    if (!head)
+        return false;
+    head_free(head);
+    buffer_consume(&self->interim_heads, sizeof(void *));
+    return true;
+}
+
+void http2_stream_drop_received(struct http2_stream *self)
+{
+    while (drop_interim_head(self))
+        continue;
+    head_free(self->head);
+    head_free(self->trailers);
+    self->head = self->trailers = NULL;
+    buffer_clear(&self->received);
+}
+
+enum stream_event http2_peek(struct http2_stream *self, struct stream_item *item)
+{
+    switch ((enum http2_reading)self->reading) {
+    case HTTP2_READING_HEAD:
+        item->head = buffer_length(&self->interim_heads) ? http2_stream_interim_head(self) : self->head;
+        return item->head ? STREAM_HEAD : STREAM_WAIT;
+    case HTTP2_READING_BODY:
+        item->data = buffer_slice(&self->received);
+        if (item->data.length)
+            return STREAM_DATA;
+        item->head = self->trailers;
+        return self->got_end ? STREAM_END : STREAM_WAIT;
+    case HTTP2_READING_DONE: return STREAM_WAIT;
+    }
+    UNREACHABLE();
+}
+
+int32_t http2_stream_window_bytes(const struct http2_stream *self)
+{
+    return self->wide ? WIDE_WINDOW_BYTES : NGHTTP2_INITIAL_WINDOW_SIZE;
+}
+
+static void reopen_window(struct http2_stream *self, size_t count)
+{
+    struct http2_session *session = self->session;
+
+    http2_session_check(session, nghttp2_session_consume_stream(session->engine, self->id, count));
+    self->consumed_bytes = (uint32_t)LESSER(self->consumed_bytes + count, WIDEN_AFTER_BYTES);
+    if (self->wide || self->consumed_bytes < WIDEN_AFTER_BYTES || session->wide_count == MOST_WIDE_STREAMS)
+        return;
+    self->wide = true;
+    session->wide_count++;
+    http2_session_check(session, nghttp2_session_set_local_window_size(session->engine, NGHTTP2_FLAG_NONE,
+                                                                       self->id, WIDE_WINDOW_BYTES));
+}
+
+void http2_consume(struct stream *stream, size_t count)
+{
+    struct http2_stream *self = http2_stream_of(stream);
+
+    if (count) {
+        buffer_consume(&self->received, count);
+        if (!self->got_end && !self->closed)
+            reopen_window(self, count);
+    } else if (!drop_interim_head(self)) {
+        self->reading = self->reading == HTTP2_READING_HEAD ? HTTP2_READING_BODY : HTTP2_READING_DONE;
+    }
+}

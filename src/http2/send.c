@@ -1,0 +1,232 @@
+#include "base/memory.h"
+#include "http2/stream.h"
+
+enum {
+    /* Less than this waits for the end of the turn, to share a frame with what follows. More is framed in
+       place. */
+    WORTH_LENDING_BYTES = 4096,
+    MOST_ADDED_FIELDS = 6,
+};
+
+/* nghttp2 copies the fields, and lowers their names, when a frame is submitted. */
+struct field_list {
+    nghttp2_nv *fields;
+    size_t count, size;
+};
+
+static bool list_begin(struct field_list *list, const struct head *head)
+{
+    size_t size = (head->field_count + (size_t)MOST_ADDED_FIELDS) * sizeof *list->fields;
+
+    *list = (struct field_list){memory_take(size), 0, size};
+    return list->fields != NULL;
+}
+
+static void list_add(struct field_list *list, struct slice name, struct slice value)
+{
+    list->fields[list->count++] = (nghttp2_nv){(uint8_t *)name.data, (uint8_t *)value.data, name.length,
+                                               value.length, NGHTTP2_NV_FLAG_NONE};
+}
+
+static void list_add_fields(struct field_list *list, const struct head *head, field_set omitted)
+{
+    omitted |= fields_with(TRAIT_HOP);
+    HEAD_EACH(field, head)
+        if (!(omitted & FIELD_BIT(field->id)))
+            list_add(list, field_name(field), slice_trim(field_value(field)));
+}
+
+static void list_request(struct field_list *list, const struct head *request, bool secure)
+{
+    struct slice host = head_get(request, FIELD_HOST);
+
+    list_add(list, SLICE(":method"), request->method);
+    list_add(list, SLICE(":scheme"), secure ? SLICE("https") : SLICE("http"));
+    list_add(list, SLICE(":authority"), host.length ? host : request->default_host);
+    list_add(list, SLICE(":path"), request->target);
+    list_add_fields(list, request, FIELD_BIT(FIELD_HOST));
+    if (request->wants_trailers)
+        list_add(list, SLICE("te"), SLICE("trailers"));
+}
+
+static void fail(struct http2_stream *self)
+{
+    self->error = HTTP_ERROR_OVERLOADED;
+    http2_stream_reset(self, NGHTTP2_INTERNAL_ERROR);
+}
+
+static bool submit_trailers(struct http2_stream *self)
+{
+    struct field_list list;
+
+    if (!list_begin(&list, self->queued_trailers))
+        return false;
+    list_add_fields(&list, self->queued_trailers, 0);
+
+    int result = nghttp2_submit_trailer(self->session->engine, self->id, list.fields, list.count);
+    memory_give(list.fields, list.size);
+    return result == 0;
+}
+
+static struct slice pending_data(const struct http2_stream *self)
+{
+    return self->lent.length ? self->lent : buffer_slice(&self->queued);
+}
+
+/* Says how long the next DATA frame is. http2_stream_put_data follows at once. */
+/* NOLINTNEXTLINE(readability-non-const-parameter) */
+static ssize_t measure_data(nghttp2_session *engine, int32_t id, uint8_t *unused, size_t room,
+                            uint32_t *flags, nghttp2_data_source *source, void *context)
+{
+    struct http2_stream *self = source->ptr;
+    size_t pending = pending_data(self).length, length = LESSER(pending, room);
+    bool last = length == pending && (self->ending || length == self->unsent_bytes);
+
+    (void)engine, (void)id, (void)unused, (void)context;
+    if (!length && !last) {
+        self->deferred = true;
+        return NGHTTP2_ERR_DEFERRED;
+    }
+    *flags = NGHTTP2_DATA_FLAG_NO_COPY | (last ? NGHTTP2_DATA_FLAG_EOF : 0);
+    if (last && self->queued_trailers) {
+        *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        if (!submit_trailers(self))
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    return (ssize_t)length;
+}
+
+void http2_stream_put_data(struct http2_stream *self, size_t length)
+{
+    http2_session_put(self->session, slice_take(pending_data(self), length));
+    if (self->unsent_bytes != UNLIMITED)
+        self->unsent_bytes -= length;
+    if (self->lent.length)
+        self->lent = slice_skip(self->lent, length);
+    else
+        buffer_consume(&self->queued, length);
+}
+
+static int submit_head(struct http2_stream *self, const struct head *head, const struct field_list *list,
+                       bool ends)
+{
+    nghttp2_session *engine = self->session->engine;
+    nghttp2_data_provider provider = {.source.ptr = self, .read_callback = measure_data};
+    const nghttp2_data_provider *body = ends ? NULL : &provider;
+
+    if (!head->status) {
+        int32_t id = nghttp2_submit_request(engine, NULL, list->fields, list->count, body, self);
+        self->id = GREATER(id, 0);
+        return LESSER(id, 0);
+    }
+    if (head_is_interim(head))
+        return nghttp2_submit_headers(engine, NGHTTP2_FLAG_NONE, self->id, NULL, list->fields, list->count,
+                                      NULL);
+    return nghttp2_submit_response(engine, self->id, list->fields, list->count, body);
+}
+
+void http2_send_head(struct http2_stream *self, const struct head *head, bool ends)
+{
+    char status[NUMBER_DIGITS], length[NUMBER_DIGITS];
+    struct field_list list;
+
+    if (!list_begin(&list, head)) {
+        fail(self);
+        return;
+    }
+    if (head->status) {
+        list_add(&list, SLICE(":status"), number_format(status + sizeof status, head->status, 10));
+        list_add_fields(&list, head, 0);
+    } else {
+        list_request(&list, head, self->session->connection->transport != NULL);
+    }
+    /* A head that ended its stream in HTTP/2 goes on as it came. */
+    if (head->body_length >= (head->version == HTTP_2 ? 1 : 0) && !head_has(head, FIELD_CONTENT_LENGTH))
+        list_add(&list, SLICE("content-length"),
+                 number_format(length + sizeof length, (uint64_t)head->body_length, 10));
+    if (head->body_length > 0 && head->version != HTTP_2)
+        self->unsent_bytes = (uint64_t)head->body_length;
+    self->ending = ends;
+    self->queued_heads++;
+    if (submit_head(self, head, &list, ends) < 0)
+        fail(self);
+    memory_give(list.fields, list.size);
+    http2_session_stir(self->session);
+}
+
+static void resume(struct http2_stream *self)
+{
+    int result = self->deferred ? nghttp2_session_resume_data(self->session->engine, self->id) : 0;
+
+    self->deferred = false;
+    http2_session_check(self->session, result);
+}
+
+static size_t lend(struct http2_stream *self, struct slice data)
+{
+    self->lent = data;
+    resume(self);
+    http2_session_write(self->session);
+
+    size_t count = data.length - self->lent.length;
+    self->lent = NO_SLICE;
+    return count;
+}
+
+/* A frame's worth keeps the stream in nghttp2's rotation while the connection or the window is full. */
+static size_t enqueue(struct http2_stream *self, struct slice data)
+{
+    data = slice_take(data, HTTP2_FRAME_BYTES - buffer_length(&self->queued));
+    self->owner_waits = !data.length;
+    if (!data.length)
+        return 0;
+    buffer_append(&self->queued, data);
+    if (self->queued.failed) {
+        fail(self);
+        return 0;
+    }
+    resume(self);
+    return data.length;
+}
+
+size_t http2_send_data(struct stream *stream, struct slice data)
+{
+    struct http2_stream *self = http2_stream_of(stream);
+    size_t count = 0;
+
+    if (self->ending)
+        return data.length;
+    if (self->closed || self->resetting)
+        return 0;
+    if (data.length >= WORTH_LENDING_BYTES && !buffer_length(&self->queued))
+        count = lend(self, data);
+    return count || self->closed ? count : enqueue(self, data);
+}
+
+static struct head *copy_trailers(const struct head *trailers)
+{
+    struct head *copy = head_create(trailers->field_count, 0);
+
+    if (copy)
+        HEAD_EACH(field, trailers)
+            head_add(copy, head_copy(copy, field_name(field)), head_copy(copy, field_value(field)));
+    return copy;
+}
+
+bool http2_send_end(struct stream *stream, const struct head *trailers)
+{
+    struct http2_stream *self = http2_stream_of(stream);
+
+    if (self->ending || self->closed || self->resetting)
+        return true;
+    if (trailers && trailers->present) {
+        self->queued_trailers = copy_trailers(trailers);
+        if (!self->queued_trailers || self->queued_trailers->failed) {
+            fail(self);
+            return true;
+        }
+    }
+    self->ending = true;
+    resume(self);
+    return true;
+}

@@ -1,0 +1,72 @@
+/*
+ * What both roles share: an nghttp2 session on a connection, for one thread. Input is parsed as it comes, and
+ * each stream's share waits in that stream. Output is framed once, at the end of a turn.
+ */
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include "http2/allowance.h"
+#include "http2/block.h"
+#include "net/connection.h"
+
+enum { HTTP2_MOST_STREAMS = 100, HTTP2_FRAME_BYTES = 16 * 1024 };
+
+struct http2_session;
+struct http2_stream;
+
+struct http2_role {
+    bool serves;
+    /* In the server's role: the stream for a request that begins, or NULL. */
+    struct http2_stream *(*accept)(struct http2_session *session);
+    /* Takes over a head other than trailers, as block_read left it. */
+    void (*take_head)(struct http2_stream *stream, struct head *head, enum http_error error);
+    /* Follows each turn's writing, outside nghttp2. It may close the session. */
+    void (*review)(struct http2_session *session);
+};
+
+struct http2_session {
+    nghttp2_session *engine;
+    const struct http2_role *role;
+    struct connection *connection;
+    struct task writer;
+    struct list streams;
+    struct allowance allowance;
+    struct block block;
+    int32_t block_stream_id; /* whose header block is unfinished, or 0 */
+    uint32_t head_limit, continuations;
+    uint32_t held_count; /* streams that have not been released */
+    uint32_t wide_count; /* streams whose window has been widened */
+    bool greeted;        /* the peer's SETTINGS have come */
+    bool ping_answered, heard_goaway;
+    bool peer_erred; /* it broke the protocol, or flooded */
+    bool over;       /* every stream is closed, and nothing more is read or written */
+};
+
+/* The connection's owner must call http2_session_read when woken. False if memory ran out. */
+bool http2_session_open(struct http2_session *session, const struct http2_role *role,
+                        struct connection *connection, uint64_t head_limit);
+
+/* Once no stream is held. */
+void http2_session_close(struct http2_session *session);
+
+void http2_session_read(struct http2_session *session);
+
+/* Frames what is due now, as far as the connection has room. Not from within nghttp2. */
+void http2_session_write(struct http2_session *session);
+
+/* Has that done at the end of this turn, and the role's review after it. */
+static inline void http2_session_stir(struct http2_session *session)
+{
+    task_defer(&session->writer);
+}
+
+/* Sends a GOAWAY if there is room, and makes the session over. Not from within nghttp2. */
+void http2_session_end(struct http2_session *session, uint32_t code);
+
+/* Takes the result of a call that queues a frame. A frame lost for want of memory fails the connection. */
+void http2_session_check(struct http2_session *session, int result);
+
+/* For frames.c. */
+bool http2_session_has_room(struct http2_session *session);
+void http2_session_put(struct http2_session *session, struct slice bytes);

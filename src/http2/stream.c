@@ -1,0 +1,111 @@
+#include "http2/stream.h"
+
+#include "base/memory.h"
+
+/* Some clients discard a response that a reset follows at once, and a short upload mostly ends by itself. */
+enum { UPLOAD_GRACE_MS = 100 };
+
+static void on_timeout(struct timer *timer)
+{
+    struct http2_stream *self = CONTAINER_OF(timer, struct http2_stream, timer);
+
+    http2_stream_reset(self, self->sent_end ? NGHTTP2_NO_ERROR : NGHTTP2_CANCEL);
+}
+
+struct http2_stream *http2_stream_create(struct http2_session *session, const struct stream_methods *methods)
+{
+    struct http2_stream *self = memory_take(sizeof *self);
+
+    if (!self)
+        return NULL;
+    *self = (struct http2_stream){
+        .stream.methods = methods, .session = session, .unsent_bytes = UNLIMITED, .timer.expire = on_timeout};
+    list_append(&session->streams, &self->link);
+    return self;
+}
+
+static void destroy(struct http2_stream *self)
+{
+    http2_stream_drop_received(self);
+    timer_stop(&self->timer);
+    list_remove(&self->link);
+    memory_give(self, sizeof *self);
+}
+
+void http2_stream_wake(struct http2_stream *self)
+{
+    self->owner_waits = false;
+    if (self->stream.owner)
+        task_wake(self->stream.owner);
+}
+
+void http2_stream_reset(struct http2_stream *self, uint32_t code)
+{
+    if (self->closed || self->resetting)
+        return;
+    self->resetting = true;
+    if (self->id)
+        http2_session_check(self->session, nghttp2_submit_rst_stream(self->session->engine, NGHTTP2_FLAG_NONE,
+                                                                     self->id, code));
+    http2_stream_wake(self);
+}
+
+/* A reset overtakes whatever is queued, so it has to wait for that to leave. */
+static void wind_up(struct http2_stream *self)
+{
+    if (!self->sent_end && (self->ending || self->queued_heads || buffer_length(&self->queued)))
+        timer_start(&self->timer, self->patience_ms);
+    else if (!self->sent_end)
+        http2_stream_reset(self, NGHTTP2_INTERNAL_ERROR);
+    else if (!self->got_end)
+        timer_start(&self->timer, UPLOAD_GRACE_MS);
+}
+
+void http2_stream_release(struct http2_stream *self, uint64_t patience_ms)
+{
+    self->released = true;
+    self->stream.owner = NULL;
+    self->patience_ms = patience_ms;
+    self->session->held_count--;
+    http2_session_stir(self->session);
+    if (self->closed || !self->id) {
+        destroy(self);
+        return;
+    }
+    http2_stream_drop_received(self);
+    if (patience_ms)
+        wind_up(self);
+    else
+        http2_stream_reset(self, NGHTTP2_CANCEL);
+}
+
+void http2_stream_note_sent(struct http2_stream *self, bool head, bool end)
+{
+    self->sent_head |= head;
+    self->sent_end |= end;
+    if (head && self->queued_heads)
+        self->queued_heads--;
+    if (self->released)
+        wind_up(self);
+    else if (self->owner_waits && !buffer_length(&self->queued))
+        http2_stream_wake(self);
+}
+
+void http2_stream_note_close(struct http2_stream *self, uint32_t code)
+{
+    if (self->closed)
+        return;
+    self->closed = true;
+    self->close_code = code;
+    buffer_clear(&self->queued);
+    head_free(self->queued_trailers);
+    self->queued_trailers = NULL;
+    self->session->wide_count -= self->wide;
+    /* A window's worth may be on its way. */
+    if (!self->got_end)
+        allowance_explain(&self->session->allowance, 2 * (size_t)http2_stream_window_bytes(self));
+    if (self->stream.owner)
+        http2_stream_wake(self);
+    else
+        destroy(self);
+}

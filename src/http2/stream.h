@@ -1,0 +1,82 @@
+/* One stream of a session, in either role. It is freed once it is both released by its holder and closed in
+ * nghttp2. */
+#pragma once
+
+#include "http/stream.h"
+#include "http2/session.h"
+#include "loop/timer.h"
+
+enum http2_reading { HTTP2_READING_HEAD, HTTP2_READING_BODY, HTTP2_READING_DONE };
+
+struct http2_stream {
+    struct stream stream;
+    struct http2_session *session;
+    struct list link;
+    int32_t id; /* 0 until nghttp2 knows of it */
+    uint32_t close_code;
+
+    struct head *head, *trailers;
+    struct buffer interim_heads; /* pointers, oldest first */
+    struct buffer received;      /* no more than the window, which reopens as this is consumed */
+    uint32_t consumed_bytes;     /* until the window is widened */
+    uint8_t reading, error;
+
+    uint8_t queued_heads;
+    struct buffer queued;
+    struct slice lent; /* the holder's data, during send_data */
+    struct head *queued_trailers;
+    uint64_t unsent_bytes; /* of a body that can have no trailers, or UNLIMITED */
+    struct timer timer;    /* after the release */
+    uint64_t patience_ms;
+
+    bool heard : 1, has_head : 1, got_end : 1, wide : 1;
+    bool answers_head : 1, uploads : 1;
+    bool ending : 1; /* the holder has given all of its message */
+    bool sent_head : 1, sent_end : 1;
+    bool deferred : 1, owner_waits : 1;
+    bool resetting : 1, peer_erred : 1, closed : 1, released : 1;
+};
+
+static inline struct http2_stream *http2_stream_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct http2_stream, stream);
+}
+
+/* stream.c: its life. */
+
+/* NULL if memory ran out. */
+struct http2_stream *http2_stream_create(struct http2_session *session, const struct stream_methods *methods);
+void http2_stream_wake(struct http2_stream *self);
+void http2_stream_reset(struct http2_stream *self, uint32_t code);
+
+/* What is queued still leaves, unless it stays stuck for `patience_ms`; with 0 it is dropped. */
+void http2_stream_release(struct http2_stream *self, uint64_t patience_ms);
+
+void http2_stream_note_sent(struct http2_stream *self, bool head, bool end);
+void http2_stream_note_close(struct http2_stream *self, uint32_t code);
+
+/* receive.c: the peer's message. */
+
+void http2_stream_take_block(struct http2_stream *self, const struct block *block, bool ends);
+void http2_stream_take_data(struct http2_stream *self, struct slice data);
+void http2_stream_take_end(struct http2_stream *self);
+
+int32_t http2_stream_window_bytes(const struct http2_stream *self);
+
+/* The oldest interim head that has not been consumed, or NULL. */
+struct head *http2_stream_interim_head(const struct http2_stream *self);
+void http2_stream_drop_received(struct http2_stream *self);
+
+/* What has come; never a failure. */
+enum stream_event http2_peek(struct http2_stream *self, struct stream_item *item);
+void http2_consume(struct stream *stream, size_t count);
+
+/* send.c: ours. */
+
+/* Queues a request's or a response's head, and copies what it needs. */
+void http2_send_head(struct http2_stream *self, const struct head *head, bool ends);
+size_t http2_send_data(struct stream *stream, struct slice data);
+bool http2_send_end(struct stream *stream, const struct head *trailers);
+
+/* Moves the payload of a DATA frame to the connection. */
+void http2_stream_put_data(struct http2_stream *self, size_t length);
