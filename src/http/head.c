@@ -233,10 +233,20 @@ bool head_is_idempotent(const struct head *request)
     return request->method_id != METHOD_OTHER && request->method_id != METHOD_CONNECT;
 }
 
+bool head_is_grpc(const struct head *head)
+{
+    if (!head_has(head, FIELD_CONTENT_TYPE))
+        return false;
+
+    struct slice type = head_media_type(head);
+    return slice_equal_nocase(slice_cut(&type, '+'), SLICE("application/grpc"));
+}
+
 bool head_is_event_stream(const struct head *response)
 {
     return response->body_length == BODY_UNKNOWN &&
-           slice_equal_nocase(head_media_type(response), SLICE("text/event-stream"));
+           (slice_equal_nocase(head_media_type(response), SLICE("text/event-stream")) ||
+            head_is_grpc(response));
 }
 
 struct slice head_protocol(const struct head *head)

@@ -104,6 +104,11 @@ struct slice head_get_cookie(const struct head *head, struct slice name);
 struct slice head_media_type(const struct head *head);
 
 bool head_is_idempotent(const struct head *request);
+
+/* gRPC proper. gRPC-Web is plain HTTP to a proxy. */
+bool head_is_grpc(const struct head *head);
+
+/* Whether it may go on, and fall silent, for ever: server-sent events or a gRPC stream. */
 bool head_is_event_stream(const struct head *response);
 
 /* "HTTP/1.1" and so on. */

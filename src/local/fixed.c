@@ -1,6 +1,7 @@
 #include "local/fixed.h"
 
 #include "base/memory.h"
+#include "http/grpc.h"
 
 enum { SHORT_UPLOAD_BYTES = 64 * 1024, USUAL_FIELDS = 4 };
 
@@ -111,6 +112,29 @@ struct stream *fixed_answer(struct head *head, struct slice body)
     return &fixed->stream;
 }
 
+static void add_proxy_status(struct head *head, const struct http_error_info *info)
+{
+    struct buffer text = {0};
+
+    buffer_printf(&text, "headrace; error=%s", info->type);
+    head_add(head, SLICE("Proxy-Status"), head_copy(head, buffer_slice(&text)));
+    head->failed |= text.failed;
+    buffer_clear(&text);
+}
+
+struct stream *fixed_grpc_error(enum http_error error)
+{
+    struct head *head = fixed_head(200, 0);
+
+    if (!head)
+        return NULL;
+    head->version = HTTP_2;
+    head_add_known(head, FIELD_CONTENT_TYPE, SLICE("application/grpc"));
+    add_proxy_status(head, http_error_info(error));
+    grpc_add_status(head, error);
+    return fixed_answer(head, SLICE(""));
+}
+
 struct stream *fixed_error(enum http_error error)
 {
     const struct http_error_info *info = http_error_info(error);
@@ -121,11 +145,9 @@ struct stream *fixed_error(enum http_error error)
         return NULL;
     head->closes = info->closes;
     head_add_known(head, FIELD_CONTENT_TYPE, SLICE("text/plain; charset=utf-8"));
-    buffer_printf(&text, "headrace; error=%s", info->type);
-    head_add(head, SLICE("Proxy-Status"), head_copy(head, buffer_slice(&text)));
+    add_proxy_status(head, info);
     if (error == HTTP_ERROR_CONNECT)
         head_add(head, SLICE("Allow"), SLICE("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
-    buffer_consume(&text, buffer_length(&text));
     buffer_printf(&text, "%u %s: %s\n", info->status, http_status_reason(info->status), info->text);
     head->failed |= text.failed;
 

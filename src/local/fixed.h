@@ -12,3 +12,6 @@ struct stream *fixed_answer(struct head *head, struct slice body);
 
 /* An error of the proxy's own, sent at once. */
 struct stream *fixed_error(enum http_error error);
+
+/* The same for a gRPC call: a 200 that is all trailers. */
+struct stream *fixed_grpc_error(enum http_error error);

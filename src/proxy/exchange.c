@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "http/date.h"
+#include "http/grpc.h"
 #include "local/fixed.h"
 #include "local/last_hop.h"
 #include "proxy/flow.h"
@@ -27,6 +28,8 @@ struct exchange {
     bool hung_up;
     bool amended;   /* the final head that waits to be sent */
     bool streaming; /* a tunnel or an event stream */
+    bool grpc; /* the client reads the outcome from grpc-status, and either side may be silent for long */
+    bool grpc_answer; /* and the response is gRPC too, and open to trailers */
 };
 
 static enum http_error read_request(struct exchange *exchange)
@@ -36,6 +39,7 @@ static enum http_error read_request(struct exchange *exchange)
     enum stream_event event = stream_peek(exchange->client, &item);
 
     request_begin(request, item.head);
+    exchange->grpc = item.head && item.head->version == HTTP_2 && head_is_grpc(item.head);
     if (event == STREAM_FAILED)
         return item.error;
     ASSERT(event == STREAM_HEAD && item.head);
@@ -140,6 +144,7 @@ static bool send_response_head(struct exchange *exchange, struct head *head)
     if (!final)
         return true;
     exchange->request.status = head->status;
+    exchange->grpc_answer = exchange->grpc && head->body_length == BODY_UNKNOWN && head_is_grpc(head);
     flow_begin_body(&exchange->download, head);
     if (head->status == 101 || head_is_event_stream(head))
         begin_streaming(exchange, head);
@@ -210,7 +215,7 @@ static enum wait current_wait(const struct exchange *exchange)
         return WAIT_NOBODY;
     if (exchange->hung_up && !tunnel)
         return WAIT_HUNG_UP;
-    if (exchange->streaming)
+    if (exchange->streaming || (exchange->grpc && exchange->record.route))
         return WAIT_STREAM;
     if (upload->state == FLOW_BODY && !upload->blocked &&
         (!exchange->awaits_continue || exchange->request.bytes_in))
@@ -268,12 +273,27 @@ static enum http_error time_silence(struct exchange *exchange)
     return HTTP_OK;
 }
 
+/* A reset would tell the client only that something went wrong. */
+static void end_grpc_response(struct exchange *exchange, enum http_error why)
+{
+    struct head *trailers = head_create(2, NUMBER_DIGITS);
+
+    if (!trailers)
+        return;
+    grpc_add_status(trailers, why);
+    stream_send_end(exchange->client, trailers);
+    head_free(trailers);
+}
+
 static void finish(struct exchange *exchange, enum http_error why)
 {
     struct request *request = &exchange->request;
 
     if (!request->status)
         request->status = http_error_info(why)->status;
+    if (why && exchange->grpc_answer && exchange->download.state == FLOW_BODY &&
+        !http_error_is_departure(why))
+        end_grpc_response(exchange, why);
     if (exchange->answer)
         stream_release(exchange->answer, why);
     record_finish(&exchange->record, request, exchange->entrance->view->site->access_log);
@@ -295,7 +315,7 @@ static bool answer_with_error(struct exchange *exchange, enum http_error error)
         return false;
     if (exchange->answer)
         stream_release(exchange->answer, error);
-    exchange->answer = fixed_error(error);
+    exchange->answer = exchange->grpc ? fixed_grpc_error(error) : fixed_error(error);
     exchange->amended = false;
     exchange->upload = (struct flow){.state = FLOW_ABANDONED};
     return exchange->answer != NULL;
