@@ -52,6 +52,7 @@ struct section {
 };
 
 enum pin_workers { PIN_WORKERS_OFF, PIN_WORKERS_ON, PIN_WORKERS_AUTO };
+enum protocol { PROTOCOL_HTTP1, PROTOCOL_HTTP2 };
 enum all_down { ALL_DOWN_TRY, ALL_DOWN_REFUSE };
 enum min_version { MIN_VERSION_1_2, MIN_VERSION_1_3 };
 enum client_auth { CLIENT_AUTH_REQUIRE, CLIENT_AUTH_OPTIONAL };

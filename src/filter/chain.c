@@ -1,11 +1,13 @@
 #include "filter/chain.h"
 
 #include "base/memory.h"
+#include "filter/headers.h"
 #include "filter/relay.h"
 #include "filter/request_id.h"
 
 static filter_compile *const compilers[] = {
     request_id_compile,
+    request_headers_compile,
 };
 
 /* How far a request has come. */

@@ -42,8 +42,7 @@ static bool has_room(const struct pass *pass, const struct member *member)
 {
     uint64_t limit = pass->upstream->config->max_connections;
 
-    return limit == UNLIMITED || counter_read(&pool_of(member)->idle_count) ||
-           member->server->connections < limit;
+    return limit == UNLIMITED || pool_has_room(pool_of(member)) || member->server->connections < limit;
 }
 
 /* A server that is due for a trial is not worth queueing for. */
@@ -114,7 +113,7 @@ static const struct member *next_in_turn(struct pass *pass, size_t *turn)
 
 static bool is_less_loaded(const struct member *a, const struct member *b)
 {
-    return pool_active_count(pool_of(a)) * b->weight < pool_active_count(pool_of(b)) * a->weight;
+    return pool_of(a)->load * b->weight < pool_of(b)->load * a->weight;
 }
 
 /* A server that fails fast always looks idle, so it gets its turns but never wins another's. Nor does one
@@ -126,7 +125,7 @@ static const struct member *least_loaded(struct pass *pass, const struct member 
 
     if (count > RIVALS)
         index = hash_mix(pass->lane->requests) % count;
-    for (size_t left = LESSER(count, RIVALS); left > 0 && pool_active_count(pool_of(best)); left--) {
+    for (size_t left = LESSER(count, RIVALS); left > 0 && pool_of(best)->load; left--) {
         index = index + 1 < count ? index + 1 : 0;
         const struct member *rival = &roster->members[index];
         if (rival->backup == pass->backups && is_less_loaded(rival, best) && !pool_of(rival)->suspect &&

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "http1/fetch.h"
 #include "upstream/discard.h"
 #include "upstream/search.h"
 
@@ -49,23 +48,19 @@ static void end_try(struct call *call, enum http_error why, bool read_away)
     struct link *link = call->search.link;
     struct stream *inner = call->inner;
     struct client *client = call->search.request->client;
-    bool reusable = inner && http1_fetch_is_reusable(inner);
 
     call->search.link = NULL;
     call->inner = NULL;
     call->stream.connection = NULL;
-    if (inner && !reusable && read_away && !link->personal) {
+    if (inner && read_away && link_needs_reading_away(link, inner)) {
         discard_start(link, inner, call->discard);
         return;
     }
-    if (inner)
-        stream_release(inner, why);
-    if (reusable && link->personal && client)
+    bool fit = inner && link_close_stream(link, inner, why);
+    if (fit && link->personal && client)
         link_keep_for(link, client);
-    else if (reusable)
-        link_keep(link);
     else if (link)
-        link_close(link);
+        link_leave(link, fit);
 }
 
 static void fail(struct call *call, enum http_error error)
@@ -91,13 +86,12 @@ static void open_stream(struct call *call)
 {
     struct link *link = call->search.link;
 
-    if (!(call->inner = http1_fetch(&link->connection, call->stream.owner))) {
+    if (!(call->inner = link_open_stream(link, call->stream.owner))) {
         fail(call, HTTP_ERROR_OVERLOADED);
         return;
     }
     call->stream.connection = call->inner->connection;
-    link->connection.has_sent = false;
-    link->personal |= authenticates_connection(call->head);
+    link->personal |= !link->multiplexed && authenticates_connection(call->head);
     call->head->default_host = slice_from(link->pool->server->authority);
     stream_send_head(call->inner, call->head);
     call->replayed = 0;
@@ -145,16 +139,21 @@ static void stop_holding(struct call *call)
         buffer_clear(&call->held);
 }
 
-static bool is_repeatable(const struct call *call)
+/* An HTTP/2 server may yet say that it never looked at the request. */
+static bool is_worth_holding(const struct call *call)
 {
-    return call->holding && (head_is_idempotent(call->head) || !call->search.link->connection.has_sent);
+    const struct link *link = call->search.link;
+
+    return head_is_idempotent(call->head) || link->multiplexed || !link->connection.has_sent;
 }
 
 static bool try_again(struct call *call, enum http_error error, bool stale)
 {
+    const struct link *link = call->search.link;
+    bool sent = link->multiplexed ? error != HTTP_ERROR_UNPROCESSED : link->connection.has_sent;
     struct setback setback = {.error = error,
-                              .sent = call->search.link->connection.has_sent,
-                              .repeatable = is_repeatable(call),
+                              .sent = sent,
+                              .repeatable = call->holding && (!sent || head_is_idempotent(call->head)),
                               .stale = stale};
 
     if (!search_again(&call->search, setback))
@@ -170,13 +169,20 @@ static bool try_again(struct call *call, enum http_error error, bool stale)
 static bool recover(struct call *call, enum http_error error)
 {
     struct link *link = call->search.link;
-    bool stale = error == HTTP_ERROR_TERMINATED && link->reused && !call->answered;
+    bool unanswered = (error == HTTP_ERROR_TERMINATED || error == HTTP_ERROR_UNPROCESSED) && !call->answered;
+    bool stale = unanswered && link->reused && (!link->multiplexed || link_is_over(link));
+    const char *detail = http_error_info(error)->text;
 
+    /* In TLS 1.3 a server rejects our certificate only after the handshake. */
+    if (unanswered && !link->reused && tls_failure(&link->connection)) {
+        error = HTTP_ERROR_TLS_PROTOCOL;
+        detail = tls_failure(&link->connection);
+    }
     if (stale)
         link_note_stale(link);
-    else if (!call->answered && error != HTTP_ERROR_OVERLOADED)
+    else if (!call->answered && error != HTTP_ERROR_OVERLOADED && error != HTTP_ERROR_UNPROCESSED)
         search_note_failure(&call->search, http_error_info(error)->type);
-    if (error == HTTP_ERROR_TERMINATED && !call->answered && try_again(call, error, stale))
+    if (unanswered && try_again(call, error, stale || error == HTTP_ERROR_UNPROCESSED))
         return true;
     if (stale)
         report_failure(
@@ -184,7 +190,7 @@ static bool recover(struct call *call, enum http_error error)
             "it closed a pooled connection under a request that is not safe to repeat; if it was not "
             "restarting, set idle_timeout below its own");
     else if (error != HTTP_ERROR_TERMINATED || !call->answered)
-        report_failure(call, LEVEL_ERROR, error, http_error_info(error)->text);
+        report_failure(call, LEVEL_ERROR, error, detail);
     fail(call, error);
     return false;
 }
@@ -199,7 +205,8 @@ static void set_sticky_cookie(const struct call *call, struct head *response)
     roster_token(upstream, call->search.link->pool->server, token);
     if (slice_equal(head_get_cookie(call->head, slice_from(name)), (struct slice){token, sizeof token}))
         return;
-    buffer_printf(&cookie, "%s=%.16s; Path=/; HttpOnly; SameSite=Lax", name, token);
+    buffer_printf(&cookie, "%s=%.16s; Path=/; HttpOnly; SameSite=Lax%s", name, token,
+                  call->search.request->secure ? "; Secure" : "");
     head_add_known(response, FIELD_SET_COOKIE, head_copy(response, buffer_slice(&cookie)));
     response->failed |= cookie.failed;
     buffer_clear(&cookie);
@@ -213,7 +220,7 @@ static bool judge_response(struct call *call, struct head *response)
     char cause[32];
 
     /* Some servers say goodbye to an idle connection with a 408, which crossed our request. */
-    if (response->status == 408 && link->reused && !call->search.retries.had_free_one &&
+    if (response->status == 408 && link->reused && !link->multiplexed && !call->search.retries.had_free_one &&
         try_again(call, HTTP_ERROR_TERMINATED, true))
         return false;
     link->announced_ms = lifetime_announced_ms(response);
@@ -292,7 +299,7 @@ static size_t send_data(struct stream *stream, struct slice data)
         return stream->queued && hold(call, data) ? data.length : 0;
 
     size_t count = stream_send_data(call->inner, data);
-    if (count && call->holding && !(is_repeatable(call) && hold(call, slice_take(data, count))))
+    if (count && call->holding && !(is_worth_holding(call) && hold(call, slice_take(data, count))))
         stop_holding(call);
     return count;
 }

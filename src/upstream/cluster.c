@@ -101,7 +101,8 @@ static void retire_missing(const struct roster *old, const struct roster *next)
 
     for (size_t i = 0; old && i < old->member_count; i++) {
         struct server *server = old->members[i].server;
-        if (roster_find(next, server->label))
+        const struct member *successor = roster_find(next, server->label);
+        if (successor && successor->server == server)
             continue;
         server->retired = true;
         any = true;

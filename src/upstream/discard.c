@@ -1,7 +1,6 @@
 #include "upstream/discard.h"
 
 #include "base/memory.h"
-#include "http1/fetch.h"
 #include "upstream/lifetime.h"
 
 /* Even with discard_timeout off. */
@@ -25,13 +24,7 @@ void discards_init(void)
 
 static void settle(struct link *link, struct stream *stream)
 {
-    bool reusable = http1_fetch_is_reusable(stream);
-
-    stream_release(stream, HTTP_ERROR_CLIENT_GONE);
-    if (reusable)
-        link_keep(link);
-    else
-        link_close(link);
+    link_leave(link, link_close_stream(link, stream, HTTP_ERROR_CLIENT_GONE));
 }
 
 static void finish(struct discard *discard)
@@ -43,18 +36,18 @@ static void finish(struct discard *discard)
     memory_give(discard, sizeof *discard);
 }
 
-static bool is_worth_reading(struct stream *stream, uint64_t bytes_left)
+static bool is_worth_reading(struct link *link, struct stream *stream, uint64_t bytes_left)
 {
     struct stream_bypass rest;
 
-    return http1_fetch_may_become_reusable(stream) &&
+    return link_needs_reading_away(link, stream) &&
            !(stream_bypass(stream, false, &rest) && *rest.remaining > bytes_left);
 }
 
 /* False once it is over, one way or the other. */
 static bool read_away(struct discard *discard)
 {
-    while (is_worth_reading(discard->stream, discard->bytes_left)) {
+    while (is_worth_reading(discard->link, discard->stream, discard->bytes_left)) {
         struct stream_item item = {0};
         switch (stream_peek(discard->stream, &item)) {
         case STREAM_WAIT: return true;
@@ -91,7 +84,8 @@ static void on_timeout(struct timer *timer)
 
 void discard_start(struct link *link, struct stream *stream, struct discard_limits limits)
 {
-    struct discard *discard = is_worth_reading(stream, limits.bytes) ? memory_take(sizeof *discard) : NULL;
+    struct discard *discard =
+        is_worth_reading(link, stream, limits.bytes) ? memory_take(sizeof *discard) : NULL;
 
     if (!discard) {
         settle(link, stream);

@@ -2,13 +2,14 @@
 
 #include <errno.h>
 
-#include "base/file.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "loop/slot.h"
-#include "net/socket.h"
 #include "upstream/queue.h"
 #include "upstream/server.h"
+
+/* While requests queue, a busy multiplexed link older than this is left to drain, so that its place passes
+ * on. */
+enum { FAIR_TURN_MS = 1000 };
 
 static _Thread_local struct list pools_in_use;
 
@@ -47,10 +48,26 @@ static void end_idleness(struct link *link)
 {
     counter_subtract(&link->pool->idle_count, list_is_linked(&link->entry));
     list_remove(&link->entry);
-    task_cancel(&link->watch);
     if (link->keeper)
         link->keeper->tether = NULL;
     link->keeper = NULL;
+}
+
+static struct link *use(struct link *link)
+{
+    link->pool->load++;
+    if (link->users++ == 0 && link->multiplexed)
+        list_append(&link->pool->shared, &link->entry);
+    return link;
+}
+
+/* Returns whether that was the last user. */
+static bool end_use(struct link *link)
+{
+    link->pool->load--;
+    if (--link->users == 0)
+        list_remove(&link->entry);
+    return link->users == 0;
 }
 
 /* The control thread's health checks are outside max_connections, or a busy server would look sick. */
@@ -60,13 +77,12 @@ static void give_up_place(struct pool *pool)
         queue_give_place(pool->server, pool->limits.max_connections);
 }
 
-void link_close(struct link *link)
+static void link_close(struct link *link)
 {
     struct pool *pool = link->pool;
 
     end_idleness(link);
-    connection_close(&link->connection);
-    memory_give(link, sizeof *link);
+    link_destroy(link);
     give_up_place(pool);
     leave_pool(pool);
 }
@@ -74,7 +90,7 @@ void link_close(struct link *link)
 static uint64_t idle_age_ms(const struct link *link)
 {
     /* It may have come from a thread whose turn began later. */
-    return GREATER(clock_now_ms(), link->idle_since_ms) - link->idle_since_ms;
+    return GREATER(clock_now_ms(), link->since_ms) - link->since_ms;
 }
 
 void link_note_stale(struct link *link)
@@ -91,16 +107,14 @@ void link_note_stale(struct link *link)
 static bool has_spoken(struct link *link)
 {
     link->idled_ms = idle_age_ms(link);
-    if (!connection_fill(&link->connection) && !link->connection.ended)
+    if (!link_is_over(link))
         return false;
     link_note_stale(link);
     return true;
 }
 
-static void watch_idle(struct task *task)
+void pool_check_idle(struct link *link)
 {
-    struct link *link = CONTAINER_OF(task, struct link, watch);
-
     if (has_spoken(link))
         link_close(link);
 }
@@ -136,6 +150,7 @@ void pool_init(struct pool *pool, struct server *server)
 {
     *pool = (struct pool){.server = server, .timer.expire = on_timeout};
     list_init(&pool->idle);
+    list_init(&pool->shared);
 }
 
 static bool take(struct link *link)
@@ -145,6 +160,8 @@ static bool take(struct link *link)
         return false;
     }
     end_idleness(link);
+    link->since_ms = clock_now_ms();
+    use(link);
     return true;
 }
 
@@ -158,27 +175,50 @@ struct link *pool_take_idle(struct pool *pool)
     return NULL;
 }
 
+static struct link *find_shared(struct pool *pool)
+{
+    LIST_EACH(entry, &pool->shared) {
+        struct link *link = link_at(entry);
+        if (link_has_room(link) && (idle_age_ms(link) < FAIR_TURN_MS || !queue_wants(pool->server)))
+            return link;
+    }
+    return NULL;
+}
+
+struct link *pool_share(struct pool *pool)
+{
+    struct link *link = find_shared(pool);
+
+    if (!link)
+        return NULL;
+    link->reused |= link->state == LINK_READY;
+    link->idled_ms = 0;
+    return use(link);
+}
+
+bool pool_has_room(struct pool *pool)
+{
+    return counter_read(&pool->idle_count) || find_shared(pool);
+}
+
 static void cut_tether(struct tether *tether)
 {
     link_close(CONTAINER_OF(tether, struct link, tether));
 }
 
-struct link *pool_dial(struct pool *pool, struct task *owner)
+struct link *pool_dial(struct pool *pool)
 {
-    int fd = socket_connect(&pool->server->address);
-    struct link *link = fd < 0 ? NULL : memory_take(sizeof *link);
+    struct link *link = link_create(pool);
 
     if (!link) {
         int error = errno;
-        file_close(fd);
         give_up_place(pool);
         errno = error;
         return NULL;
     }
-    *link = (struct link){.watch.run = watch_idle, .tether.cut = cut_tether, .announced_ms = UNLIMITED};
-    connection_init(&link->connection, fd, owner, true);
+    link->tether.cut = cut_tether;
     join_pool(link, pool);
-    return link;
+    return use(link);
 }
 
 static bool is_wanted(const struct link *link)
@@ -196,20 +236,25 @@ static bool is_wanted(const struct link *link)
 
 static void begin_idleness(struct link *link)
 {
+    if (link->multiplexed)
+        return;
     link->connection.owner = &link->watch;
     if (link->connection.readable)
         task_wake(&link->watch);
 }
 
-void link_keep(struct link *link)
+static void keep(struct link *link)
 {
     struct pool *pool = link->pool;
-    bool wanted = !link->personal && is_wanted(link);
+    bool wanted = link->state == LINK_READY && !link->personal && is_wanted(link);
 
     link->reused = true;
-    link->idle_since_ms = clock_now_ms();
+    link->since_ms = clock_now_ms();
     link->idled_ms = 0;
-    if (wanted && queue_give_link(link))
+    /* A session cannot change threads, so only its place is passed on. */
+    if (link->multiplexed)
+        wanted = wanted && !link_is_over(link) && !queue_wants(pool->server);
+    else if (wanted && queue_give_link(link))
         return;
     if (!wanted || counter_read(&pool->idle_count) >= pool->limits.max_idle) {
         link_close(link);
@@ -224,12 +269,19 @@ void link_keep(struct link *link)
         timer_start(&pool->timer, left_ms);
 }
 
+void link_leave(struct link *link, bool fit)
+{
+    if (end_use(link))
+        (fit ? keep : link_close)(link);
+}
+
 void link_keep_for(struct link *link, struct client *client)
 {
+    end_use(link);
     if (client->tether)
         client->tether->cut(client->tether);
     link->reused = true;
-    link->idle_since_ms = clock_now_ms();
+    link->since_ms = clock_now_ms();
     link->keeper = client;
     client->tether = &link->tether;
     begin_idleness(link);
@@ -245,6 +297,7 @@ struct link *link_take_from(struct client *client, const struct queue *queue)
 
 void link_leave_thread(struct link *link)
 {
+    task_cancel(&link->watch);
     connection_leave_loop(&link->connection);
     leave_pool(link->pool);
 }
@@ -252,7 +305,9 @@ void link_leave_thread(struct link *link)
 void link_join_thread(struct link *link, struct pool *pool)
 {
     connection_join_loop(&link->connection, &link->watch);
+    tls_set_resumption(&link->connection, &pool->resumption);
     join_pool(link, pool);
+    use(link);
 }
 
 void pools_sweep(bool all)
@@ -270,7 +325,7 @@ void pools_offer_idle(void)
         struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
         struct server *server = server_hold(pool->server);
         for (struct link *link; queue_wants(server) && (link = pool_take_idle(pool));)
-            if (!queue_give_link(link))
+            if (end_use(link) && (link->multiplexed || !queue_give_link(link)))
                 link_close(link);
         server_release(server);
     }

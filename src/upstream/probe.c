@@ -5,9 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "http1/fetch.h"
 #include "loop/slot.h"
-#include "net/socket.h"
 
 enum { MOST_BODY_BYTES = 64 * 1024 };
 
@@ -23,6 +21,7 @@ struct probe {
     uint64_t started_ms;
     uint64_t streak; /* of results that contradict the server's state */
     struct link *link;
+    struct link_waiter waiter;
     struct stream *stream;
     struct head *request;
     size_t body_bytes;
@@ -38,8 +37,9 @@ static void hang_up(struct probe *probe)
 {
     if (probe->stream)
         stream_release(probe->stream, HTTP_OK);
+    list_remove(&probe->waiter.entry);
     if (probe->link)
-        link_close(probe->link);
+        link_leave(probe->link, false);
     head_free(probe->request);
     probe->stream = NULL;
     probe->link = NULL;
@@ -74,23 +74,25 @@ static void conclude(struct probe *probe, const char *fault)
     rest(probe);
 }
 
-static void fail_to_connect(struct probe *probe, int error)
+static void fail_to_connect(struct probe *probe, struct link_fault fault)
 {
-    if (socket_error_is_ours(error))
+    if (fault.error == HTTP_ERROR_OVERLOADED)
         rest(probe);
     else
-        conclude(probe, error_text(error));
+        conclude(probe, fault.text);
 }
 
 static void dial(struct probe *probe)
 {
     probe->started_ms = clock_now_ms();
-    probe->link = pool_dial(&probe->server->pools[thread_slot], &probe->task);
+    probe->link = pool_dial(&probe->server->pools[thread_slot]);
     if (!probe->link) {
-        fail_to_connect(probe, errno);
+        fail_to_connect(probe, link_fault_of_errno(errno));
         return;
     }
     probe->state = PROBE_CONNECTING;
+    probe->waiter.task = &probe->task;
+    link_await(probe->link, &probe->waiter);
     start_timer(probe, probe->upstream->config->health_timeout_ms);
 }
 
@@ -117,7 +119,7 @@ static void ask(struct probe *probe)
 {
     probe->request = make_request(probe);
     if (probe->request && !probe->request->failed)
-        probe->stream = http1_fetch(&probe->link->connection, &probe->task);
+        probe->stream = link_open_stream(probe->link, &probe->task);
     if (!probe->stream) {
         rest(probe);
         return;
@@ -131,18 +133,17 @@ static void ask(struct probe *probe)
 
 static void await_connection(struct probe *probe)
 {
-    const struct connection *connection = &probe->link->connection;
+    enum link_state state = link_await(probe->link, &probe->waiter);
+    bool connects_only = probe->upstream->config->health_check->text[0] != '/';
 
-    if (connection->connecting && probe->expired)
-        conclude(probe, "no connection within health_timeout");
-    else if (connection->connecting)
-        return;
-    else if (connection->write_error)
-        fail_to_connect(probe, connection->write_error);
-    else if (probe->upstream->config->health_check->text[0] != '/')
+    if (state == LINK_FAILED)
+        fail_to_connect(probe, link_fault(probe->link));
+    else if (connects_only && state != LINK_CONNECTING)
         conclude(probe, NULL);
-    else
+    else if (state == LINK_READY)
         ask(probe);
+    else if (probe->expired)
+        conclude(probe, "no connection within health_timeout");
 }
 
 static void await_status(struct probe *probe)

@@ -34,20 +34,34 @@ static void release_server(void *server)
     server_release(server);
 }
 
+/* A server is found again only if it is spoken to in the same way, since it brings its connections along. */
+static struct server *hold_server(const struct builder *builder, const struct server_line *line,
+                                  const struct discovered *found, const char *label)
+{
+    const struct upstream *upstream = builder->upstream;
+    const struct upstream_config *config = upstream->config;
+    const struct member *old = roster_find(builder->previous, label);
+    struct way way = {line->endpoint.https ? upstream->tls : NULL, config->protocol == PROTOCOL_HTTP2};
+    const char *tls_name = config->tls_server_name ? config->tls_server_name->text : found->host;
+
+    if (old && old->server->way.tls == way.tls && old->server->way.http2 == way.http2 &&
+        (!way.tls || strcmp(old->server->tls_name, tls_name) == 0))
+        return server_hold(old->server);
+    return server_create(upstream_name(upstream), upstream->cluster->queue, &found->address, found->host, way,
+                         tls_name);
+}
+
 static void add_member(const struct builder *builder, const struct server_line *line,
                        const struct discovered *found, bool paired)
 {
     struct roster *roster = builder->roster;
     const struct upstream *upstream = builder->upstream;
     struct address_text label = address_format(&found->address);
-    const struct member *old = roster_find(builder->previous, label.text);
 
     if (roster_find(roster, label.text))
         return;
 
-    struct server *server =
-        old ? server_hold(old->server)
-            : server_create(upstream_name(upstream), upstream->cluster->queue, &found->address, found->host);
+    struct server *server = hold_server(builder, line, found, label.text);
     struct member *member = &roster->members[roster->member_count++];
     *member = (struct member){
         .server = arena_defer(&roster->arena, release_server, server),

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "loop/slot.h"
-#include "net/socket.h"
 
 enum {
     REDIAL_MS = 50,
@@ -18,7 +17,7 @@ static void on_timeout(struct timer *timer)
     struct search *search = CONTAINER_OF(timer, struct search, timer);
 
     search->expired = true;
-    task_wake(search->owner);
+    task_wake(search->waiter.task);
 }
 
 static const char *keep_name(const struct request *request, const char *name)
@@ -39,8 +38,8 @@ static void trace_try(struct search *search, const struct server *server, bool r
 void search_init(struct search *search, const struct upstream *upstream, struct request *request,
                  struct task *owner)
 {
-    *search =
-        (struct search){.upstream = upstream, .request = request, .owner = owner, .timer.expire = on_timeout};
+    *search = (struct search){
+        .upstream = upstream, .request = request, .waiter.task = owner, .timer.expire = on_timeout};
     request->trace.upstream = keep_name(request, upstream_name(upstream));
     request->trace.started_us = clock_now_us();
     retry_note_request(cluster_lane(upstream->cluster));
@@ -135,25 +134,21 @@ bool search_again(struct search *search, struct setback setback)
     return retry(search, search->link->pool->server, setback);
 }
 
-static enum http_error error_of_dial(int cause)
+static const char *cure_for(enum http_error error)
 {
-    if (socket_error_is_ours(cause))
-        return HTTP_ERROR_OVERLOADED;
-    if (cause == ETIMEDOUT || cause == EAGAIN)
-        return HTTP_ERROR_CONNECT_TIMEOUT;
-    return cause == ENETUNREACH || cause == EHOSTUNREACH || cause == EAFNOSUPPORT ? HTTP_ERROR_UNROUTABLE
-                                                                                  : HTTP_ERROR_REFUSED;
+    if (error == HTTP_ERROR_TLS_CERTIFICATE)
+        return "; see tls_ca and tls_server_name";
+    return error == HTTP_ERROR_TLS_PROTOCOL ? "; check https://, protocol and tls_cert" : "";
 }
 
-static void fail_to_connect(struct search *search, struct server *server, int cause)
+static void fail_to_connect(struct search *search, struct server *server, struct link_fault fault)
 {
     struct cluster *cluster = search->upstream->cluster;
     const struct member *member = roster_find(cluster->lanes[thread_slot].roster, server->label);
     bool paired = member && member->paired;
     /* Without IPv6, connecting to ::1 fails as if the ports had run out. */
-    enum http_error error = paired && cause == EADDRNOTAVAIL ? HTTP_ERROR_UNROUTABLE : error_of_dial(cause);
-    const char *text =
-        error == HTTP_ERROR_CONNECT_TIMEOUT ? "no connection within connect_timeout" : error_text(cause);
+    enum http_error error = paired && fault.cause == EADDRNOTAVAIL ? HTTP_ERROR_UNROUTABLE : fault.error;
+    const char *text = fault.text;
 
     trace_try(search, server, false);
     server_count_error(server, server_count_of_error(error));
@@ -172,7 +167,7 @@ static void fail_to_connect(struct search *search, struct server *server, int ca
                : paired ? LEVEL_DEBUG
                         : LEVEL_WARN,
                "upstream %s, server %s: %s: %s%s", server->upstream_name, server->label,
-               http_error_info(error)->type, text, again ? "; trying again" : "");
+               http_error_info(error)->type, text, again ? "; trying again" : cure_for(error));
 }
 
 /* In a place that has been reserved. */
@@ -181,7 +176,7 @@ static void dial(struct search *search, struct pool *pool)
     uint64_t limit_ms = search->upstream->config->connect_timeout_ms;
 
     server_stats_count(&pool->stats, SERVER_DIALS);
-    if ((search->link = pool_dial(pool, search->owner))) {
+    if ((search->link = pool_dial(pool))) {
         wait_in(search, SEARCH_CONNECTING, limit_ms);
         return;
     }
@@ -192,7 +187,7 @@ static void dial(struct search *search, struct pool *pool)
         wait_in(search, SEARCH_PAUSED, SHORT_PAUSE_MS);
         return;
     }
-    fail_to_connect(search, pool->server, cause);
+    fail_to_connect(search, pool->server, link_fault_of_errno(cause));
 }
 
 static struct pool *open_pool(const struct search *search, struct server *server)
@@ -214,7 +209,12 @@ static void visit(struct search *search, struct choice choice)
     if (choice.visit == VISIT_TRIAL && !health_claim_trial(server))
         return;
     search->visit = (uint8_t)choice.visit;
-    if (!search->wants_new_connection && (search->link = pool_take_idle(pool))) {
+    if (server->way.http2 && (search->link = pool_share(pool))) {
+        if (search->link->state == LINK_READY)
+            found(search);
+        else
+            wait_in(search, SEARCH_CONNECTING, search->upstream->config->connect_timeout_ms);
+    } else if (!search->wants_new_connection && (search->link = pool_take_idle(pool))) {
         found(search);
     } else if (server_reserve_connection(server, pool->limits.max_connections)) {
         dial(search, pool);
@@ -222,7 +222,7 @@ static void visit(struct search *search, struct choice choice)
         struct link *in_the_way = pool_take_idle(pool);
         withdraw_visit(search, server);
         if (in_the_way)
-            link_close(in_the_way);
+            link_leave(in_the_way, false);
     }
 }
 
@@ -250,7 +250,7 @@ static void wait_in_queue(struct search *search)
 static void join_queue(struct search *search, struct need need)
 {
     search->ticket = queue_join(search->upstream->cluster->queue, search->upstream->config->queue_size, need,
-                                search->owner);
+                                search->waiter.task);
     if (search->ticket)
         wait_in_queue(search);
     else
@@ -303,16 +303,15 @@ static struct grant leave_queue(struct search *search)
 static void use_grant(struct search *search, struct grant grant)
 {
     struct pool *pool = &grant.server->pools[thread_slot];
-    struct connection *connection = grant.link ? &grant.link->connection : NULL;
 
     search->visit = health_is_up(&grant.server->health) ? VISIT_ORDINARY : VISIT_DESPERATE;
-    if (connection && !search->wants_new_connection && !connection_fill(connection) && !connection->ended) {
+    if (grant.link && !search->wants_new_connection && !link_is_over(grant.link)) {
         search->link = grant.link;
         found(search);
     } else {
         /* The link's place stays ours. */
-        if (connection && server_reserve_connection(grant.server, UNLIMITED))
-            link_close(grant.link);
+        if (grant.link && server_reserve_connection(grant.server, UNLIMITED))
+            link_leave(grant.link, false);
         dial(search, pool);
     }
     server_release(grant.server);
@@ -347,17 +346,19 @@ static bool await_grant(struct search *search)
 static bool await_connection(struct search *search)
 {
     struct link *link = search->link;
-    int cause = link->connection.connecting ? ETIMEDOUT : link->connection.write_error;
+    enum link_state state = link_await(link, &search->waiter);
 
-    if (link->connection.connecting && !search->expired)
-        return false;
-    if (!cause) {
+    if (state == LINK_READY) {
         found(search);
         return true;
     }
-    fail_to_connect(search, link->pool->server, cause);
+    if (state != LINK_FAILED && !search->expired)
+        return false;
+    list_remove(&search->waiter.entry);
+    fail_to_connect(search, link->pool->server,
+                    state == LINK_FAILED ? link_fault(link) : link_fault_of_errno(ETIMEDOUT));
     search->link = NULL;
-    link_close(link);
+    link_leave(link, false);
     return true;
 }
 
@@ -389,10 +390,11 @@ void search_end(struct search *search)
     struct grant grant = search->ticket ? leave_queue(search) : (struct grant){0};
 
     timer_stop(&search->timer);
+    list_remove(&search->waiter.entry);
     if (search->link)
         withdraw_visit(search, search->link->pool->server);
     if (grant.link)
-        link_keep(grant.link);
+        link_leave(grant.link, true);
     else if (grant.server)
         queue_give_place(grant.server, search->upstream->config->max_connections);
     if (grant.server)

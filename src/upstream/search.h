@@ -16,8 +16,8 @@ enum search_state {
 struct search {
     const struct upstream *upstream;
     struct request *request;
-    struct task *owner;
-    struct link *link; /* from CONNECTING on */
+    struct link *link;         /* from CONNECTING on */
+    struct link_waiter waiter; /* its task is the owner */
     struct ticket *ticket;
     struct timer timer;
     uint64_t waiting_since_ms;

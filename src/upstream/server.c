@@ -7,12 +7,12 @@
 #include "loop/slot.h"
 #include "upstream/queue.h"
 
-static char *format_authority(const char *host, unsigned port)
+static char *format_authority(const char *host, unsigned port, bool secure)
 {
     char *text;
     int length;
 
-    if (port == 0 || port == 80)
+    if (port == 0 || port == (secure ? 443 : 80))
         length = asprintf(&text, strchr(host, ':') ? "[%s]" : "%s", host);
     else
         length = asprintf(&text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
@@ -20,7 +20,7 @@ static char *format_authority(const char *host, unsigned port)
 }
 
 struct server *server_create(const char *upstream_name, struct queue *queue, const struct address *address,
-                             const char *host)
+                             const char *host, struct way way, const char *tls_name)
 {
     struct server *server =
         aligned_alloc(CACHE_LINE, sizeof *server + slot_count() * sizeof server->pools[0]);
@@ -34,12 +34,15 @@ struct server *server_create(const char *upstream_name, struct queue *queue, con
         .address = *address,
         .upstream_name = strdup(upstream_name),
         .label = strdup(label.text),
-        .authority = format_authority(host, address_port(address)),
+        .authority = format_authority(host, address_port(address), way.tls),
+        .way = way,
+        .tls_name = strdup(tls_name),
         .holders = 1,
     };
     for (size_t slot = 0; slot < slot_count(); slot++)
         pool_init(&server->pools[slot], server);
-    if (server->upstream_name && server->label && server->authority)
+    tls_dialer_hold(way.tls);
+    if (server->tls_name && server->upstream_name && server->label && server->authority)
         return server;
     server_release(server);
     return NULL;
@@ -56,6 +59,10 @@ void server_release(struct server *server)
     if (atomic_fetch_sub_explicit(&server->holders, 1, memory_order_acq_rel) > 1)
         return;
     queue_release(server->queue);
+    for (size_t slot = 0; slot < slot_count(); slot++)
+        tls_resumption_clear(&server->pools[slot].resumption);
+    tls_dialer_release(server->way.tls);
+    free(server->tls_name);
     free(server->upstream_name);
     free(server->label);
     free(server->authority);

@@ -8,6 +8,12 @@
 #include "upstream/lifetime.h"
 #include "upstream/pool.h"
 
+/* How a server is spoken to. */
+struct way {
+    struct tls_dialer *tls; /* or NULL */
+    bool http2;
+};
+
 struct server {
     /* Read for every request, and written rarely. */
     struct health health;
@@ -19,6 +25,8 @@ struct server {
     char *authority;     /* the Host of a request that has none */
 
     struct address address;
+    struct way way; /* it holds the dialer */
+    char *tls_name;
     char *upstream_name;
     char *label; /* the address as text */
 
@@ -32,7 +40,7 @@ struct server {
 
 /* With one holder, or NULL. `host` is what the address was found under. */
 struct server *server_create(const char *upstream_name, struct queue *queue, const struct address *address,
-                             const char *host);
+                             const char *host, struct way way, const char *tls_name);
 
 /* Any thread. The last to let go frees it. */
 struct server *server_hold(struct server *server);

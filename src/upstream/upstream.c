@@ -48,7 +48,7 @@ static const char *read_address(struct arena *arena, struct server_line *line, s
     const char *why = endpoint_parse(&line->endpoint, text, ENDPOINT_CONNECT, setting_folder(arena, setting));
     if (!why && line->srv && !server_line_is_name(line))
         return "has an address where a name belongs; write srv:_service._tcp.example.com";
-    return !why && line->endpoint.https ? "needs TLS, which upstreams cannot use; write http://" : why;
+    return why;
 }
 
 static void compile_servers(struct arena *arena, struct upstream *upstream, struct report *report)
@@ -123,6 +123,41 @@ static void check_health_settings(const struct upstream_config *config, struct r
     }
 }
 
+static struct tls_dialer_file file_of(const struct upstream_config *config, const struct setting *setting)
+{
+    return setting ? (struct tls_dialer_file){setting->text, setting->origin}
+                   : (struct tls_dialer_file){NULL, config->section.origin};
+}
+
+static void compile_tls(struct arena *arena, struct upstream *upstream, struct report *report)
+{
+    const struct upstream_config *config = upstream->config;
+    const struct setting *name = config->tls_server_name;
+    const struct setting *given[] = {config->tls_ca, name, config->tls_cert, config->tls_key};
+    struct tls_dialer_settings settings = {file_of(config, config->tls_ca), file_of(config, config->tls_cert),
+                                           file_of(config, config->tls_key), config->tls_verify,
+                                           config->protocol == PROTOCOL_HTTP2};
+    struct address address;
+    struct slice host;
+    bool secure = false;
+
+    for (size_t i = 0; i < upstream->line_count; i++)
+        secure |= upstream->lines[i].endpoint.https;
+    for (size_t i = 0; i < COUNT_OF(given) && !secure; i++)
+        if (given[i] && given[i]->section == &config->section)
+            report_warning(
+                report, given[i]->origin,
+                "\"%s\" has no effect, since no server of this upstream uses TLS; write https:// before them",
+                given[i]->text);
+    if (name && !address_from_host(&address, name->text, 0) &&
+        (!authority_host(slice_from(name->text), &host) || host.length != strlen(name->text)))
+        report_error(report, name->origin,
+                     "\"%s\" is not a host name; write it without a scheme, a port or a final dot",
+                     name->text);
+    if (secure)
+        upstream->tls = tls_dialer_load(arena, &settings, report);
+}
+
 static void release_cluster(void *cluster)
 {
     cluster_release(cluster);
@@ -138,6 +173,7 @@ struct upstream *upstream_compile(struct arena *arena, const struct upstream_con
     compile_servers(arena, upstream, report);
     if (config->balance)
         compile_balance(arena, upstream, config->balance, report);
+    compile_tls(arena, upstream, report);
     compile_sticky(upstream, report);
     compile_statuses(&upstream->retry_statuses, config->retry_status, report);
     compile_statuses(&upstream->fail_statuses, config->fail_status, report);

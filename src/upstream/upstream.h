@@ -18,6 +18,7 @@ struct server_line {
 struct upstream {
     const struct upstream_config *config;
     struct cluster *cluster; /* what outlives this config */
+    struct tls_dialer *tls;  /* for its https:// servers */
     enum balance balance;
     const struct text_template *hash_key;
     uint64_t sticky_key[2];
