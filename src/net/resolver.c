@@ -228,7 +228,7 @@ static void on_addresses(void *context, int status, int timeouts, struct ares_ad
     lookup_end(lookup, status);
 }
 
-struct lookup *resolver_find_addresses(const char *name, uint16_t port, struct task *task)
+static struct lookup *find_addresses(const char *name, uint16_t port, struct task *task)
 {
     struct ares_addrinfo_hints hints = {.ai_flags = ARES_AI_NOSORT | ARES_AI_NUMERICSERV | ARES_AI_ENVHOSTS,
                                         .ai_family = AF_UNSPEC,
@@ -244,6 +244,17 @@ struct lookup *resolver_find_addresses(const char *name, uint16_t port, struct t
     if (lookup->state == LOOKUP_FOUND && lookup->ttl_ms == 0)
         lookup->ttl_ms = UNLIMITED;
     return lookup;
+}
+
+/* A minimal container may have no hosts file, and localhost is loopback all the same. */
+struct lookup *resolver_find_addresses(const char *name, uint16_t port, struct task *task)
+{
+    struct lookup *lookup = find_addresses(name, port, task);
+
+    if (!lookup || lookup->state == LOOKUP_FOUND || strcmp(name, "localhost") != 0)
+        return lookup;
+    lookup_release(lookup);
+    return find_addresses("127.0.0.1", port, task);
 }
 
 static unsigned read_16(const unsigned char *bytes)
