@@ -18,8 +18,13 @@ void record_route(struct record *record, struct request *request, const struct r
 
 static void redact(const struct record *record, struct request *request)
 {
-    if (record->route && record->route->config->redact_query)
-        access_log_redact(request, record->route->config->redact_query);
+    if (!record->view || !request->head)
+        return;
+
+    const struct setting *names =
+        record->route ? record->route->config->redact_query : record->view->site->unrouted_secrets;
+    if (names)
+        access_log_redact(request, names);
 }
 
 void record_let_go(struct record *record, struct request *request)

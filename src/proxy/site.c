@@ -68,6 +68,23 @@ static void compile_route(struct arena *arena, struct site *site, const struct r
     table_put(&site->routes_by_name, arena, name, route);
 }
 
+static const struct setting *gather_secrets(struct arena *arena, const struct config *config)
+{
+    struct table seen = {0};
+    struct setting *all = NULL;
+
+    for (size_t i = 0; i < config->route_count; i++) {
+        SETTING_EACH(name, config->routes[i]->redact_query) {
+            if (table_get(&seen, slice_from(name->text)))
+                continue;
+            struct setting *copy = ARENA_NEW(arena, struct setting);
+            *copy = (struct setting){.next = all, .text = name->text};
+            table_put(&seen, arena, slice_from(name->text), all = copy);
+        }
+    }
+    return all;
+}
+
 static struct upstream *upstream_like(const struct site *site, const struct upstream_config *config)
 {
     return site ? table_get(&site->upstreams_by_name, slice_from(config->section.name)) : NULL;
@@ -114,6 +131,7 @@ const struct site *site_compile(struct arena *arena, const struct config *config
     for (size_t i = 0; i < config->route_count; i++)
         compile_route(arena, site, config->routes[i], previous, report);
     site->unrouted_stats = inherit_stats(arena, previous ? previous->unrouted_stats : NULL, "");
+    site->unrouted_secrets = gather_secrets(arena, config);
     site->access_log = access_log_compile(arena, config->log, report);
     return site;
 }

@@ -24,7 +24,8 @@ struct site {
     const struct builtin **builtins; /* a list for each listener, likewise */
     struct table routes_by_name, upstreams_by_name;
     struct route_stats *unrouted_stats;
-    const struct access_log *access_log; /* NULL if it is off */
+    const struct setting *unrouted_secrets; /* what any route has in redact_query */
+    const struct access_log *access_log;    /* NULL if it is off */
     struct address *resolvers;
     size_t resolver_count;
 };

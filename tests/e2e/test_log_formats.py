@@ -109,3 +109,8 @@ def test_a_tunnel_is_logged_by_its_route_after_that_route_is_gone(proxy, origin)
     client.close()
     server.close()
     assert proxy.access_log.wait_for() == f"app 101 {origin.address}"
+
+
+def test_a_request_without_a_route_is_redacted_as_for_any_route(proxy):
+    proxy.start(route="path = /a\nredact_query = token").connect().ask("GET /b?token=secret")
+    assert "/b?token=- " in proxy.access_log.wait_for()
