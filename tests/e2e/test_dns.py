@@ -362,6 +362,5 @@ def test_more_name_servers_than_can_be_used_are_an_error(proxy):
 
 
 def test_localhost_needs_no_hosts_file(proxy, silent, folder, origin):
-    (folder / "hosts").write_text("")
     start_with(proxy, {"CARES_HOSTS": str(folder / "hosts")}, **using(silent, f"localhost:{port_of(origin)}"))
     assert served_by(proxy.connect(), origin) is origin
