@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import tls
 from workloads import HOST, Figure, Workload
 
 SPARE_CONNECTIONS = 64
@@ -24,6 +25,7 @@ class Site:
     port: int
     origin_port: int
     folder: Path
+    certificate: Path  # with its key
 
     @property
     def clients(self) -> int:
@@ -57,7 +59,17 @@ class Contender:
     is_peer: bool = True
 
 
+def if_tls(site: Site, text: str) -> str:
+    return text if site.workload.tls else ""
+
+
 def headrace_config(site: Site) -> str:
+    secure = f"""\
+tls_cert = {site.certificate}
+tls_min_version = {tls.VERSION.removeprefix("TLSv")}
+tls_ciphers = {tls.CIPHER}
+tls_groups = {tls.GROUP}
+"""
     return f"""\
 [global]
 workers = 1
@@ -69,7 +81,7 @@ access = off
 
 [listener web]
 bind = 127.0.0.1:{site.port}
-
+{if_tls(site, secure)}
 [upstream origin]
 server = 127.0.0.1:{site.origin_port}
 
@@ -86,6 +98,13 @@ def nginx_config(site: Site) -> str:
     buffers = "proxy_buffer_size 256k; proxy_buffers 4 256k;" if large_buffers else ""
     temporary_paths = " ".join(f"{kind}_temp_path {site.folder}/{kind};"
                                for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    protocols = if_tls(site, "ssl http2" if site.workload.http2 else "ssl")
+    secure = f"""\
+ssl_certificate {site.certificate};
+        ssl_certificate_key {site.certificate};
+        ssl_protocols {tls.VERSION};
+        ssl_conf_command Ciphersuites {tls.CIPHER};
+        ssl_ecdh_curve {tls.GROUP};"""
     return f"""\
 daemon off;
 worker_processes 1;
@@ -109,7 +128,8 @@ http {{
         keepalive_timeout 300s;
     }}
     server {{
-        listen 127.0.0.1:{site.port} backlog=4096;
+        listen 127.0.0.1:{site.port} backlog=4096 {protocols};
+        {if_tls(site, secure)}
         location / {{
             proxy_pass http://origin;
             proxy_http_version 1.1;
@@ -120,7 +140,7 @@ http {{
             proxy_set_header Connection "";
             proxy_set_header Host $http_host;
             proxy_set_header X-Forwarded-For $remote_addr;
-            proxy_set_header X-Forwarded-Proto http;
+            proxy_set_header X-Forwarded-Proto {site.workload.scheme};
             proxy_set_header X-Forwarded-Host $http_host;
             proxy_set_header X-Real-IP $remote_addr;
         }}
@@ -130,6 +150,8 @@ http {{
 
 
 def haproxy_config(site: Site) -> str:
+    secure = (f"ssl crt {site.certificate} ssl-min-ver {tls.VERSION} ciphersuites {tls.CIPHER}"
+              f" curves {tls.GROUP} alpn h2,http/1.1")
     # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors.
     return f"""\
 global
@@ -147,11 +169,11 @@ defaults
     {"option splice-response" if site.large_responses and not site.holds_responses else ""}
 
 listen web
-    bind 127.0.0.1:{site.port} backlog 4096
+    bind 127.0.0.1:{site.port} backlog 4096 {if_tls(site, secure)}
     http-reuse always
     {"http-response wait-for-body time 1s" if site.holds_responses else ""}
     option forwardfor
-    http-request set-header X-Forwarded-Proto http
+    http-request set-header X-Forwarded-Proto {site.workload.scheme}
     http-request set-header X-Forwarded-Host %[req.hdr(host)]
     http-request set-header X-Real-IP %[src]
     server origin 127.0.0.1:{site.origin_port} pool-max-conn -1 pool-purge-delay 300s
@@ -159,17 +181,26 @@ listen web
 
 
 def h2o_config(site: Site) -> str:
+    # neverbleed would sign in another process, at the cost of a round trip.
+    secure = f"""\
+  ssl:
+    certificate-file: {site.certificate}
+    key-file: {site.certificate}
+    neverbleed: OFF
+    ocsp-update-interval: 0
+"""
     # H2O has no variables in headers, so it is given two of the values as constants.
     return f"""\
 num-threads: 1
 max-connections: {site.clients}
 http1-request-timeout: 300
+http2-idle-timeout: 300
 send-server-name: OFF
 proxy.emit-via-header: OFF
 listen:
   host: 127.0.0.1
   port: {site.port}
-hosts:
+{if_tls(site, secure)}hosts:
   default:
     paths:
       /:

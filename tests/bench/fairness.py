@@ -4,6 +4,8 @@ import os
 import socket
 from http.client import HTTPException, HTTPResponse
 
+import h2load
+import tls
 from processes import Void, family_threads
 from rig import LOOPBACK, Proxy, Rig
 from workloads import HOST
@@ -11,7 +13,6 @@ from workloads import HOST
 FORWARDING_HEADERS = (
     f"Host: {HOST}",
     f"X-Forwarded-For: {LOOPBACK}",
-    "X-Forwarded-Proto: http",
     f"X-Forwarded-Host: {HOST}",
     f"X-Real-IP: {LOOPBACK}",
 )
@@ -33,10 +34,19 @@ def fetch(proxy: Proxy, connection: socket.socket, path: str | None = None) -> b
         raise Void(f"{proxy.name} failed a request: {error!r}") from error
 
 
-def check_headers(proxy: Proxy) -> None:
+def echo(proxy: Proxy) -> str:
+    """The head that the origin gets, when the client speaks the workload's protocol."""
+    if proxy.site.workload.http2:
+        return tls.output_of("nghttp", *h2load.header_options(proxy.site.workload),
+                             f"--header=:authority: {HOST}", f"https://{proxy.address}/echo")
     with proxy.connect() as connection:
-        arrived = fetch(proxy, connection, "/echo").decode().lower().splitlines()
-    for header in (*FORWARDING_HEADERS, *proxy.site.workload.headers):
+        return fetch(proxy, connection, "/echo").decode()
+
+
+def check_headers(proxy: Proxy) -> None:
+    workload = proxy.site.workload
+    arrived = echo(proxy).lower().splitlines()
+    for header in (*FORWARDING_HEADERS, f"X-Forwarded-Proto: {workload.scheme}", *workload.headers):
         if arrived.count(header.lower()) != 1:
             raise Void(f"{proxy.name} must send '{header}' once, but the origin got {arrived}")
 
@@ -58,7 +68,18 @@ def check_pinning(rig: Rig, proxy: Proxy) -> None:
             raise Void(f"a thread of {proxy.name} has left core {rig.proxy_core}")
 
 
+def check_tls(proxy: Proxy) -> None:
+    """This client would prefer another cipher, so the choice is the proxy's."""
+    said = tls.output_of("openssl", "s_client", "-brief", "-connect", proxy.address, "-servername", HOST,
+                         "-CAfile", str(proxy.site.certificate), "-verify_return_error")
+    for term in (f"Protocol version: {tls.VERSION}", f"Ciphersuite: {tls.CIPHER}", f"Temp Key: {tls.GROUP}"):
+        if term not in said:
+            raise Void(f"{proxy.name} must choose '{term}', but: {said}")
+
+
 def check(rig: Rig, proxy: Proxy) -> None:
+    if proxy.site.workload.tls:
+        check_tls(proxy)
     check_headers(proxy)
     check_reuse(rig, proxy)
     check_pinning(rig, proxy)

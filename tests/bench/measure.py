@@ -21,6 +21,7 @@ from workloads import Figure, Workload
 SLICE_SECONDS = 1.0
 SETTLING_SECONDS = 0.1
 WARM_UP_SECONDS = 0.15
+TIMED_LOAD_SPARE_SECONDS = 0.6
 WARM_UP_REQUESTS_PER_CONNECTION = 8
 MAX_UPSTREAM_CONNECTIONS_PER_REQUEST = 0.005
 
@@ -52,8 +53,9 @@ def warm_up(rig: Rig, proxy: Proxy) -> None:
 
 
 def run_slice(rig: Rig, proxy: Proxy, seconds: float = SLICE_SECONDS) -> Slice:
-    """Measures a window in the middle of a steady load, with no connection set-up or tear-down in it."""
-    with rig.load(proxy, seconds + PATIENCE_SECONDS):
+    """Measures a window in the middle of a steady load, without its start or its end."""
+    with (rig.timed_load(proxy, seconds + TIMED_LOAD_SPARE_SECONDS) if proxy.site.workload.http2
+          else rig.load(proxy, seconds + PATIENCE_SECONDS)):
         warm_up(rig, proxy)
         threads = family_threads(proxy.pid)
         start_ns, start, start_time = cpu_ns(threads), rig.origin_counters(), time.monotonic()

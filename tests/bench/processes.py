@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,13 +22,14 @@ def locate(program: str) -> str:
 
 
 @contextmanager
-def spawn(command: Sequence[str], core: int, output: Path,
-          pass_fds: Sequence[int] = ()) -> Iterator["subprocess.Popen[bytes]"]:
+def spawn(command: Sequence[str], core: int, output: Path, pass_fds: Sequence[int] = (),
+          environment: Mapping[str, str] | None = None) -> Iterator["subprocess.Popen[bytes]"]:
     """Runs a command, with every thread and process that it starts, on one core."""
     with output.open("wb") as file:
         process = subprocess.Popen(
             [locate(command[0]), *command[1:]], stdin=subprocess.DEVNULL, stdout=file, stderr=file,
-            pass_fds=pass_fds, start_new_session=True, preexec_fn=lambda: os.sched_setaffinity(0, {core}))
+            pass_fds=pass_fds, env=environment, start_new_session=True,
+            preexec_fn=lambda: os.sched_setaffinity(0, {core}))
     try:
         yield process
     finally:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+import tls
 from contenders import Contender
 from measure import Scores
 from processes import locate
@@ -65,5 +66,8 @@ def markdown(contenders: Sequence[Contender], results: dict[Workload, Scores], r
     figures = dict.fromkeys(workload.figure for workload in results)
     legends = [LEGENDS[figure].format(rounds=rounds) for figure in figures]
     versions = ", ".join(f"{one.name} {version(one.program, one.version_option)}" for one in contenders)
-    setting = f"{versions}; wrk {version('wrk', '--version')}.\n{hardware()}."
+    loads = ", ".join(f"{program} {version(program, '--version')}" for program in ("wrk", "h2load"))
+    if any(workload.tls for workload in results):
+        legends.append(f"TLS is {tls.VERSION} with {tls.CIPHER}, {tls.GROUP} and an ECDSA P-256 certificate.")
+    setting = f"{versions}; {loads}.\n{hardware()}."
     return "\n\n".join([table(contenders, results), *legends, setting]) + "\n"

@@ -1,23 +1,27 @@
-"""The test stand: the origin and wrk on one core, and proxies on another."""
+"""The test stand: the origin and the load on one core, and proxies on another."""
 
 import json
 import mmap
 import os
 import signal
 import socket
+import ssl
 import struct
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import Popen
 from typing import NamedTuple
 
+import h2load
+import tls
 from contenders import Contender, Site
 from processes import Void, spawn
-from workloads import Workload
+from workloads import HOST, Workload
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 10
@@ -35,8 +39,19 @@ class Proxy:
     pid: int
     site: Site
 
-    def connect(self) -> socket.socket:
+    @property
+    def address(self) -> str:
+        return f"{LOOPBACK}:{self.site.port}"
+
+    def dial(self) -> socket.socket:
         return socket.create_connection((LOOPBACK, self.site.port), PATIENCE_SECONDS)
+
+    def connect(self) -> socket.socket:
+        """A connection for HTTP/1.1. With TLS, no certificate but the rig's is accepted."""
+        if not self.site.workload.tls:
+            return self.dial()
+        context = ssl.create_default_context(cafile=self.site.certificate)
+        return context.wrap_socket(self.dial(), server_hostname=HOST)
 
 
 @dataclass(frozen=True)
@@ -47,17 +62,24 @@ class Rig:
     origin_port: int
     origin_memory: mmap.mmap
 
+    @property
+    def certificate(self) -> Path:
+        return self.folder / "certificate.pem"
+
     def origin_counters(self) -> Counters:
         return Counters(*COUNTERS_LAYOUT.unpack(self.origin_memory))
 
     @contextmanager
     def proxy(self, contender: Contender, workload: Workload) -> Iterator[Proxy]:
         """A fresh instance that is listening."""
-        site = Site(workload, free_port(), self.origin_port, Path(tempfile.mkdtemp(dir=self.folder)))
+        site = Site(workload, free_port(), self.origin_port, Path(tempfile.mkdtemp(dir=self.folder)),
+                    self.certificate)
         site.folder.chmod(0o755)
         config, log = site.folder / "config", site.folder / "log"
         config.write_text(contender.configure(site))
-        with spawn([contender.program, *contender.options, str(config)], self.proxy_core, log) as process:
+        environment = tls.environment(site.folder, tickets=not workload.full_handshakes)
+        with spawn([contender.program, *contender.options, str(config)], self.proxy_core, log,
+                   environment=environment) as process:
             proxy = Proxy(contender.name, process.pid, site)
             try:
                 await_listener(proxy, process)
@@ -68,29 +90,51 @@ class Rig:
                     error.add_note(f"{contender.name} logged:\n{said}")
                 raise
 
+    def load_command(self, proxy: Proxy, at_most_seconds: float) -> list[str]:
+        workload, request = proxy.site.workload, self.folder / "request"
+        if workload.full_handshakes:
+            request.write_bytes(replace(workload, headers=(*workload.headers, "Connection: close")).request())
+            return [sys.executable, "-B", str(Path(__file__).with_name("handshakes.py")),
+                    str(proxy.site.port), str(workload.connections), str(request)]
+        request.write_bytes(workload.request())
+        return ["wrk", "--threads", "1", "--connections", str(workload.connections),
+                "--duration", str(int(at_most_seconds) + PATIENCE_SECONDS),
+                "--script", str(Path(__file__).with_name("load.lua")),
+                f"{workload.scheme}://{proxy.address}", "--", str(request)]
+
     @contextmanager
     def load(self, proxy: Proxy, at_most_seconds: float) -> Iterator[None]:
-        """Keeps wrk running for as long as the block does, and raises Void if any request failed."""
-        workload = proxy.site.workload
-        request, output = self.folder / "request", self.folder / "wrk"
-        request.write_bytes(workload.request())
-        command = ["wrk", "--threads", "1", "--connections", str(workload.connections),
-                   "--duration", str(int(at_most_seconds) + PATIENCE_SECONDS),
-                   "--script", str(Path(__file__).with_name("load.lua")),
-                   f"http://{LOOPBACK}:{proxy.site.port}", "--", str(request)]
+        """Keeps a load on for as long as the block runs, and raises Void if any request failed."""
+        command, output = self.load_command(proxy, at_most_seconds), self.folder / "load"
         before = self.origin_counters()
-        with spawn(command, self.load_core, output) as wrk:
+        with spawn(command, self.load_core, output, environment=tls.environment(self.folder)) as load:
             yield
-            wrk.send_signal(signal.SIGINT)
-            if wrk.wait() != 0:
-                raise Void(f"wrk failed against {proxy.name}: {output.read_text()}")
+            load.send_signal(signal.SIGINT)
+            if load.wait() != 0:
+                raise Void(f"the load failed against {proxy.name}: {output.read_text()}")
         summary = json.loads(output.read_text().splitlines()[-1])
         if any(summary["errors"].values()):
             raise Void(f"{proxy.name} failed requests: {summary['errors']}")
-        # When wrk stops, each connection may have a request under way, and so may the last slice's.
+        self.check_answered(proxy, summary["requests"], before)
+
+    @contextmanager
+    def timed_load(self, proxy: Proxy, seconds: float) -> Iterator[None]:
+        """The same with h2load, which reports only if it runs its time. The block must end sooner."""
+        workload, output = proxy.site.workload, self.folder / "h2load"
+        command = h2load.command(workload, proxy.address, seconds)
+        before = self.origin_counters()
+        with spawn(command, self.load_core, output) as load:
+            yield
+            if load.poll() is not None:
+                raise Void(f"the load ended while {proxy.name} was measured: {output.read_text()}")
+            load.wait(seconds + PATIENCE_SECONDS)
+        self.check_answered(proxy, h2load.answered(proxy.name, output.read_text()), before)
+
+    def check_answered(self, proxy: Proxy, answered: int, before: Counters) -> None:
+        # When a load stops, requests may be under way, and so may the last slice's.
         served = self.origin_counters().requests - before.requests
-        if abs(served - summary["requests"]) > 2 * workload.connections:
-            raise Void(f"{proxy.name} answered {summary['requests']} requests, but the origin {served}")
+        if abs(served - answered) > 2 * proxy.site.workload.requests_in_flight:
+            raise Void(f"{proxy.name} answered {answered} requests, but the origin {served}")
 
 
 def free_port() -> int:
@@ -102,7 +146,7 @@ def await_listener(proxy: Proxy, process: "Popen[bytes]") -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         try:
-            proxy.connect().close()
+            proxy.dial().close()
             return
         except ConnectionRefusedError:
             time.sleep(0.01)
@@ -127,4 +171,6 @@ def assemble(origin_program: Path) -> Iterator[Rig]:
         fds = (listener.fileno(), counters.fileno())
         with (mmap.mmap(counters.fileno(), COUNTERS_LAYOUT.size) as memory,
               spawn([str(origin_program), *map(str, fds)], load_core, folder / "origin", fds)):
-            yield Rig(proxy_core, load_core, folder, listener.getsockname()[1], memory)
+            rig = Rig(proxy_core, load_core, folder, listener.getsockname()[1], memory)
+            tls.make_certificate(rig.certificate)
+            yield rig

@@ -37,10 +37,21 @@ class Workload:
     headers: tuple[str, ...] = BROWSER_HEADERS
     body: bytes = b""
     must_stream: bool = False  # whether a proxy is barred from holding a response until it is whole
+    tls: bool = False
+    full_handshakes: bool = False  # whether each request has a connection and a session of its own
+    streams: int = 1  # on each connection; more than one means HTTP/2
+
+    @property
+    def http2(self) -> bool:
+        return self.streams > 1
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.tls else "http"
 
     @property
     def requests_in_flight(self) -> int:
-        return 1 if self.figure is Figure.MEMORY_PER_IDLE_CONNECTION else self.connections
+        return 1 if self.figure is Figure.MEMORY_PER_IDLE_CONNECTION else self.connections * self.streams
 
     def request(self, path: str | None = None) -> bytes:
         """The bytes that a client sends: a POST where there is a body, or else a GET."""
@@ -54,6 +65,10 @@ class Workload:
 
 WORKLOADS = (
     Workload("small", "128 B responses, 128 keep-alive connections, browser-like headers"),
+    Workload("tls", "128 B responses, 128 keep-alive connections over TLS", tls=True),
+    Workload("handshake", "a full TLS handshake for each request, 16 at a time",
+             tls=True, full_handshakes=True, connections=16),
+    Workload("http2", "HTTP/2 over TLS, 16 connections of 8 streams", tls=True, connections=16, streams=8),
     Workload("idle", "memory per idle client connection, at 9,000",
              figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000),
     Workload("leave", "upstream connections opened per 10,000 requests, when a fifth of the clients leave"
