@@ -71,6 +71,10 @@ struct builtin *to_https_compile(struct arena *arena, const struct listener_conf
         (!slice_to_number(text, &port) || port == 0 || port > UINT16_MAX))
         report_error(report, setting->origin, "redirect_https is \"%s\"; write on, off or a port up to 65535",
                      setting->text);
+    if (listener->tls_cert)
+        report_error(report, setting->origin,
+                     "redirect_https on a listener with tls_cert would send clients round in circles; move "
+                     "it to the listener without TLS");
 
     struct to_https *redirect = ARENA_NEW(arena, struct to_https);
     *redirect = (struct to_https){

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import headrace, request
+from harness.certificates import Certificate
 
 CHALLENGES = "/.well-known/acme-challenge/"
 
@@ -52,6 +53,11 @@ def test_a_redirect_that_is_off_leaves_the_routes(proxy, value):
 def test_a_redirect_needs_on_or_a_port(proxy, value):
     result = proxy.check(listener=f"redirect_https = {value}")
     assert result.returncode == 1 and f'redirect_https is "{value}"' in result.stderr
+
+
+def test_a_tls_listener_cannot_redirect_to_https(proxy, folder):
+    result = proxy.check(listener=Certificate(folder).issue("a.test").settings + "redirect_https = on")
+    assert result.returncode == 1 and "redirect_https on a listener with tls_cert" in result.stderr
 
 
 def test_another_listener_is_left_to_its_routes(proxy, challenges):
