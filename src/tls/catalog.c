@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-enum { MOST_NAME_BYTES = 255, DAY_S = 24 * 60 * 60, WARNING_DAYS = 14 };
+enum { MOST_NAME_BYTES = 255, MOST_CHAIN_LENGTH = 32, DAY_S = 24 * 60 * 60, WARNING_DAYS = 14 };
 
 struct loose_key {
     struct loose_key *next;
@@ -71,7 +71,7 @@ static bool is_among(struct certificate *const *members, size_t count, const str
     return count;
 }
 
-static bool is_issuer(const struct bundle *bundle, const struct certificate *certificate)
+static bool is_issuer(const struct bundle *bundle, struct certificate *certificate)
 {
     for (size_t i = 0; i < bundle->count; i++)
         if (certificate_issued(certificate, bundle->members[i]))
@@ -79,13 +79,21 @@ static bool is_issuer(const struct bundle *bundle, const struct certificate *cer
     return false;
 }
 
-static void build_chain(struct credential *credential, const struct bundle *bundle)
+static void build_chain(struct arena *arena, struct credential *credential, const struct bundle *bundle,
+                        struct certificate *leaf)
 {
-    for (size_t link = 0; link < credential->chain_length; link++)
-        for (size_t i = 0; i < bundle->count; i++)
-            if (certificate_issued(bundle->members[i], credential->chain[link]) &&
-                !is_among(credential->chain, credential->chain_length, bundle->members[i]))
-                credential->chain[credential->chain_length++] = bundle->members[i];
+    struct certificate *chain[MOST_CHAIN_LENGTH] = {leaf};
+    size_t length = 1;
+
+    for (size_t link = 0; link < length; link++)
+        for (size_t i = 0; i < bundle->count && length < MOST_CHAIN_LENGTH; i++)
+            if (certificate_issued(bundle->members[i], chain[link]) &&
+                !is_among(chain, length, bundle->members[i]))
+                chain[length++] = bundle->members[i];
+    credential->chain = ARENA_ARRAY(arena, struct certificate *, length);
+    credential->chain_length = length;
+    for (size_t link = 0; link < length; link++)
+        credential->chain[link] = chain[link];
 }
 
 static void judge_certificate(const struct loading *loading, struct pem_file *file,
@@ -142,10 +150,8 @@ static void add_credential(struct loading *loading, const struct bundle *bundle,
 {
     struct credential *credential = ARENA_NEW(loading->arena, struct credential);
 
-    *credential =
-        (struct credential){key, ARENA_ARRAY(loading->arena, struct certificate *, bundle->count), 1};
-    credential->chain[0] = leaf;
-    build_chain(credential, bundle);
+    credential->key = key;
+    build_chain(loading->arena, credential, bundle, leaf);
     for (size_t i = 0; i < credential->chain_length; i++)
         judge_certificate(loading, bundle->file, credential->chain[i]);
     if (credential->chain_length == 1 && leaf->points_to_issuer && leaf->issuer_id != leaf->subject_id)

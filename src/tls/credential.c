@@ -73,7 +73,7 @@ static uint64_t identify_key(struct examiner *examiner, OSSL_DECODER_CTX *decode
 {
     unsigned char bytes[MOST_PUBLIC_KEY_BYTES];
     const unsigned char *data = (const unsigned char *)der.data;
-    size_t length = 0;
+    size_t length = sizeof bytes;
     BIGNUM *number = NULL;
 
     if (!OSSL_DECODER_from_data(decoder, &data, &der.length) || !examiner->key)
@@ -83,7 +83,7 @@ static uint64_t identify_key(struct examiner *examiner, OSSL_DECODER_CTX *decode
             examiner->key,
             EVP_PKEY_is_a(examiner->key, "EC") ? OSSL_PKEY_PARAM_EC_PUB_X : OSSL_PKEY_PARAM_RSA_N, &number))
         length = (size_t)BN_num_bytes(number) <= sizeof bytes ? (size_t)BN_bn2bin(number, bytes) : 0;
-    else if (!EVP_PKEY_get_raw_public_key(examiner->key, bytes, (length = sizeof bytes, &length)))
+    else if (!EVP_PKEY_get_raw_public_key(examiner->key, bytes, &length))
         length = 0;
     BN_free(number);
     return length ? hash_bytes((struct slice){(const char *)bytes, length}, 0) : 0;
@@ -210,13 +210,6 @@ struct certificate *examine_certificate(struct examiner *examiner, struct slice 
     return certificate;
 }
 
-bool certificate_issued(const struct certificate *issuer, const struct certificate *subject)
-{
-    return subject->issuer_id == issuer->subject_id && subject->issuer_id != subject->subject_id &&
-           (!subject->issuer_key_id || !issuer->subject_key_id ||
-            subject->issuer_key_id == issuer->subject_key_id);
-}
-
 /* In both of these, workers may race to be the first; the loser frees its copy. */
 static X509 *decode_certificate(struct certificate *certificate)
 {
@@ -249,6 +242,18 @@ static EVP_PKEY *decode_key(struct private_key *key)
         return own;
     EVP_PKEY_free(own);
     return first;
+}
+
+bool certificate_issued(struct certificate *issuer, struct certificate *subject)
+{
+    if (subject->issuer_id != issuer->subject_id || subject->issuer_id == subject->subject_id)
+        return false;
+    if (subject->issuer_key_id && issuer->subject_key_id)
+        return subject->issuer_key_id == issuer->subject_key_id;
+
+    const X509 *signer = decode_certificate(issuer);
+    X509 *signed_one = decode_certificate(subject);
+    return signer && signed_one && X509_verify(signed_one, X509_get0_pubkey(signer)) == 1;
 }
 
 bool credential_offer(const struct credential *credential, SSL *ssl)

@@ -42,8 +42,8 @@ struct examiner *examiner_create(struct arena *arena);
 struct certificate *examine_certificate(struct examiner *examiner, struct slice der);
 struct private_key *examine_key(struct examiner *examiner, struct slice der);
 
-/* By names and key identifiers. A root counts as issued by nobody. */
-bool certificate_issued(const struct certificate *issuer, const struct certificate *subject);
+/* By names, and by key identifiers or else the signature. A root counts as issued by nobody. */
+bool certificate_issued(struct certificate *issuer, struct certificate *subject);
 
 /* Any thread. Offers it in this handshake, which then holds its own references. */
 bool credential_offer(const struct credential *credential, SSL *ssl);

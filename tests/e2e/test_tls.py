@@ -7,6 +7,8 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ed25519
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from harness import PATIENCE, Certificate, eventually, request, response, spell, takes_at_least
 
 VERSIONS = pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
@@ -107,6 +109,17 @@ def test_rsa_serves_beside_ecdsa(proxy, authority, leaf, name):
     assert shown(proxy, old, name) == leaf.der
     old.set_ciphers("aRSA")
     assert shown(proxy, old, name) == rsa.der
+
+
+def test_keys_come_in_other_forms_too(proxy, authority):
+    leaves = {kind: authority.issue(kind, kind=kind) for kind in ("ec", "rsa")}
+    for leaf in leaves.values():
+        leaf.key_path.write_bytes(
+            leaf.key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()))
+    leaves["edwards"] = authority.issue("edwards", key=ed25519.Ed25519PrivateKey.generate())
+    proxy.start(listener="".join(leaf.settings for leaf in leaves.values()))
+    for name, leaf in leaves.items():
+        assert shown(proxy, authority.trusting(), name) == leaf.der
 
 
 def test_a_current_certificate_beats_an_expired_one(proxy, authority, leaf):

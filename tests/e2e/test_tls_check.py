@@ -53,6 +53,15 @@ def test_check_warns_of_dates(proxy, authority, days, warning):
     assert warning in result.stderr if warning else "certificate" not in result.stderr
 
 
+@pytest.mark.parametrize("identifiers", [True, False])
+def test_an_issuer_is_known_by_its_key_and_not_its_name(proxy, authority, identifiers):
+    real, namesake = (authority.issue(authority=True, subject="CN=issuer") for _ in range(2))
+    leaf = real.issue("localhost", identifiers=identifiers)
+    assert proxy.check(listener=leaf.settings).returncode == 0
+    leaf.path.write_bytes(leaf.pem + namesake.pem)
+    assert "is broken" in proxy.check(listener=leaf.settings).stderr
+
+
 def test_the_earliest_expiry_of_a_chain_is_a_metric(proxy, authority):
     issuer, admin = authority.issue(authority=True, days=(-1, 30)), proxy.reserve()
     leaf = issuer.issue("localhost")

@@ -29,7 +29,7 @@ class Certificate:
 
     def __init__(self, folder: Path, *names: str, issuer: "Certificate | None" = None, subject: str = "",
                  kind: str = "ec", days: tuple[float, float] = (-1, 90), authority: bool = False,
-                 key: Any = None) -> None:
+                 key: Any = None, identifiers: bool = True) -> None:
         serial = next(SERIALS)
         self.folder = folder
         self.key: Any = key or (ec.generate_private_key(ec.SECP256R1()) if kind == "ec"
@@ -41,6 +41,10 @@ class Certificate:
         builder = (x509.CertificateBuilder(signer.subject, self.subject, self.key.public_key(), serial)
                    .not_valid_before(start).not_valid_after(end)
                    .add_extension(x509.BasicConstraints(authority or not issuer, None), True))
+        if identifiers:
+            own = x509.SubjectKeyIdentifier.from_public_key(self.key.public_key())
+            signers = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.key.public_key())
+            builder = builder.add_extension(own, False).add_extension(signers, False)
         if names:
             builder = builder.add_extension(x509.SubjectAlternativeName(map(alternative_name, names)), False)
         signed = builder.sign(signer.key, hashes.SHA256())
