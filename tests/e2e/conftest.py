@@ -1,4 +1,7 @@
+import os
+import re
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -6,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Backend, Certificate, Origin, Proxy, Service  # noqa: E402
+from harness.pairing import Pairing  # noqa: E402
 
 
 def pytest_make_parametrize_id(val):
@@ -77,3 +81,30 @@ def service(proxy):
     service = Service(proxy)
     yield service
     service.stop()
+
+
+@pytest.fixture
+def pairing(proxy, origins):
+    """pairing(2, 1) puts `proxy` between HTTP/2 clients and an HTTP/1 origin."""
+    def create(client_version, origin_version):
+        pair = Pairing(proxy, client_version, origin_version)
+        origins.append(pair.origin)
+        return pair
+    return create
+
+
+@pytest.fixture
+def flat_memory(proxy, monkeypatch):
+    """Within `with flat_memory()`, the daemon's peak memory may rise by no more than 16 MiB."""
+    # AddressSanitizer would keep hundreds of megabytes that were freed.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1")
+
+    def peak_kib():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{proxy.process.pid}/status").read_text())[1])
+
+    @contextmanager
+    def watch():
+        before = peak_kib()
+        yield
+        assert peak_kib() - before < 16 << 10
+    return watch

@@ -1,0 +1,29 @@
+// A page of 100 images and an echoing WebSocket, on the listening socket whose descriptor is the argument.
+// The page ends by requesting /report/IMAGES SHOWN/IMAGES OVER HTTP2/ECHO.
+const http = require("http");
+const { WebSocketServer } = require("ws");
+
+const images = Array.from({ length: 100 }, (_, index) => `<img src="/image/${index + 1}">`).join("");
+const page = `<!doctype html>${images}<script>
+onload = () => {
+    const shown = [...document.images].filter((image, index) => image.naturalWidth === index + 1);
+    const multiplexed = performance.getEntriesByType("resource").filter(
+        (entry) => entry.initiatorType === "img" && entry.nextHopProtocol === "h2");
+    const report = (echo) => fetch(["/report", shown.length, multiplexed.length, echo].join("/"));
+    const socket = new WebSocket("wss://" + location.host + "/socket");
+    socket.onopen = () => socket.send("hello");
+    socket.onmessage = (event) => report(event.data);
+    socket.onerror = () => report("failed");
+};
+</script>`;
+
+const server = http.createServer((request, response) => {
+    const [, kind, width] = request.url.split("/");
+    response.setHeader("Content-Type", kind === "image" ? "image/svg+xml" : "text/html");
+    response.end(kind === "image" ? `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="1"/>` : page);
+});
+new WebSocketServer({ server }).on("connection", (socket) => {
+    socket.on("message", (data, binary) => socket.send(data, { binary }));
+    socket.on("error", () => socket.terminate());
+});
+server.listen({ fd: Number(process.argv[2]) });

@@ -1,0 +1,57 @@
+"""A browser and a load generator that speak HTTP/2."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import PATIENCE, spell
+
+
+@pytest.fixture
+def site(origin):
+    descriptor = origin.listener.fileno()
+    with subprocess.Popen(["node", Path(__file__).with_name("apps") / "resources.js", str(descriptor)],
+                          env=os.environ | {"NODE_PATH": "/usr/share/nodejs"}, pass_fds=[descriptor]) as node:
+        yield
+        node.terminate()
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("upload", [0, 100_000])
+def test_h2load_finishes_with_no_error(proxy, authority, folder, scheme, upload):
+    """Each request passes the proxy twice, so that HTTP/2 is loaded in both roles."""
+    inner = spell(proxy.reserve())
+    tls = authority.issue("127.0.0.1").settings if scheme == "https" else ""
+    proxy.start(workers=2, log="access = off", listener=tls, server=f"{scheme}://{inner}",
+                upstream="protocol = http2\n" + (tls and f"tls_ca = {authority.path}"),
+                route="listener = web",
+                more=f"[listener inner]\nbind = {inner}\n{tls}\n"
+                     f"[route inner]\nlistener = inner\nrespond = 200 {'a' * 1000}")
+    (folder / "upload").write_bytes(bytes(upload))
+    count = 400 if upload else 4000
+    report = subprocess.run(
+        ["h2load", "-n", str(count), "-c", "8", "-m", "50", *["-d", folder / "upload"] * bool(upload),
+         f"{scheme}://{spell(proxy.address)}/"], capture_output=True, text=True, timeout=PATIENCE).stdout
+    assert "Application protocol: h2" in report
+    assert f"{count} succeeded, 0 failed, 0 errored, 0 timeout" in report and f"{count} 2xx" in report
+    assert f"({count * 1000}) data" in report
+
+
+def test_chromium_loads_a_hundred_images_and_opens_a_secure_websocket(proxy, site, authority, folder):
+    proxy.start(listener=authority.issue("127.0.0.1").settings, log="format = {target}")
+    with subprocess.Popen(
+            ["chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+             "--disable-background-networking", "--disable-component-update", "--ignore-certificate-errors",
+             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--user-data-dir={folder}/browser",
+             *(["--no-sandbox"] if os.geteuid() == 0 else []), "--remote-debugging-port=0",
+             f"https://{spell(proxy.address)}/"],
+            start_new_session=True, stderr=subprocess.PIPE,
+            env=os.environ | {"TMPDIR": str(folder)}) as browser:
+        try:
+            assert proxy.access_log.wait_for("^/report") == "/report/100/100/hello"
+        finally:
+            os.killpg(browser.pid, signal.SIGKILL)
+            browser.communicate(timeout=PATIENCE)

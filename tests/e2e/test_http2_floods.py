@@ -1,0 +1,89 @@
+"""A client that floods its connection loses it, costs no memory, and delays nobody else."""
+
+from contextlib import suppress
+
+import pytest
+from hpack import Encoder
+from hyperframe.frame import (ContinuationFrame, DataFrame, HeadersFrame, PingFrame, PriorityFrame,
+                              RstStreamFrame, SettingsFrame, WindowUpdateFrame)
+
+from harness import PATIENCE, background
+from harness.http2 import Http2, request_fields
+
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + SettingsFrame().serialize()
+POST = Encoder().encode([(*field, True) for field in request_fields("POST /")])
+SMALL_FIELDS = b"\x00\x01x\x011" * 3000
+STREAMS = range(1, 20000, 2)
+FRAMES = 200_000
+
+
+def head(number, block=POST, flags=("END_HEADERS",)):
+    return HeadersFrame(number, block, flags=flags).serialize()
+
+
+def oversized_lists():
+    """A field of 4 KB enters the table, and then each byte repeats it."""
+    entry = Encoder().encode([("x", "a" * 4000)])
+    return b"".join(head(number, POST + entry + b"\xbe" * 8000, ("END_HEADERS", "END_STREAM"))
+                    for number in STREAMS[:1000])
+
+
+FLOODS = {
+    "resets": lambda: b"".join(head(number) + RstStreamFrame(number, 8).serialize() for number in STREAMS),
+    "provoked resets": lambda: b"".join(
+        head(number) + WindowUpdateFrame(number, (1 << 31) - 1).serialize() for number in STREAMS),
+    "malformed requests": lambda: b"".join(head(number, POST + b"\x00\x01X\x011") for number in STREAMS),
+    "streams over the limit": lambda: b"".join(map(head, STREAMS)),
+    "empty data": lambda: head(1) + DataFrame(1).serialize() * FRAMES,
+    "empty continuations": lambda: head(1, flags=()) + ContinuationFrame(1).serialize() * FRAMES,
+    "continuations": lambda: head(1, flags=()) + ContinuationFrame(1, SMALL_FIELDS).serialize() * 999,
+    "pings": lambda: PingFrame(0, bytes(8)).serialize() * FRAMES,
+    "settings": lambda: SettingsFrame().serialize() * FRAMES,
+    "priorities": lambda: PriorityFrame(1, depends_on=3).serialize() * FRAMES,
+    "window updates": lambda: WindowUpdateFrame(0, 1).serialize() * FRAMES,
+    "oversized lists": oversized_lists,
+}
+ALIVE = "[route alive]\npath = /alive\nrespond = 200 ok"
+
+
+@pytest.mark.parametrize("kind", FLOODS)
+def test_a_flood_is_cut_off(proxy, flat_memory, kind):
+    def flood(wire):
+        with suppress(ConnectionError):
+            wire.send(PREFACE, FLOODS[kind]())
+        wire.read_to_end()
+
+    # No timeout may do the cutting.
+    proxy.start(listener="header_timeout = 1h\nidle_timeout = 1h", more=ALIVE)
+    bystander = Http2.connect(proxy)
+    assert bystander.request("GET /alive").read_message().status == 200
+    with flat_memory():
+        flooding = background(flood, proxy.connect())
+        for _ in range(20):
+            assert bystander.request("GET /alive").read_message().status == 200
+        flooding.result(PATIENCE)
+    assert bystander.request("GET /alive").read_message().status == 200
+
+
+def test_a_client_that_cancels_and_pings_as_it_works_is_no_flood(pairing):
+    pair = pairing(2, 2)
+    client = pair.start()
+    for _ in range(3):
+        nears = [client.request() for _ in range(90)]
+        fars = [pair.origin.next_stream() for _ in nears]
+        for near in nears:
+            near.cut()
+        assert all(far.is_abandoned() for far in fars)
+        for _ in range(50):
+            client.settle()
+            pair.exchange(client)
+    assert client.goaways == []
+
+
+@pytest.mark.parametrize("sent", [PREFACE[:10], PREFACE + head(1)[:12], PREFACE + head(1, flags=())],
+                         ids=["preface", "frame", "block"])
+def test_an_unfinished_head_meets_header_timeout(proxy, origin, sent):
+    client = proxy.start(listener="header_timeout = 200ms").connect()
+    client.send(sent)
+    client.read_to_end()
+    assert not origin.is_dialled()
