@@ -15,11 +15,7 @@ either_origin = pytest.mark.parametrize("version", [1, 2])
 
 
 def is_turned_down(stream):
-    """By a stream error or a 400; the standard allows both for a malformed request."""
-    try:
-        return stream.read_message().status == 400
-    except Cut:
-        return stream.reset_code == ErrorCodes.PROTOCOL_ERROR
+    return stream.wait_for_reset() == ErrorCodes.PROTOCOL_ERROR
 
 
 def replaced(name, value):
@@ -30,7 +26,6 @@ MALFORMED = {
     "another host": [*GET, ("host", "other.test")],
     "two hosts": [*GET, ("host", "example.test"), ("host", "other.test")],
     "no authority": [field for field in GET if field[0] != ":authority"],
-    "userinfo": replaced(":authority", "user@example.test"),
     "path in authority": replaced(":authority", "example.test/a"),
     "line in authority": replaced(":authority", "example.test\r\nx: 1"),
     "blank in method": replaced(":method", "GET /admin"),
@@ -67,6 +62,26 @@ def test_a_malformed_request_goes_no_further_and_spares_its_connection(pairing, 
     assert is_turned_down(client.open_with(MALFORMED[kind]))
     assert not pair.origin.is_dialled()
     pair.exchange(client)
+
+
+@pytest.mark.parametrize("host", ["user@example.test", "example.test:port"])
+def test_a_malformed_authority_is_a_400_as_in_http1(pairing, host):
+    pair = pairing(2, 1)
+    client = pair.start()
+    assert client.request(host=host).read_message().status == 400
+    assert not pair.origin.is_dialled()
+    pair.exchange(client)
+
+
+@either_origin
+def test_a_length_of_zero_may_end_in_a_frame_of_its_own(pairing, version):
+    pair = pairing(2, version)
+    near = pair.start().open("POST /", "Content-Length: 0")
+    far = pair.origin.next_stream()
+    near.end()
+    assert far.read_rest().body == b""
+    far.answer()
+    assert near.read_message().body == b"ok"
 
 
 def test_host_may_repeat_the_authority_or_stand_for_it(pairing):

@@ -3,7 +3,7 @@
 import pytest
 from h2.errors import ErrorCodes
 
-from harness import Cut, eventually, takes_at_least
+from harness import UPGRADE, Cut, eventually, takes_at_least
 
 
 @pytest.fixture
@@ -64,6 +64,38 @@ def test_a_request_that_the_server_did_not_take_is_sent_again(pair, how, method,
     assert how == "refusal" or again.connection is not far.connection
     again.answer()
     assert near.read_message().status == 200
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_every_stream_of_a_lost_connection_is_sent_again_and_the_server_stays_up(pairing, method):
+    """The POSTs are disowned by a GOAWAY. There are more of them than the budget for retries would allow."""
+    pair = pairing(2, 2)
+    client = pair.start(upstream="all_down = refuse")
+    taken = pair.exchange(client)
+    nears = [pair.begin(client, f"{method} /{index}", body="a")[0] for index in range(60)]
+    if method == "POST":
+        taken.connection.go_away(taken.number)
+    taken.connection.close()
+    for _ in nears:
+        far = pair.origin.next_stream()
+        far.answer(far.read_rest().target)
+    assert [near.read_message().body for near in nears] == [b"/%d" % index for index in range(60)]
+    pair.exchange(client)
+    assert len(pair.origin.wires) == 2
+
+
+def test_a_reload_that_drops_the_server_lets_its_streams_finish(pair, proxy, origin):
+    client = pair.start()
+    near, far = pair.begin(client)
+    assert proxy.reload()
+    assert origin.exchange(proxy.connect())[1].status == 200
+    far.answer()
+    assert near.read_message().body == b"ok"
+    assert far.connection.ends()
+
+
+def test_an_offer_to_upgrade_is_dropped(pair):
+    assert pair.exchange(pair.start(), "GET /", *UPGRADE).head["Upgrade"] is None
 
 
 def test_a_server_that_refuses_every_stream_is_not_asked_forever(pair):
