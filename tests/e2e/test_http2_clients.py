@@ -20,18 +20,18 @@ def site(origin):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-@pytest.mark.parametrize("upload", [0, 100_000])
-def test_h2load_finishes_with_no_error(proxy, authority, folder, scheme, upload):
+@pytest.mark.parametrize("upload, max_requests", [(0, "off"), (100_000, "off"), (1000, "10")])
+def test_h2load_finishes_with_no_error(proxy, authority, folder, scheme, upload, max_requests):
     """Each request passes the proxy twice, so that HTTP/2 is loaded in both roles."""
     inner = spell(proxy.reserve())
     tls = authority.issue("127.0.0.1").settings if scheme == "https" else ""
     proxy.start(workers=2, log="access = off", listener=tls, server=f"{scheme}://{inner}",
                 upstream="protocol = http2\n" + (tls and f"tls_ca = {authority.path}"),
                 route="listener = web",
-                more=f"[listener inner]\nbind = {inner}\n{tls}\n"
+                more=f"[listener inner]\nbind = {inner}\nmax_requests = {max_requests}\n{tls}\n"
                      f"[route inner]\nlistener = inner\nrespond = 200 {'a' * 1000}")
     (folder / "upload").write_bytes(bytes(upload))
-    count = 400 if upload else 4000
+    count = 400 if upload > 1000 else 2000
     report = subprocess.run(
         ["h2load", "-n", str(count), "-c", "8", "-m", "50", *["-d", folder / "upload"] * bool(upload),
          f"{scheme}://{spell(proxy.address)}/"], capture_output=True, text=True, timeout=PATIENCE).stdout

@@ -84,6 +84,16 @@ def test_every_stream_of_a_lost_connection_is_sent_again_and_the_server_stays_up
     assert len(pair.origin.wires) == 2
 
 
+def test_a_post_outlasts_two_goaways_in_a_row(pair):
+    near, far = pair.begin(pair.start(), "POST /", body="a")
+    for _ in range(2):
+        far.connection.go_away(0)
+        far = pair.origin.next_stream()
+        assert far.read_rest().body == b"a"
+    far.answer()
+    assert near.read_message().body == b"ok"
+
+
 def test_a_reload_that_drops_the_server_lets_its_streams_finish(pair, proxy, origin):
     client = pair.start()
     near, far = pair.begin(client)
