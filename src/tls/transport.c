@@ -7,11 +7,15 @@
 #include "base/memory.h"
 #include "net/transport.h"
 
+/* Reading makes OpenSSL write, as when it refuses to renegotiate, and no back-pressure holds that. */
+enum { MOST_UNSENT_REPLY_BYTES = 16 * 1024 };
+
 struct tls {
     struct transport transport;
     SSL *ssl;
     struct slice received; /* during an open */
     const char *failure;
+    uint32_t reply_bytes; /* written by reads since the output was last empty */
     bool established;
 };
 
@@ -96,6 +100,20 @@ static enum transport_state decrypt(struct tls *tls, struct buffer *input)
     return TRANSPORT_OPEN;
 }
 
+static enum transport_state decrypt_within_bounds(struct tls *tls, struct buffer *input)
+{
+    size_t unsent = buffer_length(&tls->transport.sealed);
+    enum transport_state state = decrypt(tls, input);
+
+    if (!unsent)
+        tls->reply_bytes = 0;
+    tls->reply_bytes += (uint32_t)(buffer_length(&tls->transport.sealed) - unsent);
+    if (tls->reply_bytes <= MOST_UNSENT_REPLY_BYTES)
+        return state;
+    tls->failure = "a flood of handshake messages";
+    return TRANSPORT_BROKEN;
+}
+
 static enum transport_state open_records(struct transport *transport, struct slice received,
                                          struct buffer *input)
 {
@@ -107,7 +125,7 @@ static enum transport_state open_records(struct transport *transport, struct sli
                                                                                            : TRANSPORT_ENDED;
     tls->received = received;
 
-    enum transport_state state = decrypt(tls, input);
+    enum transport_state state = tls->established ? decrypt_within_bounds(tls, input) : decrypt(tls, input);
     tls->received = NO_SLICE;
     return state;
 }
