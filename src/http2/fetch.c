@@ -10,6 +10,7 @@ struct http2_origin {
     struct http2_session session;
     struct task reader;
     struct task *watcher;
+    bool silent; /* for the whole life of a stream that timed out */
     bool reported_spent;
 };
 
@@ -74,8 +75,12 @@ static bool send_end(struct stream *stream, const struct head *trailers)
 
 static void release(struct stream *stream, enum http_error why)
 {
-    (void)why;
-    http2_stream_release(http2_stream_of(stream), 0);
+    struct http2_stream *self = http2_stream_of(stream);
+
+    /* The path may be dead, and TCP would take many minutes to say so. */
+    if (why == HTTP_ERROR_RESPONSE_TIMEOUT && self->read_count == self->session->read_count)
+        CONTAINER_OF(self->session, struct http2_origin, session)->silent = true;
+    http2_stream_release(self, 0);
 }
 
 static const struct stream_methods methods = {
@@ -177,7 +182,7 @@ bool http2_origin_is_spent(const struct http2_origin *origin)
 {
     const struct http2_session *session = &origin->session;
 
-    return session->over || session->heard_goaway || session->connection->ended ||
+    return origin->silent || session->over || session->heard_goaway || session->connection->ended ||
            session->connection->write_error || !nghttp2_session_check_request_allowed(session->engine);
 }
 
@@ -197,6 +202,7 @@ struct stream *http2_fetch(struct http2_origin *origin, struct task *owner)
     if (!self)
         return NULL;
     self->stream.owner = owner;
+    self->read_count = origin->session.read_count;
     origin->session.held_count++;
     return &self->stream;
 }

@@ -15,7 +15,8 @@ struct http2_origin *http2_origin_open(struct connection *connection, struct tas
  * once. */
 void http2_origin_close(struct http2_origin *origin);
 
-/* Whether it will never take another request: it has failed, heard a GOAWAY or run out of stream ids. */
+/* Whether it will never take another request: it has failed, fallen silent, heard a GOAWAY or run out of
+ * stream ids. */
 bool http2_origin_is_spent(const struct http2_origin *origin);
 
 /* Whether it can take another request now. */

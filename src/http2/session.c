@@ -167,6 +167,7 @@ static void parse(struct http2_session *session, struct slice input)
 {
     ssize_t result = nghttp2_session_mem_recv(session->engine, (const uint8_t *)input.data, input.length);
 
+    session->read_count++;
     allowance_note_read(&session->allowance, input.length);
     if (result == NGHTTP2_ERR_NOMEM) {
         connection_fail(session->connection, ENOMEM);

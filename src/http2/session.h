@@ -35,6 +35,7 @@ struct http2_session {
     struct block block;
     int32_t block_stream_id; /* whose header block is unfinished, or 0 */
     uint32_t head_limit, continuations;
+    uint32_t read_count; /* reads that brought something; it may wrap */
     uint32_t held_count; /* streams that have not been released */
     uint32_t wide_count; /* streams whose window has been widened */
     bool greeted;        /* the peer's SETTINGS have come */

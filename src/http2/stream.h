@@ -19,6 +19,7 @@ struct http2_stream {
     struct buffer interim_heads; /* pointers, oldest first */
     struct buffer received;      /* no more than the window, which reopens as this is consumed */
     uint32_t consumed_bytes;     /* until the window is widened */
+    uint32_t read_count;         /* the session's, when a fetch began */
     uint8_t reading, error;
 
     uint8_t queued_heads;
