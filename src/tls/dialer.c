@@ -196,6 +196,15 @@ static bool expect_name(SSL *ssl, const char *name)
     return SSL_set_tlsext_host_name(ssl, name) && SSL_set1_host(ssl, name);
 }
 
+/* Resuming verifies nothing, and tickets beget tickets, so the certificate would never expire. */
+static bool may_resume(const SSL *ssl, SSL_SESSION *session)
+{
+    const X509 *peer = session ? SSL_SESSION_get0_peer(session) : NULL;
+
+    return peer && (SSL_get_verify_mode(ssl) == SSL_VERIFY_NONE ||
+                    X509_cmp_current_time(X509_get0_notAfter(peer)) > 0);
+}
+
 bool tls_dial(const struct tls_dialer *dialer, struct connection *connection, const char *name,
               struct tls_resumption *resumption)
 {
@@ -206,7 +215,7 @@ bool tls_dial(const struct tls_dialer *dialer, struct connection *connection, co
         ERR_clear_error();
         return false;
     }
-    SSL_SESSION *session = resumption->session ? SSL_SESSION_dup(resumption->session) : NULL;
+    SSL_SESSION *session = may_resume(ssl, resumption->session) ? SSL_SESSION_dup(resumption->session) : NULL;
     SSL_set_session(ssl, session);
     SSL_SESSION_free(session);
     SSL_set_connect_state(ssl);
