@@ -22,7 +22,8 @@ static const struct config *finish(struct loader *loader, const char *path)
     struct config *config = ARENA_NEW(loader->arena, struct config);
 
     references_resolve_upstreams(loader);
-    sections_inherit(loader);
+    inheritance_apply_to_upstreams(loader);
+    inheritance_apply_to_routes(loader);
     references_check(loader, path);
 
     config->path = path;
@@ -75,6 +76,7 @@ const struct section *config_section(const struct config *config, enum section_k
     case SECTION_LISTENER: return index < config->listener_count ? &config->listeners[index]->section : NULL;
     case SECTION_UPSTREAM: return index < config->upstream_count ? &config->upstreams[index]->section : NULL;
     case SECTION_ROUTE: return index < config->route_count ? &config->routes[index]->section : NULL;
+    case SECTION_POLICY:
     case SECTION_UPSTREAM_DEFAULTS:
     case SECTION_ROUTE_DEFAULTS:
     case SECTION_KINDS: break;

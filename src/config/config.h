@@ -22,7 +22,11 @@ struct setting {
     const char *text;
     struct origin origin;
     const struct section
-        *section; /* where it was written, which for an inherited value is not where it applies */
+        *section;      /* where it was written, which for an inherited value is not where it applies */
+    unsigned distance; /* of a key that adds up: 0 in the route itself, and more for each level beyond */
+    const struct upstream_config
+        *upstream;      /* of a URL: the one that its host names, or one made for its address */
+    const char *target; /* of a URL: its path and query */
 };
 
 #define SETTING_EACH(item, first) for (const struct setting *(item) = (first); (item); (item) = (item)->next)

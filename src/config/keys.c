@@ -66,6 +66,7 @@ const struct section_type section_types[SECTION_KINDS] = {
     [SECTION_LISTENER] = {"listener", ROWS(listener), .named = true},
     [SECTION_UPSTREAM] = {"upstream", ROWS(upstream), .named = true},
     [SECTION_ROUTE] = {"route", ROWS(route), .named = true},
+    [SECTION_POLICY] = {"policy", ROWS(route), .named = true, .heirs = &section_types[SECTION_ROUTE]},
     [SECTION_UPSTREAM_DEFAULTS] = {"upstream_defaults", ROWS(upstream),
                                    .heirs = &section_types[SECTION_UPSTREAM]},
     [SECTION_ROUTE_DEFAULTS] = {"route_defaults", ROWS(route), .heirs = &section_types[SECTION_ROUTE]},
@@ -97,5 +98,7 @@ const struct key *key_find(const struct section_type *type, struct slice name)
 
 bool key_is_allowed(const struct section_type *type, const struct key *key)
 {
+    if (section_kind(type) == SECTION_POLICY && key->flags & KEY_NOT_IN_POLICY)
+        return false;
     return !type->heirs || !(key->flags & KEY_NOT_INHERITED);
 }

@@ -26,6 +26,9 @@ enum key_flag {
     KEY_NOT_INHERITED = 1 << 6, /* may not stand in a defaults section */
     KEY_ANSWER = 1 << 7,        /* a route has exactly one of these */
     KEY_SETTLED = 1 << 15,      /* text in [global] that only a restart can change */
+    KEY_NOT_IN_POLICY = 1 << 8,
+    KEY_ADDS = 1 << 9, /* its settings add up across levels, the farthest first, until an `off` */
+    KEY_URL = 1 << 10, /* a value that starts with http:// or https:// gets an upstream */
 };
 
 struct key {
@@ -46,6 +49,7 @@ enum section_kind {
     SECTION_LISTENER,
     SECTION_UPSTREAM,
     SECTION_ROUTE,
+    SECTION_POLICY,
     SECTION_UPSTREAM_DEFAULTS,
     SECTION_ROUTE_DEFAULTS,
     SECTION_KINDS,

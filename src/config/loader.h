@@ -3,9 +3,10 @@
  *
  *     files.c       a path, and the includes in it, to bytes
  *     lines.c       bytes to headers and keys
- *     sections.c    headers to sections, keys to rows; inheritance
+ *     sections.c    headers to sections, keys to rows
  *     text.c        quotes, comments and ${NAME}
  *     values.c      text to members
+ *     inheritance.c defaults and policies to the sections that take them
  *     references.c  what holds between keys and between sections
  *
  * After a mistake, reading goes on as if the likeliest thing had been written, so it is reported once.
@@ -24,6 +25,7 @@ enum { CONFIG_LINE_BYTES = 64 << 10, CONFIG_FILE_BYTES = 16 << 20, CONFIG_INCLUD
 struct slot {
     struct setting *last; /* of the member's chain */
     bool attempted;       /* written, or probably meant by a faulty line */
+    bool cleared;         /* by `off`, so that nothing is inherited */
 };
 
 /* A section that is being read. */
@@ -84,7 +86,6 @@ struct draft *sections_add(struct loader *loader, enum section_kind kind, const 
                            struct origin origin);
 void sections_set(struct loader *loader, struct draft *draft, const struct key *key, struct slice value,
                   struct origin origin);
-void sections_inherit(struct loader *loader);
 /* Such as "[route app]". */
 const char *section_title(struct arena *arena, const struct section *section);
 
@@ -105,3 +106,9 @@ void values_store(struct loader *loader, struct section *section, const struct k
 /* Both run once every file is read. The first may add upstreams, and so comes before inheritance. */
 void references_resolve_upstreams(struct loader *loader);
 void references_check(struct loader *loader, const char *path);
+
+/* Reports a name that no policy has, and returns NULL. */
+const struct draft *references_find_policy(struct loader *loader, const struct setting *name);
+
+void inheritance_apply_to_upstreams(struct loader *loader);
+void inheritance_apply_to_routes(struct loader *loader);

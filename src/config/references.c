@@ -59,8 +59,46 @@ static struct section *upstream_for_address(struct loader *loader, const struct 
     return draft->section;
 }
 
+const struct draft *references_find_policy(struct loader *loader, const struct setting *name)
+{
+    const struct draft *policy = table_get(&loader->shelves[SECTION_POLICY].by_name, slice_from(name->text));
+
+    if (!policy)
+        refuse_name(loader, SECTION_POLICY, name, "");
+    return policy;
+}
+
+static void resolve_url(struct loader *loader, struct setting *url)
+{
+    struct slice text = slice_from(url->text);
+
+    if (!slice_starts_with_nocase(text, SLICE("http://")) &&
+        !slice_starts_with_nocase(text, SLICE("https://")))
+        return;
+
+    const char *authority = strstr(url->text, "://") + strlen("://"),
+               *rest = authority + strcspn(authority, "/?");
+    struct section *upstream =
+        find_section(loader, SECTION_UPSTREAM, arena_copy(loader->arena, slice_between(authority, rest)));
+    struct setting address = {.text = arena_copy(loader->arena, slice_between(url->text, rest)),
+                              .origin = url->origin};
+    url->upstream = (struct upstream_config *)(upstream ? upstream : upstream_for_address(loader, &address));
+    url->target = arena_printf(loader->arena, "%s%s", *rest == '/' ? "" : "/", rest);
+}
+
+static void resolve_urls(struct loader *loader, enum section_kind kind)
+{
+    for (struct draft *draft = loader->shelves[kind].first; draft; draft = draft->next)
+        for (size_t row = 0; row < draft->section->type->key_count; row++)
+            if (draft->section->type->keys[row].flags & KEY_URL && draft->slots[row].last)
+                resolve_url(loader, draft->slots[row].last);
+}
+
 void references_resolve_upstreams(struct loader *loader)
 {
+    resolve_urls(loader, SECTION_ROUTE_DEFAULTS);
+    resolve_urls(loader, SECTION_POLICY);
+    resolve_urls(loader, SECTION_ROUTE);
     for (struct draft *draft = loader->shelves[SECTION_ROUTE].first; draft; draft = draft->next) {
         struct route_config *route = (struct route_config *)draft->section;
         if (!route->upstream)

@@ -252,27 +252,3 @@ void sections_read_key(struct loader *loader, struct source *source, struct slic
     else
         loader->incomplete = true;
 }
-
-/* Fills the rows that `heir` does not set from those that `level` does. Apply the nearest level first. */
-static void inherit(struct section *heir, const struct section *level)
-{
-    for (size_t row = 0; row < heir->type->key_count; row++) {
-        const struct key *key = &heir->type->keys[row];
-        if (heir->origins[row].file || !level->origins[row].file)
-            continue;
-        memcpy((char *)heir + key->offset, (const char *)level + key->offset, key->size);
-        heir->origins[row] = level->origins[row];
-    }
-}
-
-void sections_inherit(struct loader *loader)
-{
-    for (size_t kind = 0; kind < SECTION_KINDS; kind++) {
-        const struct draft *defaults = loader->shelves[kind].first;
-        if (!section_types[kind].heirs || !defaults)
-            continue;
-        for (struct draft *heir = loader->shelves[section_kind(section_types[kind].heirs)].first; heir;
-             heir = heir->next)
-            inherit(heir->section, defaults->section);
-    }
-}

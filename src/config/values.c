@@ -263,6 +263,7 @@ static void store_settings(const struct value *value, const struct section *sect
     if (value->key->flags & KEY_OFF &&
         is_one_of(value->key->type == KEY_TYPE_PATH ? "off|no|false" : "off", value->text)) {
         *member = slot->last = NULL;
+        slot->cleared = true;
         return;
     }
     if (!(value->key->flags & KEY_LIST)) {

@@ -5,6 +5,7 @@
 #include "filter/relay.h"
 #include "filter/request_id.h"
 
+/* In the order of work: addresses, rate limit, header removals, authentication, other edits, bodies. */
 static filter_compile *const compilers[] = {
     request_id_compile,
     request_headers_compile,

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/table.h"
 #include "config/config.h"
+#include "filter/commons.h"
 #include "http/request.h"
 #include "http/stream.h"
 #include "http/template.h"
@@ -26,6 +26,7 @@ struct passage {
 };
 
 struct filter;
+struct upstream;
 
 struct filter_methods {
     /* Judges or edits the request's head, in the chain's order. */
@@ -61,6 +62,8 @@ struct filter_source {
     struct report *report;
     const struct route_config *route;
     const struct template_scope *scope;
+    struct commons *commons;
+    struct upstream *const *upstreams; /* by the index of their sections */
 };
 
 /* NULL if the route does not use the feature. */

@@ -28,8 +28,9 @@ struct request {
     struct slice path;      /* still encoded, with dot segments resolved */
     struct slice query;     /* without the `?`; absent if there was none */
 
-    const char *route; /* its name, or NULL */
-    uint64_t serial;   /* among the requests of this thread */
+    uint32_t prefix_length; /* of `path`: what the route's `path` matched, without a final slash */
+    const char *route;      /* its name, or NULL */
+    uint64_t serial;        /* among the requests of this thread */
     uint64_t started_us;
     struct trace trace;
     uint64_t bytes_in, bytes_out; /* of the bodies */

@@ -63,7 +63,8 @@ static void compile_route(struct arena *arena, struct site *site, const struct r
 
     route->config = config;
     route->handler = compile_handler(arena, site, config, report);
-    route->chain = chain_compile(&(struct filter_source){arena, report, config, &(struct template_scope){0}});
+    route->chain = chain_compile(&(struct filter_source){arena, report, config, &(struct template_scope){0},
+                                                         &site->commons, site->upstreams});
     route->stats = inherit_stats(arena, old ? old->stats : NULL, config->section.name);
     table_put(&site->routes_by_name, arena, name, route);
 }
@@ -116,6 +117,7 @@ const struct site *site_compile(struct arena *arena, const struct config *config
     struct site *site = ARENA_NEW(arena, struct site);
 
     site->config = config;
+    site->commons.previous = previous ? &previous->commons : NULL;
     compile_resolvers(arena, site, config->global->resolver, report);
     site->builtins = ARENA_ARRAY(arena, const struct builtin *, config->listener_count);
     for (size_t i = 0; i < config->listener_count; i++)
@@ -143,11 +145,16 @@ void site_commit(const struct site *site, const struct site *previous)
         if (!next || next->cluster != old->cluster)
             cluster_retire(old->cluster);
     }
-    if (!site) {
-        discovery_finish();
-        return;
+    if (site) {
+        discovery_set_servers(site->resolvers, site->resolver_count);
+        for (size_t i = 0; i < site->config->upstream_count; i++)
+            cluster_commit(site->upstreams[i]->cluster, site->upstreams[i]);
+        for (struct resident *resident = site->commons.residents; resident; resident = resident->next)
+            resident->start(resident);
     }
-    discovery_set_servers(site->resolvers, site->resolver_count);
-    for (size_t i = 0; i < site->config->upstream_count; i++)
-        cluster_commit(site->upstreams[i]->cluster, site->upstreams[i]);
+    for (struct resident *resident = previous ? previous->commons.residents : NULL; resident;
+         resident = resident->next)
+        resident->stop(resident);
+    if (!site)
+        discovery_finish();
 }

@@ -109,7 +109,8 @@ def test_health_checks_use_tls(proxy, new_origin, root):
 def test_check_names_unusable_files(proxy, folder, root):
     leaf, other, locked = root.issue("a.test"), root.issue("b.test"), folder / "locked.key"
     locked.write_bytes(leaf.key_pem(b"secret"))
-    for settings, word in [(f"tls_ca = {folder}/absent", "cannot read"), (f"tls_ca = {folder}", "cannot read"),
+    for settings, word in [(f"tls_ca = {folder}/absent", "cannot read"),
+                           (f"tls_ca = {folder}", "cannot read"),
                            (f"tls_ca = {leaf.key_path}", "no certificate"),
                            (f"tls_cert = {leaf.path}\ntls_key = {other.key_path}", "belongs"),
                            (f"tls_cert = {leaf.path}\ntls_key = {locked}", "unencrypted"),
