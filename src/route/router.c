@@ -180,28 +180,32 @@ static const struct node *descend(const struct node *node, struct slice *path)
 }
 
 static const struct route_config *match_path(const struct node *node, const struct listener_config *listener,
-                                             struct slice path)
+                                             struct request *request)
 {
     const struct route_config *longest = NULL;
+    struct slice path = request->path;
 
     for (; node; node = descend(node, &path)) {
         const struct route_config *route = match_node(node, listener);
-        longest = route ? route : longest;
+        if (route) {
+            longest = route;
+            request->prefix_length = (uint32_t)(request->path.length - path.length);
+        }
     }
     return longest;
 }
 
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,
-                                        const struct request *request)
+                                        struct request *request)
 {
     const struct route_config *route =
-        match_path(table_get(&router->exact_hosts, request->host), listener, request->path);
+        match_path(table_get(&router->exact_hosts, request->host), listener, request);
 
     for (struct slice domain = request->host; !route && router->wildcard_hosts.count && domain.length;) {
         slice_cut(&domain, '.');
-        route = match_path(table_get(&router->wildcard_hosts, domain), listener, request->path);
+        route = match_path(table_get(&router->wildcard_hosts, domain), listener, request);
     }
-    return route ? route : match_path(&router->any_host, listener, request->path);
+    return route ? route : match_path(&router->any_host, listener, request);
 }
 
 static void explain_key(struct buffer *out, const char *key, struct slice value,
@@ -216,7 +220,7 @@ static void explain_key(struct buffer *out, const char *key, struct slice value,
 }
 
 void router_explain(const struct router *router, const struct listener_config *listener,
-                    const struct request *request, struct buffer *out)
+                    struct request *request, struct buffer *out)
 {
     const struct route_config *route = router_match(router, listener, request);
 

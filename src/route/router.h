@@ -9,10 +9,10 @@ struct router;
 
 const struct router *router_compile(struct arena *arena, const struct config *config, struct report *report);
 
-/* NULL if none matches. */
+/* NULL if none matches. Sets the request's `prefix_length`. */
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,
-                                        const struct request *request);
+                                        struct request *request);
 
 /* Lines for `explain` on why the route that matches does. */
 void router_explain(const struct router *router, const struct listener_config *listener,
-                    const struct request *request, struct buffer *out);
+                    struct request *request, struct buffer *out);
