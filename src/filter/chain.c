@@ -1,12 +1,14 @@
 #include "filter/chain.h"
 
 #include "base/memory.h"
+#include "filter/addresses.h"
 #include "filter/headers.h"
 #include "filter/relay.h"
 #include "filter/request_id.h"
 
 /* In the order of work: addresses, rate limit, header removals, authentication, other edits, bodies. */
 static filter_compile *const compilers[] = {
+    addresses_compile,
     request_id_compile,
     request_headers_compile,
 };

@@ -15,6 +15,7 @@
     ROW(BAD_FRAMING, 400, "http_request_error", true, "The length of the body is malformed or ambiguous.")  \
     ROW(BAD_CHUNK, 400, "http_request_error", true, "A chunk is malformed.")                                \
     ROW(REQUEST_CUT, 400, "http_request_error", true, "The request ended early.")                           \
+    ROW(ADDRESS_DENIED, 403, "http_request_denied", false, "Your address may not use this route.")          \
     ROW(NO_ROUTE, 404, "destination_not_found", false, "No route matches this request.")                    \
     ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
     ROW(HEAD_TIMEOUT, 408, "http_request_error", true, "The request head took too long.")                   \

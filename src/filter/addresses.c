@@ -1,0 +1,99 @@
+#include "filter/addresses.h"
+
+#include "filter/bypass.h"
+
+/* What one section wrote under one key. */
+struct list_of_ranges {
+    struct cidr_set set;
+    size_t count;
+};
+
+struct level {
+    const struct level *next;
+    const struct list_of_ranges *allowed, *denied; /* either may be NULL */
+};
+
+struct addresses {
+    struct filter filter;
+    const struct level *levels;
+};
+
+static int match(const struct list_of_ranges *ranges, const struct ip *ip)
+{
+    return ranges ? cidr_set_match(&ranges->set, ip) : CIDR_NO_MATCH;
+}
+
+static bool passes(const struct level *level, const struct ip *ip)
+{
+    int denied = match(level->denied, ip);
+
+    return level->allowed ? match(level->allowed, ip) > denied : denied == CIDR_NO_MATCH;
+}
+
+static struct verdict admit(const struct filter *filter, struct passage *passage)
+{
+    const struct addresses *addresses = CONTAINER_OF(filter, struct addresses, filter);
+
+    for (const struct level *level = addresses->levels; level; level = level->next)
+        if (!passes(level, &passage->request->ip))
+            return (struct verdict){.error = HTTP_ERROR_ADDRESS_DENIED};
+    return (struct verdict){0};
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    const struct addresses *addresses = CONTAINER_OF(filter, struct addresses, filter);
+    size_t allowed = 0, denied = 0;
+
+    for (const struct level *level = addresses->levels; level; level = level->next) {
+        allowed += level->allowed ? level->allowed->count : 0;
+        denied += level->denied ? level->denied->count : 0;
+    }
+    buffer_printf(out, "checks the client's address (ranges: %zu allowed, %zu denied)", allowed, denied);
+}
+
+/* Takes the settings at that distance off the front of `rest`. NULL if there are none. */
+static const struct list_of_ranges *take_ranges(const struct filter_source *source, const char *name,
+                                                const struct setting **rest, unsigned distance)
+{
+    if (!*rest || (*rest)->distance != distance)
+        return NULL;
+
+    const char *key = arena_printf(source->arena, "%s %p", name, (const void *)(*rest)->section);
+    struct list_of_ranges *ranges = commons_find(source->commons, key);
+    bool is_new = !ranges;
+    if (is_new) {
+        ranges = ARENA_NEW(source->arena, struct list_of_ranges);
+        commons_add(source->commons, source->arena, key, ranges);
+    }
+    for (; *rest && (*rest)->distance == distance; *rest = (*rest)->next) {
+        if (is_new) {
+            cidr_set_add(&ranges->set, source->arena, (*rest)->text, (*rest)->origin, source->report);
+            ranges->count++;
+        }
+    }
+    return ranges;
+}
+
+struct filter *addresses_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {.admit = admit, .describe = describe, .guards = true};
+    const struct setting *allow = source->route->allow, *deny = source->route->deny;
+
+    /* A bad range is reported even where no authentication uses it. */
+    bypass_compile(source);
+    if (!allow && !deny)
+        return NULL;
+
+    struct addresses *addresses = ARENA_NEW(source->arena, struct addresses);
+    addresses->filter.methods = &methods;
+    while (allow || deny) {
+        unsigned farthest = GREATER(allow ? allow->distance : 0, deny ? deny->distance : 0);
+        struct level *level = ARENA_NEW(source->arena, struct level);
+        level->allowed = take_ranges(source, "allow", &allow, farthest);
+        level->denied = take_ranges(source, "deny", &deny, farthest);
+        level->next = addresses->levels;
+        addresses->levels = level;
+    }
+    return &addresses->filter;
+}

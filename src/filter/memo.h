@@ -1,0 +1,20 @@
+/*
+ * Credentials that this thread has verified lately, because verifying costs many times a proxied request.
+ * Each thread has a cache of its own, bounded in entries and in bytes, which is freed when the thread ends.
+ * Anything may be forgotten at any time.
+ */
+#pragma once
+
+#include "base/slice.h"
+
+/* Any thread. Names one verifier in one state: take a new one when its keys or its rules change. Never 0. */
+uint64_t memo_new_verifier(void);
+
+/*
+ * The value that was kept, or NO_SLICE if there is none or `now` has reached its expiry. It is unaligned, and
+ * valid until this thread's next memo_keep. Times are on whichever clock the verifier likes.
+ */
+struct slice memo_find(uint64_t verifier, struct slice credential, uint64_t now);
+
+/* Copies both slices. `value` may be empty, but may not come from memo_find. UNLIMITED never expires. */
+void memo_keep(uint64_t verifier, struct slice credential, struct slice value, uint64_t expiry);
