@@ -86,3 +86,24 @@ void escape_html(struct buffer *out, struct slice text)
             buffer_append_byte(out, text.data[i]);
     }
 }
+
+static bool is_safe_in_url(char c, enum url_value kind)
+{
+    if (kind == URL_PLAIN)
+        return ascii_is_letter(c) || ascii_is_digit(c) || slice_find(SLICE("-._~"), c);
+    /* Browsers read a backslash in a path as a slash. */
+    if (is_control((unsigned char)c) || c == ' ' || c == '#' || (c == '\\' && kind != URL_ENCODED_QUERY))
+        return false;
+    return kind != URL_PATH_IN_QUERY || !slice_find(SLICE("&=+;"), c);
+}
+
+void escape_url(struct buffer *out, struct slice text, enum url_value kind)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char byte = (unsigned char)text.data[i];
+        if (is_safe_in_url(text.data[i], kind))
+            buffer_append_byte(out, text.data[i]);
+        else
+            buffer_append(out, (struct slice){(char[]){'%', digits[byte >> 4], digits[byte & 15]}, 3});
+    }
+}

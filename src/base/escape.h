@@ -13,3 +13,12 @@ void escape_log(struct buffer *out, struct slice text);
 void escape_json(struct buffer *out, struct slice text);
 
 void escape_html(struct buffer *out, struct slice text);
+
+enum url_value {
+    URL_PLAIN,         /* any text: all but letters, digits and -._~ is encoded */
+    URL_ENCODED_PATH,  /* taken from a URL, and so encoded already */
+    URL_ENCODED_QUERY, /* likewise, and whole: it keeps its separators */
+    URL_PATH_IN_QUERY, /* an encoded path that becomes one parameter's value */
+};
+
+void escape_url(struct buffer *out, struct slice text, enum url_value kind);

@@ -56,6 +56,23 @@ struct slice file_read_small(const char *path, char *room, size_t size)
     return (struct slice){room, length};
 }
 
+struct slice file_read_whole(struct arena *arena, const char *path, size_t most_bytes)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return NO_SLICE;
+    errno = S_ISDIR(status.st_mode) ? EISDIR : S_ISREG(status.st_mode) ? EFBIG : EINVAL;
+    if (!S_ISREG(status.st_mode) || (size_t)status.st_size > most_bytes)
+        return NO_SLICE;
+
+    char *bytes = ARENA_ARRAY(arena, char, (size_t)status.st_size + 1);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -1 : read(fd, bytes, (size_t)status.st_size);
+    file_close(fd);
+    return count < 0 ? NO_SLICE : (struct slice){bytes, (size_t)count};
+}
+
 void file_close(int fd)
 {
     int error = errno;

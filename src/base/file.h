@@ -1,7 +1,7 @@
 /* Calls on files and descriptors that may block. Not for workers. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/arena.h"
 
 /* Returns how much was written; if that is not all, errno says why. */
 size_t file_write(int fd, struct slice bytes);
@@ -14,6 +14,9 @@ bool file_could_open_log(const char *path);
 
 /* Reads a small file, such as one under /proc, and ends it with a NUL. Empty if it cannot be read. */
 struct slice file_read_small(const char *path, char *room, size_t size);
+
+/* A regular file of at most that size, with a NUL after it. NO_SLICE with errno set. */
+struct slice file_read_whole(struct arena *arena, const char *path, size_t most_bytes);
 
 /* Closes a descriptor unless it is negative, and leaves errno alone. */
 void file_close(int fd);

@@ -30,6 +30,7 @@ static const struct config *finish(struct loader *loader, const char *path)
     config->global = only_section(loader, SECTION_GLOBAL, path);
     config->log = only_section(loader, SECTION_LOG, path);
     config->admin = only_section(loader, SECTION_ADMIN, path);
+    config->route_defaults = only_section(loader, SECTION_ROUTE_DEFAULTS, path);
     COLLECT(loader, SECTION_LISTENER, config, listener);
     COLLECT(loader, SECTION_UPSTREAM, config, upstream);
     COLLECT(loader, SECTION_ROUTE, config, route);

@@ -111,6 +111,7 @@ struct config {
     /* Each distinct address that stands straight in a route is an upstream too, named by that address. */
     struct upstream_config **upstreams;
     struct route_config **routes;
+    struct route_config *route_defaults;
     size_t listener_count, upstream_count, route_count;
 };
 

@@ -2,15 +2,19 @@
 
 #include "base/memory.h"
 #include "filter/addresses.h"
+#include "filter/body_limit.h"
+#include "filter/error_page.h"
 #include "filter/headers.h"
 #include "filter/relay.h"
 #include "filter/request_id.h"
+#include "filter/rewrite.h"
+#include "local/fixed.h"
 
 /* In the order of work: addresses, rate limit, header removals, authentication, other edits, bodies. */
 static filter_compile *const compilers[] = {
-    addresses_compile,
-    request_id_compile,
-    request_headers_compile,
+    addresses_compile,  header_removals_compile, request_id_compile,       strip_prefix_compile,
+    rewrite_compile,    request_headers_compile, rewrite_location_compile, response_headers_compile,
+    body_limit_compile, error_page_compile,
 };
 
 /* How far a request has come. */
@@ -145,6 +149,15 @@ struct stream *chain_open(const struct filter *chain, const struct handler *hand
         (struct waiting){.relay.stream = {.methods = &waiting_methods, .owner = owner, .preparing = true},
                          .progress = progress};
     return &waiting->relay.stream;
+}
+
+struct stream *chain_present(const struct filter *chain, enum http_error error)
+{
+    struct stream *answer = NULL;
+
+    for (const struct filter *filter = chain; filter && !answer; filter = filter->next)
+        answer = filter->methods->present ? filter->methods->present(filter, error) : NULL;
+    return answer ? answer : fixed_error(error);
 }
 
 void chain_amend(const struct filter *chain, const struct request *request, struct head *response)

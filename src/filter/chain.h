@@ -10,6 +10,9 @@ const struct filter *chain_compile(const struct filter_source *source);
 struct stream *chain_open(const struct filter *chain, const struct handler *handler, struct request *request,
                           struct task *owner, enum http_error *error);
 
+/* The answer for an error of the proxy's own. NULL if memory ran out. */
+struct stream *chain_present(const struct filter *chain, enum http_error error);
+
 void chain_amend(const struct filter *chain, const struct request *request, struct head *response);
 
 /* Makes the edits that a request would get if every guard let it pass. */

@@ -45,6 +45,9 @@ struct filter_methods {
     /* Edits each final response's head, whoever made it, even if `admit` was never reached. */
     void (*amend)(const struct filter *filter, const struct request *request, struct head *response);
 
+    /* The answer for an error of the proxy's own, or NULL for the usual one. */
+    struct stream *(*present)(const struct filter *filter, enum http_error error);
+
     /* One line for `explain`, without its newline. */
     void (*describe)(const struct filter *filter, struct buffer *out);
     /* Its `admit` may refuse, wait or count, so `explain` does not run it. */

@@ -1,11 +1,16 @@
 #include "filter/headers.h"
 
+#include <stdlib.h>
+
 #include "base/escape.h"
 
+enum action { ACTION_REMOVE, ACTION_SET, ACTION_ADD };
+
 struct rule {
+    enum action action;
     struct slice name;
     const struct text_template *value;
-    const char *text;
+    const struct setting *setting;
 };
 
 struct headers {
@@ -25,66 +30,143 @@ static void apply(const struct rule *rule, const struct request *request, struct
     struct buffer value = {0};
 
     template_render(rule->value, request, escape_controls, &value);
-    head_drop_alike(head, rule->name);
+    if (rule->action != ACTION_ADD)
+        head_drop_alike(head, rule->name);
     head->failed |= value.failed;
     if (slice_trim(buffer_slice(&value)).length)
         head_add(head, rule->name, head_copy(head, slice_trim(buffer_slice(&value))));
     buffer_clear(&value);
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static void amend(const struct filter *filter, const struct request *request, struct head *head)
 {
     const struct headers *headers = headers_of(filter);
 
     for (size_t i = 0; i < headers->count; i++)
-        apply(&headers->rules[i], passage->request, passage->request->head);
+        apply(&headers->rules[i], request, head);
+}
+
+static struct verdict admit(const struct filter *filter, struct passage *passage)
+{
+    amend(filter, passage->request, passage->request->head);
     return (struct verdict){0};
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
 {
+    static const char *const verbs[] = {"removes", "sets", "adds"};
     const struct headers *headers = headers_of(filter);
 
-    for (size_t i = 0; i < headers->count; i++)
-        buffer_printf(out, "%ssets the request's %s", i ? "\n" : "", headers->rules[i].text);
+    for (const struct rule *rule = headers->rules; rule < headers->rules + headers->count; rule++)
+        buffer_printf(out, "%s%s the %s's %.*s", rule > headers->rules ? "\n" : "", verbs[rule->action],
+                      filter->methods->admit ? "request" : "response", SLICE_ARGUMENTS(rule->name));
 }
 
-static bool read_rule(const struct filter_source *source, const struct setting *setting, struct rule *rule)
+static const struct filter_methods request_methods = {.admit = admit, .describe = describe};
+static const struct filter_methods response_methods = {.amend = amend, .describe = describe};
+
+static const char *fault_in(enum action action, struct slice name, struct slice value)
 {
-    struct slice value = slice_from(setting->text);
-    struct slice name = slice_trim(slice_cut(&value, ':'));
     enum field_id id = field_identify(name);
 
-    if (!is_token(name) || !value.data || !field_value_is_clean(value)) {
-        report_error(source->report, setting->origin, "\"%s\" is not a header; write Name: value",
-                     setting->text);
-        return false;
+    if (action == ACTION_REMOVE && (!is_token(name) || value.data))
+        return "is not a header's name; give the name alone";
+    if (action != ACTION_REMOVE && (!is_token(name) || !value.data || !field_value_is_clean(value)))
+        return "is not a header; write Name: value";
+    if (id == FIELD_CONTENT_LENGTH || fields_with(TRAIT_HOP) & FIELD_BIT(id))
+        return "belongs to the connection, where Headrace sets it itself; leave it out";
+    return id == FIELD_HOST && action == ACTION_ADD ? "would be a second Host; use host_header" : NULL;
+}
+
+static void add_rule(struct headers *headers, const struct filter_source *source, struct rule rule,
+                     struct slice value)
+{
+    rule.value = template_compile_in(source->scope, source->arena, slice_trim(value), rule.setting->origin,
+                                     source->report);
+    headers->rules[headers->count++] = rule;
+}
+
+static void add_rules(struct headers *headers, const struct filter_source *source, enum action action,
+                      const struct setting *settings)
+{
+    SETTING_EACH(setting, settings) {
+        struct slice value = slice_from(setting->text);
+        struct slice name = slice_trim(slice_cut(&value, ':'));
+        const char *fault = fault_in(action, name, value);
+        if (fault)
+            report_error(source->report, setting->origin, "\"%s\" %s", setting->text, fault);
+        else
+            add_rule(headers, source, (struct rule){action, name, NULL, setting}, value);
     }
-    if (id == FIELD_CONTENT_LENGTH || fields_with(TRAIT_HOP) & FIELD_BIT(id)) {
-        report_error(source->report, setting->origin,
-                     "\"%.*s\" belongs to the connection, and Headrace sets it itself; leave it out",
-                     SLICE_ARGUMENTS(name));
-        return false;
-    }
-    *rule = (struct rule){
-        name,
-        template_compile_in(source->scope, source->arena, slice_trim(value), setting->origin, source->report),
-        setting->text};
-    return true;
+}
+
+/* The farthest level first; within one, its removals, and then the order written. */
+static int compare_rules(const void *left, const void *right)
+{
+    const struct rule *a = left, *b = right;
+
+    if (a->setting->distance != b->setting->distance)
+        return a->setting->distance > b->setting->distance ? -1 : 1;
+    if ((a->action == ACTION_REMOVE) != (b->action == ACTION_REMOVE))
+        return a->action == ACTION_REMOVE ? -1 : 1;
+    return (a->setting->origin.line > b->setting->origin.line) -
+           (a->setting->origin.line < b->setting->origin.line);
+}
+
+struct rule_settings {
+    const struct setting *remove, *set, *add, *host;
+};
+
+static struct filter *compile(const struct filter_source *source, const struct filter_methods *methods,
+                              struct rule_settings settings)
+{
+    size_t count = setting_count(settings.remove) + setting_count(settings.set) +
+                   setting_count(settings.add) + setting_count(settings.host);
+
+    if (!count)
+        return NULL;
+
+    struct headers *headers = ARENA_NEW(source->arena, struct headers);
+    headers->filter.methods = methods;
+    headers->rules = ARENA_ARRAY(source->arena, struct rule, count);
+    add_rules(headers, source, ACTION_REMOVE, settings.remove);
+    add_rules(headers, source, ACTION_SET, settings.set);
+    add_rules(headers, source, ACTION_ADD, settings.add);
+    qsort(headers->rules, headers->count, sizeof *headers->rules, compare_rules);
+    if (!settings.host)
+        return &headers->filter;
+
+    /* A request without a Host is sent with its server's. */
+    struct slice host = slice_from(settings.host->text);
+    bool servers = slice_equal_nocase(host, SLICE("upstream"));
+    if (!field_value_is_clean(host) || slice_find(host, ' ') || slice_find(host, '/'))
+        report_error(source->report, settings.host->origin,
+                     "\"%s\" is not a host; write upstream, a name, or a template", host.data);
+    add_rule(headers, source, (struct rule){ACTION_SET, SLICE("Host"), NULL, settings.host},
+             servers ? NO_SLICE : host);
+    return &headers->filter;
+}
+
+struct filter *header_removals_compile(const struct filter_source *source)
+{
+    return compile(source, &request_methods,
+                   (struct rule_settings){.remove = source->route->remove_request_header});
 }
 
 struct filter *request_headers_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.admit = admit, .describe = describe};
-    const struct setting *settings = source->route->set_request_header;
+    const struct route_config *route = source->route;
 
-    if (!settings)
-        return NULL;
+    return compile(source, &request_methods,
+                   (struct rule_settings){NULL, route->set_request_header, route->add_request_header,
+                                          route->host_header});
+}
 
-    struct headers *headers = ARENA_NEW(source->arena, struct headers);
-    headers->filter.methods = &methods;
-    headers->rules = ARENA_ARRAY(source->arena, struct rule, setting_count(settings));
-    SETTING_EACH(setting, settings)
-        headers->count += read_rule(source, setting, &headers->rules[headers->count]);
-    return &headers->filter;
+struct filter *response_headers_compile(const struct filter_source *source)
+{
+    const struct route_config *route = source->route;
+
+    return compile(source, &response_methods,
+                   (struct rule_settings){route->remove_response_header, route->set_response_header,
+                                          route->add_response_header, NULL});
 }

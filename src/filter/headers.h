@@ -3,4 +3,5 @@
 
 #include "filter/filter.h"
 
-filter_compile request_headers_compile;
+/* The request's removals come before authentication, and its other rules, with host_header, after. */
+filter_compile header_removals_compile, request_headers_compile, response_headers_compile;

@@ -20,6 +20,7 @@
     ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
     ROW(HEAD_TIMEOUT, 408, "http_request_error", true, "The request head took too long.")                   \
     ROW(BODY_TIMEOUT, 408, "http_request_error", true, "The request body stalled.")                         \
+    ROW(BODY_TOO_LARGE, 413, "http_request_denied", true, "The request body is too large.")                 \
     ROW(TARGET_TOO_LARGE, 414, "http_request_error", true, "The request target is too long.")               \
     ROW(HEAD_TOO_LARGE, 431, "http_request_error", true, "The header fields are too large or too many.")    \
     ROW(CLIENT_GONE, 499, "client_gone", true, "The client left.")                                          \
@@ -47,6 +48,7 @@
     ROW(QUEUE_TIMEOUT, 503, "connection_limit_reached", false, "The upstream stayed busy for too long.")    \
     ROW(CONNECT_TIMEOUT, 504, "connection_timeout", false, "Connecting to the upstream took too long.")     \
     ROW(RESPONSE_TIMEOUT, 504, "http_response_timeout", false, "The upstream did not answer in time.")      \
+    ROW(DEADLINE, 504, "http_response_timeout", false, "The request ran past its deadline.")                \
     ROW(STREAM_TIMEOUT, 504, "connection_read_timeout", false, "The stream fell silent.")                   \
     ROW(BAD_VERSION, 505, "http_request_error", true, "This HTTP version is not supported.")
 

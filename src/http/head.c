@@ -74,6 +74,15 @@ struct slice head_copy(struct head *head, struct slice text)
     return copy ? (struct slice){memcpy(copy, text.data, text.length), text.length} : SLICE("");
 }
 
+struct slice head_keep(struct head *head, struct buffer *text)
+{
+    struct slice copy = head_copy(head, buffer_slice(text));
+
+    head->failed |= text->failed;
+    buffer_clear(text);
+    return copy;
+}
+
 struct slice head_copy_number(struct head *head, uint64_t number)
 {
     char digits[NUMBER_DIGITS];

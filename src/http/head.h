@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/macros.h"
+#include "base/buffer.h"
 #include "http/field.h"
 
 enum { HEAD_MOST_FIELDS = 256 };
@@ -68,6 +68,8 @@ void head_free(struct head *head);
 /* Storage that lives as long as the head, unaligned. NULL, or an empty slice, once `failed`. */
 char *head_alloc(struct head *head, size_t bytes);
 struct slice head_copy(struct head *head, struct slice text);
+/* Copies what was built, and clears the buffer. */
+struct slice head_keep(struct head *head, struct buffer *text);
 struct slice head_copy_number(struct head *head, uint64_t number);
 
 void head_set_method(struct head *head, struct slice method);

@@ -96,3 +96,20 @@ void template_render(const struct text_template *parts, const struct request *re
         buffer_clear(&scratch);
     }
 }
+
+void template_render_url(const struct text_template *parts, const struct request *request, struct buffer *out)
+{
+    for (const struct text_template *part = parts; part; part = part->next) {
+        if (!part->variable) {
+            buffer_append(out, part->text);
+            continue;
+        }
+        struct buffer scratch = {0};
+        enum url_value kind = part->variable->in_url;
+        if (kind == URL_ENCODED_PATH && slice_find(buffer_slice(out), '?'))
+            kind = URL_PATH_IN_QUERY;
+        escape_url(out, part->variable->read(request, part->text, &scratch), kind);
+        out->failed |= scratch.failed;
+        buffer_clear(&scratch);
+    }
+}

@@ -28,3 +28,7 @@ bool template_has_variable(const struct text_template *parts);
 
 void template_render(const struct text_template *parts, const struct request *request,
                      template_escape *escape, struct buffer *out);
+
+/* Escapes each value for the part of the URL that it lands in. `out` starts empty. */
+void template_render_url(const struct text_template *parts, const struct request *request,
+                         struct buffer *out);

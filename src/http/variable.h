@@ -1,13 +1,14 @@
 /* The names that templates can use. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/escape.h"
 #include "http/request.h"
 
 struct variable {
     const char *name; /* one that ends in a dot takes an argument, as in {header.Accept} */
     /* NO_SLICE where there is no value. One that has to be built lies in `scratch`, which starts empty. */
     struct slice (*read)(const struct request *request, struct slice argument, struct buffer *scratch);
+    enum url_value in_url;
     bool for_logs; /* known only when the exchange ends */
     bool bare;     /* a number or a boolean, which always has a value and which JSON does not quote */
 };

@@ -135,23 +135,30 @@ struct stream *fixed_grpc_error(enum http_error error)
     return fixed_answer(head, SLICE(""));
 }
 
-struct stream *fixed_error(enum http_error error)
+struct stream *fixed_error_page(enum http_error error, struct slice media_type, struct slice body)
 {
     const struct http_error_info *info = http_error_info(error);
-    struct head *head = fixed_head(info->status, 0);
-    struct buffer text = {0};
+    struct head *head = fixed_head(info->status, body.length);
 
     if (!head)
         return NULL;
     head->closes = info->closes;
-    head_add_known(head, FIELD_CONTENT_TYPE, SLICE("text/plain; charset=utf-8"));
+    head_add_known(head, FIELD_CONTENT_TYPE, media_type);
     add_proxy_status(head, info);
     if (error == HTTP_ERROR_CONNECT)
         head_add(head, SLICE("Allow"), SLICE("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
-    buffer_printf(&text, "%u %s: %s\n", info->status, http_status_reason(info->status), info->text);
-    head->failed |= text.failed;
+    return fixed_answer(head, body);
+}
 
-    struct stream *stream = fixed_answer(head, buffer_slice(&text));
+struct stream *fixed_error(enum http_error error)
+{
+    const struct http_error_info *info = http_error_info(error);
+    struct buffer text = {0};
+
+    buffer_printf(&text, "%u %s: %s\n", info->status, http_status_reason(info->status), info->text);
+
+    struct stream *stream =
+        text.failed ? NULL : fixed_error_page(error, SLICE("text/plain; charset=utf-8"), buffer_slice(&text));
     buffer_clear(&text);
     return stream;
 }

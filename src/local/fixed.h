@@ -13,5 +13,8 @@ struct stream *fixed_answer(struct head *head, struct slice body);
 /* An error of the proxy's own, sent at once. */
 struct stream *fixed_error(enum http_error error);
 
+/* The same with the operator's own body, which is copied. The type is kept. */
+struct stream *fixed_error_page(enum http_error error, struct slice media_type, struct slice body);
+
 /* The same for a gRPC call: a 200 that is all trailers. */
 struct stream *fixed_grpc_error(enum http_error error);

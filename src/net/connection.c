@@ -295,6 +295,7 @@ bool connection_fill(struct connection *connection)
         return receive(connection, &connection->input);
     if (!receive(connection, &received) && (!connection->ended || connection->read_error))
         return false;
+    connection->ended_unsealed = connection->ended;
     return open_received(connection, &received);
 }
 

@@ -32,7 +32,8 @@ struct connection {
     bool blocked : 1;                /* until the socket is writable */
     bool connecting : 1;
     bool sealed_end : 1;
-    bool shutting : 1; /* the sending side closes once output has drained */
+    bool ended_unsealed : 1; /* the socket ended, but the transport never said that the data had */
+    bool shutting : 1;       /* the sending side closes once output has drained */
 };
 
 /* Takes over a connected socket, or one from socket_connect; `connecting` then stays set until that has

@@ -22,6 +22,7 @@ struct exchange {
     struct flow upload, download;
     uint64_t response_timeout_ms, stream_timeout_ms;
     uint64_t hung_up_timeout_ms; /* for a client that has closed its sending side, and so may be gone */
+    uint64_t deadline_ms;        /* from the start */
     enum wait wait;
     bool expired;
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
@@ -62,6 +63,7 @@ static enum http_error open_route(struct exchange *exchange)
     record_route(&exchange->record, request, route);
     exchange->response_timeout_ms = config->response_timeout_ms;
     exchange->stream_timeout_ms = config->stream_timeout_ms;
+    exchange->deadline_ms = config->deadline_ms;
     exchange->hung_up_timeout_ms =
         LESSER(config->target ? config->target->discard_timeout_ms : UNLIMITED, config->response_timeout_ms);
     forwarding_fields_set(request);
@@ -248,14 +250,27 @@ static struct patience patience_for(const struct exchange *exchange)
     UNREACHABLE();
 }
 
+static uint64_t time_to_deadline_ms(const struct exchange *exchange)
+{
+    uint64_t age_ms = clock_now_ms() - exchange->request.started_us / 1000;
+
+    /* The error itself is not cut off. */
+    if (exchange->deadline_ms == UNLIMITED || exchange->request.error)
+        return UNLIMITED;
+    return exchange->deadline_ms - LESSER(age_ms, exchange->deadline_ms);
+}
+
 static enum http_error time_silence(struct exchange *exchange)
 {
+    uint64_t left_ms = time_to_deadline_ms(exchange);
     enum wait wait = current_wait(exchange);
     /* Sending does not excuse a client from reading. */
     bool fresh = wait != exchange->wait || exchange->download.moved ||
                  (exchange->upload.moved && wait != WAIT_DOWNLOAD);
     uint64_t silence_ms = 0;
 
+    if (!left_ms)
+        return HTTP_ERROR_DEADLINE;
     if (!fresh && !exchange->expired)
         return HTTP_OK;
     exchange->wait = wait;
@@ -269,7 +284,7 @@ static enum http_error time_silence(struct exchange *exchange)
         if (silence_ms >= patience.limit_ms)
             return patience.error;
     }
-    timer_start(&exchange->timer, patience.limit_ms - silence_ms);
+    timer_start(&exchange->timer, LESSER(patience.limit_ms - silence_ms, left_ms));
     return HTTP_OK;
 }
 
@@ -307,6 +322,7 @@ static void finish(struct exchange *exchange, enum http_error why)
  * it. */
 static bool answer_with_error(struct exchange *exchange, enum http_error error)
 {
+    const struct record *record = &exchange->record;
     bool first = !exchange->request.error;
 
     if (first && exchange->download.state != FLOW_DONE)
@@ -315,7 +331,10 @@ static bool answer_with_error(struct exchange *exchange, enum http_error error)
         return false;
     if (exchange->answer)
         stream_release(exchange->answer, error);
-    exchange->answer = exchange->grpc ? fixed_grpc_error(error) : fixed_error(error);
+    exchange->answer =
+        exchange->grpc
+            ? fixed_grpc_error(error)
+            : chain_present(record->route ? record->route->chain : record->view->site->unrouted_pages, error);
     exchange->amended = false;
     exchange->upload = (struct flow){.state = FLOW_ABANDONED};
     return exchange->answer != NULL;
@@ -369,6 +388,8 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
         .request = {.client = client, .ip = client->ip, .secure = client->connection.transport != NULL},
         .entrance = CONTAINER_OF(client->door, struct entrance, door),
         .client = stream,
+        .deadline_ms = UNLIMITED,
+        .download.moved = true, /* so that the timer starts, whoever is waited for */
     };
     task_wake(&exchange->task);
     return &exchange->task;

@@ -1,5 +1,7 @@
 #include "proxy/site.h"
 
+#include "filter/error_page.h"
+#include "local/redirect.h"
 #include "local/respond.h"
 #include "net/discovery.h"
 #include "net/resolver.h"
@@ -32,6 +34,8 @@ static void describe_forward(const struct handler *handler, const struct request
 static const struct handler *compile_handler(struct arena *arena, const struct site *site,
                                              const struct route_config *config, struct report *report)
 {
+    if (config->redirect)
+        return redirect_compile(arena, &(struct template_scope){0}, config->redirect, report);
     if (config->respond)
         return respond_compile(arena, config->respond, report);
     if (!config->target)
@@ -133,6 +137,8 @@ const struct site *site_compile(struct arena *arena, const struct config *config
     for (size_t i = 0; i < config->route_count; i++)
         compile_route(arena, site, config->routes[i], previous, report);
     site->unrouted_stats = inherit_stats(arena, previous ? previous->unrouted_stats : NULL, "");
+    site->unrouted_pages = error_page_compile(&(struct filter_source){
+        .arena = arena, .report = report, .route = config->route_defaults, .commons = &site->commons});
     site->unrouted_secrets = gather_secrets(arena, config);
     site->access_log = access_log_compile(arena, config->log, report);
     return site;

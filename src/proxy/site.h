@@ -24,6 +24,7 @@ struct site {
     const struct builtin **builtins; /* a list for each listener, likewise */
     struct table routes_by_name, upstreams_by_name;
     struct commons commons;
+    const struct filter *unrouted_pages;
     struct route_stats *unrouted_stats;
     const struct setting *unrouted_secrets; /* what any route has in redact_query */
     const struct access_log *access_log;    /* NULL if it is off */

@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from harness import background, request, response
+from harness import Cut, background, request, response
 from harness.certificates import Certificate
 
 
@@ -125,3 +125,16 @@ def test_a_set_header_replaces_every_spelling_of_the_clients(proxy, origin):
     seen, _ = origin.exchange(client, request("GET /", "x-who: forged", "X_Who: forged", "X-None: forged"))
     assert "forged" not in str(seen.fields)
     assert (seen.all("X-Who"), seen.all("X-None")) == ([f"at {seen.all('Host')[0]}"], [])
+
+
+@pytest.mark.parametrize("notifies", [True, False])
+def test_a_body_ended_by_close_is_whole_only_with_close_notify(proxy, new_origin, root, notifies):
+    origin = new_origin(tls=root.issue("db.test").serving())
+    client = start(proxy, origin, root)
+    server = origin.receives(client).wire
+    server.send("HTTP/1.1 200 OK\r\n\r\nall")
+    head = client.read_head()
+    with contextlib.suppress(OSError):
+        server.socket.unwrap() if notifies else server.half_close()
+    with contextlib.nullcontext() if notifies else pytest.raises(Cut):
+        assert client.read_body(head).body == b"all"

@@ -1,0 +1,90 @@
+#include "filter/body_limit.h"
+
+#include "base/memory.h"
+#include "filter/relay.h"
+
+struct body_limit {
+    struct filter filter;
+    uint64_t bytes;
+};
+
+struct counted {
+    struct relay relay;
+    uint64_t bytes_left;
+    bool exceeded;
+};
+
+static uint64_t limit_of(const struct filter *filter)
+{
+    return CONTAINER_OF(filter, struct body_limit, filter)->bytes;
+}
+
+static struct counted *counted_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct counted, relay.stream);
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    return counted_of(stream)->exceeded ? stream_failure(item, HTTP_ERROR_BODY_TOO_LARGE)
+                                        : relay_peek(stream, item);
+}
+
+static size_t send_data(struct stream *stream, struct slice data)
+{
+    struct counted *counted = counted_of(stream);
+
+    counted->exceeded |= data.length > counted->bytes_left;
+
+    size_t count = counted->exceeded ? 0 : relay_send_data(stream, data);
+    counted->bytes_left -= count;
+    return count;
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    stream_release(relay_of(stream)->inner, why);
+    memory_give(counted_of(stream), sizeof(struct counted));
+}
+
+static struct stream *wrap(const struct filter *filter, struct request *request, struct stream *inner,
+                           struct task *owner)
+{
+    static const struct stream_methods methods = {
+        peek, relay_consume, relay_send_head, send_data, relay_send_end, release, NULL};
+
+    if (request->head->body_length != BODY_UNKNOWN)
+        return inner;
+
+    struct counted *counted = memory_take(sizeof *counted);
+    if (!counted)
+        return NULL;
+    *counted = (struct counted){.relay = {{.methods = &methods, .owner = owner}, inner},
+                                .bytes_left = limit_of(filter)};
+    return &counted->relay.stream;
+}
+
+static struct verdict admit(const struct filter *filter, struct passage *passage)
+{
+    int64_t length = passage->request->head->body_length;
+
+    return (struct verdict){
+        .error = length > 0 && (uint64_t)length > limit_of(filter) ? HTTP_ERROR_BODY_TOO_LARGE : HTTP_OK};
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    buffer_printf(out, "refuses a body of more than %llu bytes", (unsigned long long)limit_of(filter));
+}
+
+struct filter *body_limit_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {.admit = admit, .wrap = wrap, .describe = describe};
+
+    if (source->route->max_body_size == UNLIMITED)
+        return NULL;
+
+    struct body_limit *limit = ARENA_NEW(source->arena, struct body_limit);
+    *limit = (struct body_limit){{.methods = &methods}, source->route->max_body_size};
+    return &limit->filter;
+}

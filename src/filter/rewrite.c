@@ -1,0 +1,125 @@
+#include "filter/rewrite.h"
+
+#include "base/escape.h"
+#include "http/target.h"
+
+struct rewrite {
+    struct filter filter;
+    const struct text_template *target;
+    const char *text;
+};
+
+struct replacement {
+    struct slice from;
+    const struct text_template *to;
+    const char *text;
+};
+
+struct relocation {
+    struct filter filter;
+    size_t count;
+    struct replacement *replacements;
+};
+
+static struct verdict rewrite_target(const struct filter *filter, struct passage *passage)
+{
+    struct request *request = passage->request;
+    struct buffer rendered = {0}, target = {0};
+
+    template_render_url(CONTAINER_OF(filter, struct rewrite, filter)->target, request, &rendered);
+
+    struct slice query = buffer_slice(&rendered);
+    struct slice path = slice_cut(&query, '?');
+    if (!slice_starts_with(path, SLICE("/")))
+        buffer_append_byte(&target, '/');
+    buffer_append(&target, buffer_slice(&rendered));
+    if (!query.data && request->query.data) {
+        buffer_append_byte(&target, '?');
+        buffer_append(&target, request->query);
+    }
+    target.failed |= rendered.failed;
+    buffer_clear(&rendered);
+
+    struct slice rest = request->head->target = head_keep(request->head, &target);
+    /* A value of ".." would lead out of the folder that the template names. */
+    return (struct verdict){.error = path_has_dot_segment(slice_cut(&rest, '?')) ? HTTP_ERROR_BAD_TARGET
+                                                                                 : HTTP_OK};
+}
+
+static void describe_rewrite(const struct filter *filter, struct buffer *out)
+{
+    buffer_printf(out, "rewrites the path to %s", CONTAINER_OF(filter, struct rewrite, filter)->text);
+}
+
+struct filter *rewrite_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {.admit = rewrite_target, .describe = describe_rewrite};
+    const struct setting *setting = source->route->rewrite;
+
+    if (!setting)
+        return NULL;
+
+    struct slice text = slice_from(setting->text), query = text;
+    if (!target_is_clean(text) || !strchr("/{", text.data[0]) || slice_find(text, '#') ||
+        path_has_dot_segment(slice_cut(&query, '?')))
+        report_error(source->report, setting->origin,
+                     "\"%s\" is not a path; start it with a slash, and leave out blanks, dot segments and #",
+                     setting->text);
+
+    struct rewrite *rewrite = ARENA_NEW(source->arena, struct rewrite);
+    *rewrite = (struct rewrite){
+        {.methods = &methods},
+        template_compile_in(source->scope, source->arena, text, setting->origin, source->report),
+        setting->text};
+    return &rewrite->filter;
+}
+
+static void relocate(const struct filter *filter, const struct request *request, struct head *response)
+{
+    const struct relocation *relocation = CONTAINER_OF(filter, struct relocation, filter);
+    struct slice location = head_get(response, FIELD_LOCATION);
+    struct buffer text = {0};
+
+    for (size_t i = 0; i < relocation->count; i++) {
+        const struct replacement *replacement = &relocation->replacements[i];
+        if (!slice_starts_with(location, replacement->from))
+            continue;
+        template_render_url(replacement->to, request, &text);
+        buffer_append(&text, slice_skip(location, replacement->from.length));
+        head_set(response, FIELD_LOCATION, head_keep(response, &text));
+        return;
+    }
+}
+
+static void describe_relocation(const struct filter *filter, struct buffer *out)
+{
+    const struct relocation *relocation = CONTAINER_OF(filter, struct relocation, filter);
+
+    for (size_t i = 0; i < relocation->count; i++)
+        buffer_printf(out, "%srewrites a Location: %s", i ? "\n" : "", relocation->replacements[i].text);
+}
+
+struct filter *rewrite_location_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {.amend = relocate, .describe = describe_relocation};
+    const struct setting *settings = source->route->rewrite_location;
+
+    if (!settings)
+        return NULL;
+
+    struct relocation *relocation = ARENA_NEW(source->arena, struct relocation);
+    relocation->filter.methods = &methods;
+    relocation->replacements = ARENA_ARRAY(source->arena, struct replacement, setting_count(settings));
+    SETTING_EACH(setting, settings) {
+        struct slice to = slice_from(setting->text);
+        struct slice from = slice_next_word(&to);
+        if (!target_is_clean(to))
+            report_error(source->report, setting->origin,
+                         "\"%s\" is not two words; write FROM TO, as in http://localhost:3000/ /app/",
+                         setting->text);
+        relocation->replacements[relocation->count++] = (struct replacement){
+            from, template_compile_in(source->scope, source->arena, to, setting->origin, source->report),
+            setting->text};
+    }
+    return &relocation->filter;
+}
