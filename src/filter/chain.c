@@ -3,6 +3,9 @@
 #include "base/memory.h"
 #include "filter/addresses.h"
 #include "filter/body_limit.h"
+#include "filter/buffer_request.h"
+#include "filter/buffer_response.h"
+#include "filter/compress.h"
 #include "filter/error_page.h"
 #include "filter/headers.h"
 #include "filter/relay.h"
@@ -14,7 +17,8 @@
 static filter_compile *const compilers[] = {
     addresses_compile,  header_removals_compile, request_id_compile,       strip_prefix_compile,
     rewrite_compile,    request_headers_compile, rewrite_location_compile, response_headers_compile,
-    body_limit_compile, error_page_compile,
+    compress_compile,   buffer_response_compile, buffer_request_compile,   body_limit_compile,
+    error_page_compile,
 };
 
 /* How far a request has come. */

@@ -43,6 +43,7 @@
     ROW(BAD_UPGRADE, 502, "http_upgrade_failed", false, "The upstream switched protocols unasked.")         \
     ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                     \
         "The proxy is short of memory, descriptors or ports.")                                              \
+    ROW(NO_BUFFER, 503, "proxy_internal_error", true, "The proxy has no room to buffer the body.")          \
     ROW(NO_SERVER, 503, "destination_unavailable", false, "No server of the upstream is available.")        \
     ROW(QUEUE_FULL, 503, "connection_limit_reached", false, "The upstream is busy and its queue is full.")  \
     ROW(QUEUE_TIMEOUT, 503, "connection_limit_reached", false, "The upstream stayed busy for too long.")    \

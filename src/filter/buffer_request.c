@@ -1,0 +1,214 @@
+#include "filter/buffer_request.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "filter/backlog.h"
+#include "filter/relay.h"
+
+struct buffer_request {
+    struct filter filter;
+    uint64_t limit_bytes;
+};
+
+/* The inner stream is left alone until the head goes to it: a mere peek would make it look for a server. */
+enum phase { PHASE_COLLECTING, PHASE_HEAD, PHASE_BACKLOG, PHASE_PASSING, PHASE_DONE };
+
+struct upload {
+    struct relay relay;
+    struct backlog *backlog; /* until it has been sent */
+    struct head *head;
+    struct head *go_ahead; /* our 100 Continue, until it is consumed */
+    const struct head *trailers;
+    enum phase phase;
+    bool ended, stirred;
+};
+
+static struct upload *upload_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct upload, relay.stream);
+}
+
+static enum http_error failure(const struct upload *self)
+{
+    if (self->head && self->head->failed)
+        return HTTP_ERROR_OVERLOADED;
+    return self->backlog && backlog_health(self->backlog) != BACKLOG_SOUND ? HTTP_ERROR_NO_BUFFER : HTTP_OK;
+}
+
+static void send_backlog(struct upload *self)
+{
+    for (struct slice data; (data = backlog_peek(self->backlog)).length;) {
+        size_t count = stream_send_data(self->relay.inner, data);
+        if (!count)
+            return;
+        backlog_consume(self->backlog, count);
+        self->stirred = true;
+    }
+    if (backlog_length(self->backlog))
+        return;
+    backlog_free(self->backlog);
+    self->backlog = NULL;
+    self->phase = PHASE_PASSING;
+}
+
+static void forward(struct upload *self)
+{
+    if (failure(self))
+        return;
+    if (self->phase == PHASE_HEAD && relay_send_head(&self->relay.stream, self->head))
+        self->phase = PHASE_BACKLOG;
+    if (self->phase == PHASE_BACKLOG)
+        send_backlog(self);
+    if (self->phase == PHASE_PASSING && self->ended && stream_send_end(self->relay.inner, self->trailers))
+        self->phase = PHASE_DONE;
+}
+
+static bool send_head(struct stream *stream, struct head *head)
+{
+    struct upload *self = upload_of(stream);
+
+    self->head = head;
+    if (!slice_equal_nocase(head_get(head, FIELD_EXPECT), SLICE("100-continue")))
+        return true;
+    head_drop_all(head, FIELD_BIT(FIELD_EXPECT));
+    if ((self->go_ahead = head_create(0, 0))) {
+        self->go_ahead->status = 100;
+        self->go_ahead->reason = SLICE("Continue");
+    } else {
+        head->failed = true;
+    }
+    return true;
+}
+
+static size_t send_data(struct stream *stream, struct slice data)
+{
+    struct upload *self = upload_of(stream);
+
+    if (self->phase == PHASE_COLLECTING) {
+        if (!backlog_is_full(self->backlog))
+            return backlog_append(self->backlog, data);
+        self->phase = PHASE_HEAD;
+    }
+    forward(self);
+    return self->phase == PHASE_PASSING ? relay_send_data(stream, data) : 0;
+}
+
+static void state_length(struct head *head, uint64_t length)
+{
+    head->body_length = (int64_t)length;
+    head_set(head, FIELD_CONTENT_LENGTH, head_copy_number(head, length));
+    head_drop_all(head, FIELD_BIT(FIELD_TRAILER));
+}
+
+/* The end of a queued request is taken early, since only past it does a client's leaving show. */
+static bool send_end(struct stream *stream, const struct head *trailers)
+{
+    struct upload *self = upload_of(stream);
+
+    if (self->phase == PHASE_COLLECTING) {
+        if (self->head->body_length == BODY_UNKNOWN && !trailers)
+            state_length(self->head, backlog_length(self->backlog));
+        self->phase = PHASE_HEAD;
+    }
+    self->ended = true;
+    self->trailers = trailers;
+    forward(self);
+    return self->phase == PHASE_DONE || self->relay.inner->queued;
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    struct upload *self = upload_of(stream);
+    enum phase before = self->phase;
+
+    forward(self);
+    /* The holder may have found the way blocked just before. */
+    if (self->phase != before)
+        task_wake(stream->owner);
+    if (failure(self))
+        return stream_failure(item, failure(self));
+    if (self->go_ahead) {
+        item->head = self->go_ahead;
+        return STREAM_HEAD;
+    }
+
+    enum stream_event event = self->phase == PHASE_COLLECTING ? STREAM_WAIT : relay_peek(stream, item);
+    item->stirred |= self->stirred;
+    self->stirred = false;
+    return event;
+}
+
+static void consume(struct stream *stream, size_t count)
+{
+    struct upload *self = upload_of(stream);
+
+    if (!self->go_ahead)
+        relay_consume(stream, count);
+    head_free(self->go_ahead);
+    self->go_ahead = NULL;
+}
+
+static bool bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+{
+    return !upload_of(stream)->backlog && relay_bypass(stream, sending, bypass);
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    struct upload *self = upload_of(stream);
+
+    stream_release(self->relay.inner, why);
+    backlog_free(self->backlog);
+    head_free(self->go_ahead);
+    memory_give(self, sizeof *self);
+}
+
+static uint64_t limit_of(const struct filter *filter)
+{
+    return CONTAINER_OF(filter, struct buffer_request, filter)->limit_bytes;
+}
+
+static struct stream *wrap(const struct filter *filter, struct request *request, struct stream *inner,
+                           struct task *owner)
+{
+    static const struct stream_methods methods = {
+        .peek = peek,
+        .consume = consume,
+        .send_head = send_head,
+        .send_data = send_data,
+        .send_end = send_end,
+        .release = release,
+        .bypass = bypass,
+    };
+
+    if (!head_has_body(request->head) || request->head->upgrades || head_is_grpc(request->head))
+        return inner;
+
+    struct upload *self = memory_take(sizeof *self);
+    struct backlog *backlog = self ? backlog_create(limit_of(filter), "buffer_request", owner) : NULL;
+    if (!backlog) {
+        memory_give(self, sizeof *self);
+        return NULL;
+    }
+    *self = (struct upload){.relay = {{.methods = &methods, .owner = owner}, inner}, .backlog = backlog};
+    return &self->relay.stream;
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    buffer_printf(out, "takes in up to %" PRIu64 " bytes of an upload before forwarding it",
+                  limit_of(filter));
+}
+
+struct filter *buffer_request_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {.wrap = wrap, .describe = describe};
+
+    if (source->route->buffer_request == UNLIMITED || !source->route->target)
+        return NULL;
+
+    struct buffer_request *self = ARENA_NEW(source->arena, struct buffer_request);
+    *self = (struct buffer_request){.filter.methods = &methods, .limit_bytes = source->route->buffer_request};
+    return &self->filter;
+}

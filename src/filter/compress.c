@@ -1,0 +1,326 @@
+#include "filter/compress.h"
+
+#include "base/memory.h"
+#include "filter/encoder.h"
+#include "filter/relay.h"
+#include "loop/task.h"
+
+enum { SMALLEST_BYTES = 1024, BYTES_PER_TURN = 64 * 1024 };
+
+struct compress {
+    struct filter filter;
+    encoding_set offered;
+};
+
+enum phase { PHASE_HEAD, PHASE_HEAD_SHOWN, PHASE_ENCODING, PHASE_PASSING, PHASE_FAILED };
+
+struct compression {
+    struct relay relay;
+    const struct head *request;
+    struct encoder encoder;
+    struct buffer output;
+    size_t spent_bytes; /* of input, since the loop last had a turn */
+    enum encoding encoding;
+    enum phase phase;
+    bool unflushed;
+};
+
+static bool ends_with(struct slice text, struct slice end)
+{
+    return text.length >= end.length && slice_equal_nocase(slice_skip(text, text.length - end.length), end);
+}
+
+static bool is_compressible_type(struct slice type)
+{
+    static const char *const endings[] = {
+        "+json",
+        "+xml",
+        "/json",
+        "/xml",
+        "/javascript",
+        "/x-javascript",
+        "/x-ndjson",
+        "/jsonl",
+        "/yaml",
+        "/x-yaml",
+        "/toml",
+        "/wasm",
+        "font/ttf",
+        "font/otf",
+        "image/bmp",
+        "/x-icon",
+        "/vnd.microsoft.icon",
+    };
+
+    if (slice_starts_with_nocase(type, SLICE("text/")))
+        return true;
+    if (slice_starts_with_nocase(type, SLICE("application/grpc")))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (ends_with(type, slice_from(endings[i])))
+            return true;
+    return false;
+}
+
+static bool is_small(const struct head *response)
+{
+    uint64_t length;
+
+    if (response->body_length >= 0)
+        return response->body_length < SMALLEST_BYTES;
+    /* Many servers give a 304 the length of its own empty body. */
+    return slice_to_number(head_get(response, FIELD_CONTENT_LENGTH), &length) && length < SMALLEST_BYTES &&
+           (length || response->status != 304);
+}
+
+static bool forbids_transforming(const struct head *head)
+{
+    HEAD_EACH(field, head)
+        if (field->id == FIELD_CACHE_CONTROL && token_list_has(field_value(field), SLICE("no-transform")))
+            return true;
+    return false;
+}
+
+/* Whether some client would get this resource compressed. A 304 need not say what it stands for. */
+static bool is_eligible(const struct head *response)
+{
+    if (response->status < 200 || response->status == 204 || response->status == 205 ||
+        head_has(response, FIELD_CONTENT_ENCODING) || forbids_transforming(response))
+        return false;
+    if (response->status != 206 && is_small(response))
+        return false;
+    return head_has(response, FIELD_CONTENT_TYPE) ? is_compressible_type(head_media_type(response))
+                                                  : response->status == 304;
+}
+
+static void weaken_tag(struct head *response, struct field *tag)
+{
+    if (slice_starts_with(field_value(tag), SLICE("W/")))
+        return;
+
+    char *weak = head_alloc(response, tag->value_length + 2);
+    if (!weak)
+        return;
+    memcpy(mempcpy(weak, "W/", 2), tag->value, tag->value_length);
+    tag->value = weak;
+    tag->value_length += 2;
+}
+
+static void forget_original_bytes(struct head *response)
+{
+    static const char *const names[] = {"Content-Length", "Accept-Ranges", "Content-MD5",
+                                        "Content-Digest", "Repr-Digest",   "Digest"};
+
+    HEAD_EACH(field, response) {
+        if (slice_equal_nocase(field_name(field), SLICE("ETag")))
+            weaken_tag(response, field);
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            if (slice_equal_nocase(field_name(field), slice_from(names[i])))
+                head_drop(response, field);
+    }
+}
+
+/* A client that shows the strong tag holds a copy that was not compressed here. */
+static bool confirms_original(const struct head *request, const struct head *response)
+{
+    struct slice tag = head_get_named(response, SLICE("ETag"));
+
+    return response->status == 304 && slice_starts_with(tag, SLICE("\"")) &&
+           token_list_has(head_get_named(request, SLICE("If-None-Match")), tag);
+}
+
+static void rewrite_head(struct compression *self, struct head *response)
+{
+    if (!is_eligible(response) || response->status == 206 || head_has(response, FIELD_CONTENT_RANGE) ||
+        confirms_original(self->request, response))
+        return;
+    forget_original_bytes(response);
+    if (response->status == 304)
+        return;
+    head_add_known(response, FIELD_CONTENT_ENCODING, encoding_name(self->encoding));
+    if (response->body_length != BODY_NONE)
+        response->body_length = BODY_UNKNOWN;
+    if (self->request->method_id != METHOD_HEAD && !encoder_open(&self->encoder, self->encoding))
+        response->failed = true;
+}
+
+static struct compression *compression_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct compression, relay.stream);
+}
+
+static void encode(struct compression *self, enum encoder_step step, struct slice input)
+{
+    self->unflushed = step == ENCODER_FEED;
+    if (!encoder_run(&self->encoder, step, input, &self->output)) {
+        self->phase = PHASE_FAILED;
+    } else if (step == ENCODER_FINISH) {
+        encoder_close(&self->encoder);
+        self->phase = PHASE_PASSING;
+    }
+}
+
+/* False if there is nothing to do for now, or for good if `item` has an error. */
+static bool produce(struct compression *self, struct stream_item *item)
+{
+    struct stream_item source = {0};
+
+    if (self->spent_bytes == BYTES_PER_TURN) {
+        self->spent_bytes = 0;
+        task_yield(self->relay.stream.owner);
+        return false;
+    }
+
+    enum stream_event event = relay_peek(&self->relay.stream, &source);
+    item->stirred |= source.stirred || event == STREAM_DATA;
+    if (event == STREAM_DATA) {
+        struct slice input = slice_take(source.data, BYTES_PER_TURN - self->spent_bytes);
+        encode(self, ENCODER_FEED, input);
+        self->spent_bytes += input.length;
+        stream_consume(self->relay.inner, input.length);
+    } else if (event == STREAM_END) {
+        encode(self, ENCODER_FINISH, SLICE(""));
+    } else if (self->unflushed) {
+        encode(self, ENCODER_FLUSH, SLICE(""));
+    } else {
+        self->spent_bytes = 0;
+        buffer_clear(&self->output);
+        item->error = source.error;
+        return false;
+    }
+    return true;
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    struct compression *self = compression_of(stream);
+
+    while (self->phase == PHASE_ENCODING && !buffer_length(&self->output))
+        if (!produce(self, item))
+            return item->error ? STREAM_FAILED : STREAM_WAIT;
+    if (self->phase == PHASE_FAILED)
+        return stream_failure(item, HTTP_ERROR_OVERLOADED);
+    if (buffer_length(&self->output)) {
+        item->data = buffer_slice(&self->output);
+        return STREAM_DATA;
+    }
+
+    enum stream_event event = relay_peek(stream, item);
+    if (self->phase == PHASE_HEAD && event == STREAM_HEAD && !head_is_interim(item->head)) {
+        rewrite_head(self, item->head);
+        self->phase = PHASE_HEAD_SHOWN;
+    }
+    return event;
+}
+
+static void consume(struct stream *stream, size_t count)
+{
+    struct compression *self = compression_of(stream);
+
+    if (buffer_length(&self->output)) {
+        buffer_consume(&self->output, count);
+        return;
+    }
+    if (self->phase == PHASE_HEAD_SHOWN)
+        self->phase = self->encoder.library ? PHASE_ENCODING : PHASE_PASSING;
+    relay_consume(stream, count);
+}
+
+static bool bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+{
+    struct compression *self = compression_of(stream);
+
+    return (sending || (self->phase == PHASE_PASSING && !buffer_length(&self->output))) &&
+           relay_bypass(stream, sending, bypass);
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    struct compression *self = compression_of(stream);
+
+    stream_release(self->relay.inner, why);
+    encoder_close(&self->encoder);
+    buffer_clear(&self->output);
+    memory_give(self, sizeof *self);
+}
+
+static encoding_set offered_by(const struct filter *filter)
+{
+    return CONTAINER_OF(filter, struct compress, filter)->offered;
+}
+
+static struct stream *wrap(const struct filter *filter, struct request *request, struct stream *inner,
+                           struct task *owner)
+{
+    static const struct stream_methods methods = {
+        .peek = peek,
+        .consume = consume,
+        .send_head = relay_send_head,
+        .send_data = relay_send_data,
+        .send_end = relay_send_end,
+        .release = release,
+        .bypass = bypass,
+    };
+    enum encoding encoding = encoding_choose(request->head, offered_by(filter));
+
+    if (encoding == ENCODING_IDENTITY || forbids_transforming(request->head))
+        return inner;
+
+    struct compression *self = memory_take(sizeof *self);
+    if (!self)
+        return NULL;
+    *self = (struct compression){
+        .relay = {{.methods = &methods, .owner = owner}, inner},
+        .request = request->head,
+        .encoding = encoding,
+    };
+    return &self->relay.stream;
+}
+
+/* Here, after the header rules, so that none of them can replace it. */
+static void amend(const struct filter *filter, const struct request *request, struct head *response)
+{
+    (void)filter;
+    (void)request;
+    if (head_has(response, FIELD_CONTENT_ENCODING) || is_eligible(response))
+        encoding_add_vary(response);
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    buffer_append(out, SLICE("compresses text with:"));
+    for (int encoding = ENCODINGS - 1; encoding > ENCODING_IDENTITY; encoding--)
+        if (offered_by(filter) & ENCODING_BIT(encoding))
+            buffer_printf(out, " %.*s", SLICE_ARGUMENTS(encoding_name(encoding)));
+}
+
+static encoding_set read_setting(const struct setting *setting, struct report *report)
+{
+    struct slice word = slice_from(setting->text);
+    enum encoding encoding;
+
+    if (token_list_has(SLICE("on, yes, true, 1"), word))
+        return ENCODINGS_ALL;
+    if (encoding_from_name(word, &encoding) && encoding != ENCODING_IDENTITY)
+        return ENCODING_BIT(encoding);
+    if (!token_list_has(SLICE("no, false, 0"), word))
+        report_error(report, setting->origin,
+                     "compress: \"%s\" is not a known encoding; write on, off, or some of zstd, br and gzip",
+                     setting->text);
+    return 0;
+}
+
+struct filter *compress_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {.wrap = wrap, .amend = amend, .describe = describe};
+    encoding_set offered = 0;
+
+    SETTING_EACH(setting, source->route->compress)
+        offered |= read_setting(setting, source->report);
+    if (!offered)
+        return NULL;
+
+    struct compress *compress = ARENA_NEW(source->arena, struct compress);
+    *compress = (struct compress){.filter.methods = &methods, .offered = offered};
+    return &compress->filter;
+}
