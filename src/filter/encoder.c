@@ -141,7 +141,7 @@ bool encoder_open(struct encoder *encoder, enum encoding encoding)
         [ENCODING_ZSTD] = {zstd_open, zstd_run, zstd_close},
     };
 
-    ASSERT(encoding != ENCODING_IDENTITY);
+    ASSERT(libraries[encoding].open);
     encoder->state = libraries[encoding].open();
     encoder->library = encoder->state ? &libraries[encoding] : NULL;
     return encoder->library != NULL;

@@ -33,7 +33,7 @@ class Decoder:
 
 
 @each_encoding
-@pytest.mark.parametrize("versions", [(1, 1), (2, 2)], ids=str)
+@pytest.mark.parametrize("versions", [(1, 1), (1, 2), (2, 1), (2, 2)], ids=str)
 def test_a_long_body_and_its_trailers_arrive_whole(pairing, versions, encoding):
     pair = pairing(*versions)
     body = random.Random(1).randbytes(300_000) + PAGE * 200
@@ -115,3 +115,11 @@ def test_a_client_that_does_not_read_holds_the_origin_back(proxy, origin):
 def test_an_unknown_encoding_is_refused(proxy):
     result = proxy.check(route="compress = gzip, lzma")
     assert result.returncode == 1 and '"lzma" is not a known encoding' in result.stderr
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_answer_of_the_proxys_own_is_compressed_too(pairing, version):
+    client = pairing(version, 1).start(answer="respond = 200 " + "a" * 2000, route=ON)
+    head = client.request("HEAD /", GZIP).read_message()
+    assert (head["Content-Encoding"], head["Content-Length"], head.body) == ("gzip", None, b"")
+    assert Decoder("gzip").feed(client.request("GET /", GZIP).read_message().body) == b"a" * 2000
