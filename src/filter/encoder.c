@@ -2,9 +2,12 @@
 
 #define ZLIB_CONST
 #include <brotli/encode.h>
+#include <setjmp.h>
+#include <stdlib.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/list.h"
 #include "base/memory.h"
 
 enum {
@@ -73,15 +76,70 @@ static void gzip_close(void *state)
     memory_give(state, sizeof(z_stream));
 }
 
+/* libbrotli calls exit() when an allocation fails. So ours jumps out, and keeps the list of what to free. */
+struct brotli {
+    BrotliEncoderState *state;
+    struct list blocks;
+    jmp_buf out_of_memory;
+};
+
+struct brotli_block {
+    struct list link;
+    max_align_t bytes[];
+};
+
+static void *brotli_allocate(void *opaque, size_t size)
+{
+    struct brotli *brotli = opaque;
+    struct brotli_block *block = malloc(sizeof *block + size);
+
+    if (!block)
+        longjmp(brotli->out_of_memory, 1);
+    block->link = (struct list){0};
+    list_append(&brotli->blocks, &block->link);
+    return block->bytes;
+}
+
+static void brotli_free(void *opaque, void *bytes)
+{
+    (void)opaque;
+    if (!bytes)
+        return;
+
+    struct brotli_block *block = CONTAINER_OF(bytes, struct brotli_block, bytes);
+    list_remove(&block->link);
+    free(block);
+}
+
+static void brotli_close(void *state)
+{
+    struct brotli *brotli = state;
+
+    for (struct list *link; (link = list_shift(&brotli->blocks));)
+        free(CONTAINER_OF(link, struct brotli_block, link));
+    memory_give(brotli, sizeof *brotli);
+}
+
+static bool brotli_start(struct brotli *brotli)
+{
+    if (setjmp(brotli->out_of_memory))
+        return false;
+    brotli->state = BrotliEncoderCreateInstance(brotli_allocate, brotli_free, brotli);
+    return BrotliEncoderSetParameter(brotli->state, BROTLI_PARAM_QUALITY, BROTLI_LEVEL) &&
+           BrotliEncoderSetParameter(brotli->state, BROTLI_PARAM_LGWIN, BROTLI_WINDOW_BITS);
+}
+
 static void *brotli_open(void)
 {
-    BrotliEncoderState *state = BrotliEncoderCreateInstance(NULL, NULL, NULL);
+    struct brotli *brotli = memory_take(sizeof *brotli);
 
-    if (state) {
-        BrotliEncoderSetParameter(state, BROTLI_PARAM_QUALITY, BROTLI_LEVEL);
-        BrotliEncoderSetParameter(state, BROTLI_PARAM_LGWIN, BROTLI_WINDOW_BITS);
-    }
-    return state;
+    if (!brotli)
+        return NULL;
+    list_init(&brotli->blocks);
+    if (brotli_start(brotli))
+        return brotli;
+    brotli_close(brotli);
+    return NULL;
 }
 
 static enum outcome brotli_run(void *state, enum encoder_step step, struct cursor *cursor)
@@ -89,17 +147,16 @@ static enum outcome brotli_run(void *state, enum encoder_step step, struct curso
     static const BrotliEncoderOperation steps[] = {[ENCODER_FEED] = BROTLI_OPERATION_PROCESS,
                                                    [ENCODER_FLUSH] = BROTLI_OPERATION_FLUSH,
                                                    [ENCODER_FINISH] = BROTLI_OPERATION_FINISH};
+    struct brotli *brotli = state;
 
-    if (!BrotliEncoderCompressStream(state, steps[step], &cursor->input_left, &cursor->input,
+    if (setjmp(brotli->out_of_memory))
+        return OUTCOME_FAILED;
+    if (!BrotliEncoderCompressStream(brotli->state, steps[step], &cursor->input_left, &cursor->input,
                                      &cursor->output_left, &cursor->output, NULL))
         return OUTCOME_FAILED;
-    return cursor->input_left || BrotliEncoderHasMoreOutput(state) || !cursor->output_left ? OUTCOME_AGAIN
-                                                                                           : OUTCOME_DONE;
-}
-
-static void brotli_close(void *state)
-{
-    BrotliEncoderDestroyInstance(state);
+    if (cursor->input_left || !cursor->output_left || BrotliEncoderHasMoreOutput(brotli->state))
+        return OUTCOME_AGAIN;
+    return OUTCOME_DONE;
 }
 
 static void *zstd_open(void)
