@@ -7,7 +7,9 @@
 #include "filter/buffer_response.h"
 #include "filter/compress.h"
 #include "filter/error_page.h"
+#include "filter/forward_auth.h"
 #include "filter/headers.h"
+#include "filter/jwt.h"
 #include "filter/relay.h"
 #include "filter/request_id.h"
 #include "filter/rewrite.h"
@@ -15,10 +17,10 @@
 
 /* In the order of work: addresses, rate limit, header removals, authentication, other edits, bodies. */
 static filter_compile *const compilers[] = {
-    addresses_compile,  header_removals_compile, request_id_compile,       strip_prefix_compile,
-    rewrite_compile,    request_headers_compile, rewrite_location_compile, response_headers_compile,
-    compress_compile,   buffer_response_compile, buffer_request_compile,   body_limit_compile,
-    error_page_compile,
+    addresses_compile,        header_removals_compile,  request_id_compile, jwt_compile,
+    forward_auth_compile,     strip_prefix_compile,     rewrite_compile,    request_headers_compile,
+    rewrite_location_compile, response_headers_compile, compress_compile,   buffer_response_compile,
+    buffer_request_compile,   body_limit_compile,       error_page_compile,
 };
 
 /* How far a request has come. */

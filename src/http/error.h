@@ -15,6 +15,8 @@
     ROW(BAD_FRAMING, 400, "http_request_error", true, "The length of the body is malformed or ambiguous.")  \
     ROW(BAD_CHUNK, 400, "http_request_error", true, "A chunk is malformed.")                                \
     ROW(REQUEST_CUT, 400, "http_request_error", true, "The request ended early.")                           \
+    ROW(TOKEN_MISSING, 401, "http_request_denied", false, "This route needs a bearer token.")               \
+    ROW(TOKEN_INVALID, 401, "http_request_denied", false, "The token is not valid here, or not now.")       \
     ROW(ADDRESS_DENIED, 403, "http_request_denied", false, "Your address may not use this route.")          \
     ROW(NO_ROUTE, 404, "destination_not_found", false, "No route matches this request.")                    \
     ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
@@ -41,6 +43,8 @@
     ROW(TLS_CERTIFICATE, 502, "tls_certificate_error", false, "The upstream's certificate is not trusted.") \
     ROW(TLS_PROTOCOL, 502, "tls_protocol_error", false, "TLS with the upstream failed.")                    \
     ROW(BAD_UPGRADE, 502, "http_upgrade_failed", false, "The upstream switched protocols unasked.")         \
+    ROW(NO_VERDICT, 502, "proxy_internal_response", false, "The authentication service gave no answer.")    \
+    ROW(NO_KEYS, 503, "proxy_configuration_error", false, "The keys that verify tokens have not arrived.")  \
     ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                     \
         "The proxy is short of memory, descriptors or ports.")                                              \
     ROW(NO_BUFFER, 503, "proxy_internal_error", true, "The proxy has no room to buffer the body.")          \

@@ -30,6 +30,7 @@ struct request {
 
     uint32_t prefix_length; /* of `path`: what the route's `path` matched, without a final slash */
     const char *route;      /* its name, or NULL */
+    const char *claims;     /* of a verified token, or NULL: name, NUL, value, NUL, until an empty name */
     uint64_t serial;        /* among the requests of this thread */
     uint64_t started_us;
     struct trace trace;

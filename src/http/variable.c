@@ -118,6 +118,17 @@ READER(cookie)
     return request->head ? head_get_cookie(request->head, argument) : NO_SLICE;
 }
 
+READER(claim)
+{
+    for (const char *next = request->claims; next && *next;) {
+        struct slice name = slice_from(next), value = slice_from(slice_end(name) + 1);
+        if (slice_equal(name, argument))
+            return value;
+        next = slice_end(value) + 1;
+    }
+    return NO_SLICE;
+}
+
 READER(request_id)
 {
     char room[REQUEST_ID_BYTES];
@@ -242,6 +253,7 @@ const struct variable variables[] = {
     {VARIABLE(tls_client_subject)},
     {.name = "header.", .read = read_header},
     {.name = "cookie.", .read = read_cookie},
+    {.name = "jwt.", .read = read_claim},
     {VARIABLE(status), .for_logs = true, .bare = true},
     {VARIABLE(bytes_in), .for_logs = true, .bare = true},
     {VARIABLE(bytes_out), .for_logs = true, .bare = true},

@@ -1,0 +1,250 @@
+#include "filter/forward_auth.h"
+
+#include "base/memory.h"
+#include "filter/bypass.h"
+#include "filter/inquiry.h"
+#include "filter/relay.h"
+
+struct forward_auth {
+    struct filter filter;
+    const struct setting *url, *headers;
+    const struct upstream *upstream; /* NULL where only the headers are inherited */
+    const struct cidr_set *bypass;
+    uint64_t timeout_ms;
+};
+
+/* One request before the service. If that refuses, this becomes the stream that relays the refusal. */
+struct hearing {
+    struct relay relay;
+    struct inquiry inquiry;
+};
+
+static const struct forward_auth *auth_of(const struct filter *filter)
+{
+    return CONTAINER_OF(filter, struct forward_auth, filter);
+}
+
+static void end_hearing(struct hearing *hearing, enum http_error why)
+{
+    inquiry_close(&hearing->inquiry, why);
+    memory_give(hearing, sizeof *hearing);
+}
+
+static struct hearing *hearing_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct hearing, relay.stream);
+}
+
+static bool ignore_head(struct stream *stream, struct head *head)
+{
+    (void)stream;
+    (void)head;
+    return true;
+}
+
+static size_t ignore_data(struct stream *stream, struct slice data)
+{
+    (void)stream;
+    return data.length;
+}
+
+static bool ignore_end(struct stream *stream, const struct head *trailers)
+{
+    (void)stream;
+    (void)trailers;
+    return true;
+}
+
+static void release_refusal(struct stream *stream, enum http_error why)
+{
+    end_hearing(hearing_of(stream), why);
+}
+
+static struct stream *relay_refusal(struct hearing *hearing)
+{
+    static const struct stream_methods methods = {
+        .peek = relay_peek,
+        .consume = relay_consume,
+        .send_head = ignore_head,
+        .send_data = ignore_data,
+        .send_end = ignore_end,
+        .release = release_refusal,
+    };
+    struct stream *call = hearing->inquiry.call;
+
+    timer_stop(&hearing->inquiry.timer);
+    hearing->relay = (struct relay){{.methods = &methods, .owner = call->owner}, call};
+    return &hearing->relay.stream;
+}
+
+/* The client's head outlives the question, so its slices are borrowed. */
+static struct head *compose_question(const struct forward_auth *auth, const struct request *request)
+{
+    const field_set withheld = fields_with(TRAIT_HOP) | FIELD_BIT(FIELD_CONTENT_LENGTH) |
+                               FIELD_BIT(FIELD_TRAILER) | FIELD_BIT(FIELD_EXPECT) | FIELD_BIT(FIELD_HOST);
+    const struct head *asked = request->head;
+    const struct {
+        struct slice name, value;
+    } fresh[] = {
+        {SLICE("X-Forwarded-Method"), asked->method},
+        {SLICE("X-Forwarded-Uri"), asked->target},
+        {SLICE("X-Forwarded-Host"), request->authority},
+        {SLICE("X-Forwarded-Proto"), request_scheme(request)},
+        {SLICE("X-Forwarded-For"), request->ip_text},
+    };
+    struct head *head = inquiry_head(auth->url->target, asked->field_count + COUNT_OF(fresh), 0);
+
+    if (!head)
+        return NULL;
+    HEAD_EACH(field, asked)
+        if (!(withheld & FIELD_BIT(field->id)))
+            head_add(head, field_name(field), field_value(field));
+    for (size_t i = 0; i < COUNT_OF(fresh); i++) {
+        head_drop_alike(head, fresh[i].name);
+        if (fresh[i].value.data)
+            head_add(head, fresh[i].name, fresh[i].value);
+    }
+    return head;
+}
+
+static struct hearing *begin_hearing(const struct forward_auth *auth, const struct passage *passage)
+{
+    struct hearing *hearing = memory_take(sizeof *hearing);
+
+    if (!hearing)
+        return NULL;
+    *hearing = (struct hearing){.inquiry.request = *passage->request};
+    if (inquiry_open(&hearing->inquiry, auth->upstream, compose_question(auth, passage->request),
+                     passage->owner, auth->timeout_ms))
+        return hearing;
+    end_hearing(hearing, HTTP_ERROR_OVERLOADED);
+    return NULL;
+}
+
+static bool is_listed(const struct setting *names, struct slice name)
+{
+    SETTING_EACH(listed, names)
+        if (slice_equal_nocase(name, slice_from(listed->text)))
+            return true;
+    return false;
+}
+
+static void copy_headers(const struct setting *names, const struct head *answer, struct head *request)
+{
+    HEAD_EACH(field, answer)
+        if (is_listed(names, field_name(field)))
+            head_add(request, head_copy(request, field_name(field)), head_copy(request, field_value(field)));
+}
+
+/* Frees the connection at once if the answer has arrived whole; otherwise the rest is read away. */
+static void dismiss(struct hearing *hearing)
+{
+    enum { MOST_EVENTS = 8 };
+    struct stream_item item = {0};
+
+    for (unsigned i = 0; i < MOST_EVENTS; i++) {
+        enum stream_event event = inquiry_peek(&hearing->inquiry, &item);
+        if (event == STREAM_WAIT || event == STREAM_FAILED)
+            break;
+        stream_consume(hearing->inquiry.call, item.data.length);
+        if (event == STREAM_END)
+            break;
+    }
+    end_hearing(hearing, HTTP_ERROR_CLIENT_GONE);
+}
+
+static struct verdict hear(const struct forward_auth *auth, struct hearing *hearing, struct request *request)
+{
+    struct stream_item item = {0};
+    enum stream_event event = inquiry_peek(&hearing->inquiry, &item);
+
+    if (event == STREAM_WAIT)
+        return (struct verdict){.waits = true};
+    if (event != STREAM_HEAD) {
+        end_hearing(hearing, item.error);
+        return (struct verdict){.error =
+                                    item.error == HTTP_ERROR_OVERLOADED ? item.error : HTTP_ERROR_NO_VERDICT};
+    }
+    if (item.head->status / 100 != 2)
+        return (struct verdict){.answer = relay_refusal(hearing)};
+    copy_headers(auth->headers, item.head, request->head);
+    dismiss(hearing);
+    return (struct verdict){.error = request->head->failed ? HTTP_ERROR_OVERLOADED : HTTP_OK};
+}
+
+static struct verdict admit(const struct filter *filter, struct passage *passage)
+{
+    const struct forward_auth *auth = auth_of(filter);
+
+    if (!passage->pending) {
+        SETTING_EACH(name, auth->headers)
+            head_drop_alike(passage->request->head, slice_from(name->text));
+        if (!auth->upstream || bypass_covers(auth->bypass, passage->request))
+            return (struct verdict){0};
+        if (!(passage->pending = begin_hearing(auth, passage)))
+            return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
+    }
+    return hear(auth, passage->pending, passage->request);
+}
+
+static void cancel(const struct filter *filter, struct passage *passage)
+{
+    (void)filter;
+    end_hearing(passage->pending, HTTP_ERROR_CLIENT_GONE);
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    const struct forward_auth *auth = auth_of(filter);
+
+    if (auth->url)
+        buffer_printf(out, "asks %s whether to admit it%s", auth->url->text,
+                      auth->headers ? ", and takes from there alone" : "");
+    else
+        buffer_append(out, SLICE("removes the request's"));
+    SETTING_EACH(name, auth->headers)
+        buffer_printf(out, " %s", name->text);
+}
+
+static void check_header(const struct setting *name, struct report *report)
+{
+    const field_set ours = fields_with(TRAIT_HOP) | FIELD_BIT(FIELD_CONTENT_LENGTH) | FIELD_BIT(FIELD_HOST);
+
+    if (!is_token(slice_from(name->text)))
+        report_error(report, name->origin, "\"%s\" is not a header's name; list names alone", name->text);
+    else if (ours & FIELD_BIT(field_identify(slice_from(name->text))))
+        report_error(report, name->origin, "\"%s\" cannot come from forward_auth's answer; leave it out",
+                     name->text);
+}
+
+struct filter *forward_auth_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {
+        .admit = admit, .cancel = cancel, .describe = describe, .guards = true};
+    const struct setting *url = source->route->forward_auth, *headers = source->route->forward_auth_headers;
+
+    if (!url && !headers)
+        return NULL;
+    if (url && (!url->upstream || strpbrk(url->target, " \t#")))
+        report_error(
+            source->report, url->origin,
+            "\"%s\" is not a URL for forward_auth; write http://HOST:PORT/PATH or http://UPSTREAM/PATH",
+            url->text);
+    if (!url && headers->section == &source->route->section)
+        report_error(source->report, headers->origin,
+                     "forward_auth_headers \"%s\" has nothing to copy from; set forward_auth too",
+                     headers->text);
+    SETTING_EACH(name, headers)
+        check_header(name, source->report);
+
+    struct forward_auth *auth = ARENA_NEW(source->arena, struct forward_auth);
+    *auth = (struct forward_auth){
+        .filter.methods = &methods,
+        .url = url,
+        .headers = headers,
+        .upstream = url && url->upstream ? source->upstreams[url->upstream->section.index] : NULL,
+        .bypass = bypass_compile(source),
+        .timeout_ms = source->route->response_timeout_ms,
+    };
+    return &auth->filter;
+}

@@ -1,0 +1,209 @@
+#include "filter/jwt.h"
+
+#include "base/memory.h"
+#include "filter/bypass.h"
+#include "filter/key_source.h"
+#include "filter/memo.h"
+#include "filter/token.h"
+#include "loop/timer.h"
+
+/* For a URL's first keys. That wait is too rare to be worth a message to every worker. */
+enum { FIRST_KEYS_WAIT_MS = 2000, FIRST_KEYS_POLL_MS = 10 };
+
+struct jwt {
+    struct filter filter;
+    struct keyring *ring;
+    const struct cidr_set *bypass;
+    struct token_rules rules;
+    uint64_t rules_id;
+    const char *keys_text;
+};
+
+struct vigil {
+    struct timer timer;
+    struct task *owner;
+    uint64_t until_ms;
+};
+
+static const struct jwt *jwt_of(const struct filter *filter)
+{
+    return CONTAINER_OF(filter, struct jwt, filter);
+}
+
+static void on_poll(struct timer *timer)
+{
+    task_wake(CONTAINER_OF(timer, struct vigil, timer)->owner);
+}
+
+static void end_vigil(const struct filter *filter, struct passage *passage)
+{
+    struct vigil *vigil = passage->pending;
+
+    (void)filter;
+    timer_stop(&vigil->timer);
+    memory_give(vigil, sizeof *vigil);
+}
+
+static struct verdict await_keys(const struct jwt *jwt, struct passage *passage)
+{
+    struct vigil *vigil = passage->pending;
+
+    if (!vigil) {
+        if (!(passage->pending = vigil = memory_take(sizeof *vigil)))
+            return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
+        *vigil = (struct vigil){{.expire = on_poll}, passage->owner, clock_now_ms() + FIRST_KEYS_WAIT_MS};
+        keyring_doubt(jwt->ring);
+    }
+    if (clock_now_ms() >= vigil->until_ms) {
+        end_vigil(&jwt->filter, passage);
+        return (struct verdict){.error = HTTP_ERROR_NO_KEYS};
+    }
+    timer_start(&vigil->timer, FIRST_KEYS_POLL_MS);
+    return (struct verdict){.waits = true};
+}
+
+/* With two fields, the backend might believe the one that was not checked. */
+static enum http_error find_token(const struct head *head, struct slice *token)
+{
+    struct slice value = head_get(head, FIELD_AUTHORIZATION);
+
+    if (head_count(head, FIELD_AUTHORIZATION) > 1)
+        return HTTP_ERROR_TOKEN_INVALID;
+    if (!slice_starts_with_nocase(value, SLICE("Bearer ")))
+        return HTTP_ERROR_TOKEN_MISSING;
+    *token = slice_trim(slice_skip(value, strlen("Bearer ")));
+    return HTTP_OK;
+}
+
+/* What one set of keys has vouched for means nothing under the next, nor under other rules. */
+static uint64_t verifier_of(const struct jwt *jwt, uint64_t edition)
+{
+    return jwt->rules_id << 32 ^ edition;
+}
+
+static enum http_error honour(struct request *request, struct slice digest)
+{
+    if (!token_is_current(digest, clock_calendar_ms()))
+        return HTTP_ERROR_TOKEN_INVALID;
+
+    struct slice claims = head_copy(request->head, token_claims(digest));
+    if (request->head->failed)
+        return HTTP_ERROR_OVERLOADED;
+    request->claims = claims.data;
+    return HTTP_OK;
+}
+
+static enum http_error verify(const struct jwt *jwt, struct request *request, struct slice token)
+{
+    struct key_set *keys = keyring_take(jwt->ring);
+    struct buffer digest = {0};
+    enum token_outcome outcome = token_verify(token, keys, jwt->rules, &digest);
+    enum http_error error = digest.failed ? HTTP_ERROR_OVERLOADED : HTTP_ERROR_TOKEN_INVALID;
+
+    if (outcome == TOKEN_KEY_UNKNOWN)
+        keyring_doubt(jwt->ring);
+    if (outcome == TOKEN_GENUINE && !digest.failed) {
+        memo_keep(verifier_of(jwt, keys->edition), token, buffer_slice(&digest), UNLIMITED);
+        error = honour(request, buffer_slice(&digest));
+    }
+    buffer_clear(&digest);
+    key_set_release(keys);
+    return error;
+}
+
+static struct verdict admit(const struct filter *filter, struct passage *passage)
+{
+    const struct jwt *jwt = jwt_of(filter);
+    struct request *request = passage->request;
+    uint64_t edition = jwt->ring->edition;
+    struct slice token;
+
+    if (bypass_covers(jwt->bypass, request))
+        return (struct verdict){0};
+
+    enum http_error error = find_token(request->head, &token);
+    if (error)
+        return (struct verdict){.error = error};
+    if (!edition)
+        return await_keys(jwt, passage);
+    if (passage->pending)
+        end_vigil(filter, passage);
+
+    struct slice digest = memo_find(verifier_of(jwt, edition), token, 0);
+    return (struct verdict){.error = digest.data ? honour(request, digest) : verify(jwt, request, token)};
+}
+
+static void amend(const struct filter *filter, const struct request *request, struct head *response)
+{
+    (void)filter;
+    if (request->error == HTTP_ERROR_TOKEN_MISSING)
+        head_add_known(response, FIELD_WWW_AUTHENTICATE, SLICE("Bearer"));
+    else if (request->error == HTTP_ERROR_TOKEN_INVALID)
+        head_add_known(response, FIELD_WWW_AUTHENTICATE, SLICE("Bearer error=\"invalid_token\""));
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    const struct jwt *jwt = jwt_of(filter);
+
+    buffer_printf(out, "requires a JWT signed by a key of %s", jwt->keys_text);
+    if (jwt->rules.issuer)
+        buffer_printf(out, ", from %s", jwt->rules.issuer);
+    if (jwt->rules.audience)
+        buffer_printf(out, ", for %s", jwt->rules.audience);
+}
+
+/* `jwt_keys = off` opens a route, whatever else it inherits. */
+static void refuse_without_keys(const struct filter_source *source, const char *name,
+                                const struct setting *rule)
+{
+    const struct section *route = &source->route->section;
+    struct origin keys = config_origin(route, &source->route->jwt_keys);
+    bool cleared = keys.file != route->origin.file || keys.line != route->origin.line;
+
+    if (!cleared || rule->section == route)
+        report_error(source->report, rule->origin,
+                     "%s \"%s\" would check nothing without jwt_keys; set jwt_keys too, or leave this out",
+                     name, rule->text);
+}
+
+/* Routes with the same rules share what is remembered. */
+static uint64_t identify_rules(const struct filter_source *source, struct token_rules rules)
+{
+    const char *name = arena_printf(source->arena, "jwt rules %s%s\n%s%s", rules.issuer ? "=" : "",
+                                    rules.issuer ? rules.issuer : "", rules.audience ? "=" : "",
+                                    rules.audience ? rules.audience : "");
+    uint64_t *id = commons_find(source->commons, name);
+
+    if (!id) {
+        const uint64_t *old = commons_find(source->commons->previous, name);
+        id = ARENA_NEW(source->arena, uint64_t);
+        *id = old ? *old : memo_new_verifier();
+        commons_add(source->commons, source->arena, name, id);
+    }
+    return *id;
+}
+
+struct filter *jwt_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {
+        .admit = admit, .cancel = end_vigil, .amend = amend, .describe = describe, .guards = true};
+    const struct route_config *route = source->route;
+
+    if (!route->jwt_keys) {
+        if (route->jwt_issuer)
+            refuse_without_keys(source, "jwt_issuer", route->jwt_issuer);
+        if (route->jwt_audience)
+            refuse_without_keys(source, "jwt_audience", route->jwt_audience);
+        return NULL;
+    }
+    struct jwt *jwt = ARENA_NEW(source->arena, struct jwt);
+    jwt->filter.methods = &methods;
+    jwt->ring = key_source_compile(source);
+    jwt->bypass = bypass_compile(source);
+    jwt->rules = (struct token_rules){route->jwt_issuer ? route->jwt_issuer->text : NULL,
+                                      route->jwt_audience ? route->jwt_audience->text : NULL};
+    jwt->rules_id = identify_rules(source, jwt->rules);
+    jwt->keys_text = route->jwt_keys->text;
+    return &jwt->filter;
+}
