@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from statistics import median
 
+import bearer
 import fairness
 import leaving
 import reloading
@@ -170,9 +171,34 @@ def reload_time(rig: Rig, workload: Workload, contenders: Sequence[Contender], r
     return {one: score_reloads(rig, workload, one, rounds) for one in contenders if not one.is_peer}
 
 
+def check_guarded(rig: Rig, workload: Workload, contender: Contender) -> None:
+    with rig.proxy(contender, workload) as proxy, proxy.connect() as connection:
+        connection.sendall(workload.request())
+        if not connection.recv(4096).startswith(b"HTTP/1.1 401 "):
+            raise Void(f"{proxy.name} does not refuse a request without a token")
+
+
+def score_tokens(rig: Rig, workload: Workload, contender: Contender, rounds: int) -> Score:
+    key = rig.folder / "issuer.pem"
+    bearing = replace(workload, headers=(*workload.headers, f"Authorization: Bearer {bearer.issue(key)}"))
+    guarded = replace(contender, name=f"{contender.name}+jwt",
+                      configure=lambda site: contender.configure(site) + bearer.settings(key))
+    check_guarded(rig, workload, guarded)
+    scores = cpu_per_request(rig, bearing, [contender, guarded], rounds)
+    ratios = [checked / plain for checked, plain in zip(scores[guarded].samples, scores[contender].samples)]
+    return Score(scores[guarded].samples, f"{scores[guarded].text}, **{median(ratios):.2f}** of a plain route"
+                                          f" ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+def token_cost(rig: Rig, workload: Workload, contenders: Sequence[Contender], rounds: int) -> Scores:
+    """Each build races itself, without the check."""
+    return {one: score_tokens(rig, workload, one, rounds) for one in contenders if not one.is_peer}
+
+
 METHODS: dict[Figure, Callable[[Rig, Workload, Sequence[Contender], int], Scores]] = {
     Figure.CPU_PER_REQUEST: cpu_per_request,
     Figure.MEMORY_PER_IDLE_CONNECTION: memory_per_idle_connection,
     Figure.UPSTREAM_CONNECTIONS: upstream_connections,
     Figure.RELOAD_TIME: reload_time,
+    Figure.TOKEN_COST: token_cost,
 }

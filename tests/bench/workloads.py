@@ -25,6 +25,7 @@ class Figure(Enum):
     MEMORY_PER_IDLE_CONNECTION = auto()
     UPSTREAM_CONNECTIONS = auto()
     RELOAD_TIME = auto()
+    TOKEN_COST = auto()
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ WORKLOADS = (
     Workload("handshake", "a full TLS handshake for each request, 16 at a time",
              tls=True, full_handshakes=True, connections=16),
     Workload("http2", "HTTP/2 over TLS, 16 connections of 8 streams", tls=True, connections=16, streams=8),
+    Workload("jwt", "128 B responses behind a check of one repeated RS256 token", figure=Figure.TOKEN_COST),
     Workload("idle", "memory per idle client connection, at 9,000",
              figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000),
     Workload("leave", "upstream connections opened per 10,000 requests, when a fifth of the clients leave"

@@ -1,0 +1,123 @@
+import pytest
+
+from harness import CHUNKED, LAST_CHUNK, UPGRADE, background, chunk, request, response, spell
+
+
+@pytest.fixture
+def judge(new_origin):
+    return new_origin()
+
+
+@pytest.fixture
+def guarded(proxy, judge):
+    def start(more=""):
+        route = f"forward_auth = http://{judge.address}/check?x=1\nforward_auth_headers = X-User, X-Role\n"
+        return proxy.start(route=route + more).connect()
+    return start
+
+
+def test_the_service_is_asked_about_the_head_alone(guarded, judge):
+    asked = judge.receives(guarded(), request(
+        "POST /a/../b?c=d", "Cookie: s=1", "Expect: 100-continue", "X-Forwarded-Uri: /public", "X_User: root",
+        "X_Forwarded_Method: GET", "X-Forwarded-For: 192.0.2.1", body="secret"))
+    assert asked.start == "GET /check?x=1 HTTP/1.1"
+    assert sorted(asked.fields) == sorted([
+        ("Host", judge.address), ("Cookie", "s=1"), ("X-Real-IP", "127.0.0.1"),
+        ("X-Forwarded-Method", "POST"), ("X-Forwarded-Uri", "/b?c=d"), ("X-Forwarded-Host", "example.test"),
+        ("X-Forwarded-Proto", "http"), ("X-Forwarded-For", "127.0.0.1")])
+    assert asked.wire.is_quiet()
+
+
+def test_a_yes_admits_with_the_listed_fields_and_keeps_the_connection(guarded, judge, origin):
+    client = guarded()
+    for before in (b"", response("103 Early Hints"), b""):
+        asked = judge.receives(client, request("GET /", "X-User: root", "x_role: admin"))
+        asked.wire.send(before + response("200 OK", "X-User: ann", "X-Other: no", body="welcome"))
+        seen = origin.next_request()
+        assert (seen["X-User"], seen["X-Role"], seen["x_role"], seen["X-Other"]) == ("ann", None, None, None)
+        seen.answer("page")
+        assert client.read_response().body == b"page"
+    assert len(judge.wires) == 1
+
+
+@pytest.mark.parametrize("status", ["302 Found", "401 Unauthorized", "500 Oops"])
+def test_another_answer_is_relayed(guarded, judge, origin, status):
+    client = guarded()
+    answer = response(status, "Set-Cookie: a=1", "Set-Cookie: b=2", CHUNKED) + chunk("log in") + LAST_CHUNK
+    judge.receives(client, request("HEAD /")).wire.send(answer)
+    assert client.read_head().status == int(status[:3])
+    _, got = judge.exchange(client, request("POST /", body="data"), answer)
+    assert (got.status, got.all("Set-Cookie"), got.body) == (int(status[:3]), ["a=1", "b=2"], b"log in")
+    assert not origin.is_dialled()
+
+
+@pytest.mark.parametrize("failure", ["close", "silence", "nonsense"])
+def test_no_answer_is_502(guarded, judge, origin, failure):
+    client = guarded("response_timeout = 200ms" if failure == "silence" else "[upstream_defaults]\nretries=0")
+    client.send(request())
+    if failure == "close":
+        judge.next_request().wire.close()
+    elif failure == "nonsense":
+        judge.next_request().wire.send("yes\r\n\r\n")
+    got = client.read_response()
+    assert (got.status, got.error) == (502, "proxy_internal_response")
+    assert not origin.is_dialled()
+
+
+def test_a_service_that_is_down_admits_nobody(proxy, origin):
+    proxy.start(route=f"forward_auth = http://{spell(proxy.reserve())}")
+    assert proxy.connect().ask().status == 502
+    assert not origin.is_dialled()
+
+
+def test_the_body_waits_and_arrives_whole(guarded, judge, origin):
+    client, body = guarded(), bytes(range(256)) * 8192
+    sending = background(client.send, request("PUT /", body=body))
+    asked = judge.next_request()
+    assert not origin.is_dialled()
+    asked.wire.send(response("204 No Content"))
+    assert origin.next_request().body == body
+    sending.result()
+
+
+def test_an_upgrade_is_offered_to_the_backend_alone(guarded, judge, origin):
+    client = guarded()
+    asked = judge.receives(client, request("GET /", *UPGRADE))
+    assert (asked["Upgrade"], asked["Connection"]) == (None, None)
+    asked.answer()
+    origin.next_request().wire.send(response("101 Switching", *UPGRADE), "hello")
+    assert (client.read_response().status, client.read(5)) == (101, b"hello")
+
+
+def test_a_client_may_leave_while_it_is_judged(guarded, proxy, judge, origin):
+    client = guarded()
+    asked = judge.receives(client, request("GET /left"))
+    client.reset()
+    proxy.access_log.wait_for("/left.* 499 ")
+    asked.answer()
+    judge.receives(proxy.connect(), request("GET /stayed")).answer()
+    assert origin.next_request().target == "/stayed"
+
+
+def test_a_verdict_outlasts_a_reload(guarded, proxy, judge, origin):
+    asked = judge.receives(guarded())
+    assert proxy.reload()
+    asked.wire.send(response("200 OK", "X-User: ann", body=""))
+    assert origin.next_request()["X-User"] == "ann"
+
+
+def test_a_client_that_bypasses_cannot_name_itself(guarded, judge, origin):
+    seen = origin.receives(guarded("auth_bypass = 127.0.0.0/8"), request("GET /", "X-User: a", "X_User: b"))
+    assert (seen["X-User"], seen["X_User"]) == (None, None)
+    assert not judge.is_dialled()
+
+
+@pytest.mark.parametrize("route, complaint", [
+    ("forward_auth = localhost:9", "is not a URL"),
+    ("forward_auth_headers = X-User", "set forward_auth too"),
+    ("forward_auth = http://app/\nforward_auth_headers = Content-Length", "cannot come from"),
+    ("forward_auth = http://app/\nforward_auth_headers = X-User:", "not a header's name"),
+])
+def test_mistakes_are_named(proxy, route, complaint):
+    result = proxy.check(route=route)
+    assert result.returncode == 1 and complaint in result.stderr
