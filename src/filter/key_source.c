@@ -60,10 +60,10 @@ static const char *take_body(struct follower *follower)
     struct key_set *set = key_set_from_jwks(body, &fault);
     if (!set)
         return fault;
+    keyring_replace(follower->ring, set);
     log_write(set->count ? LEVEL_INFO : LEVEL_WARN, "jwt_keys %s: %zu usable key%s", follower->url->text,
               set->count, set->count == 1 ? "" : "s");
     memcpy(follower->fingerprint, fingerprint, sizeof fingerprint);
-    keyring_replace(follower->ring, set);
     return NULL;
 }
 

@@ -25,7 +25,7 @@ LEGENDS = {
         "Connections are counted at the origin in the steady state, after a warm-up under the same load.\n"
         "\"First byte\" is the median wait for the body to begin: near 50 ms, the proxy held it back.",
     Figure.TOKEN_COST:
-        "The token's row compares CPU time with a plain route that is sent the same token, in {rounds} rounds.",
+        "The token's row compares with a plain route that is sent the same token, in {rounds} rounds.",
     Figure.RELOAD_TIME:
         "A reload's time is the wall time of `headrace reload`: the median of {rounds}. No request failed.",
 }

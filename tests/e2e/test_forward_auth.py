@@ -93,10 +93,18 @@ def test_a_client_may_leave_while_it_is_judged(guarded, proxy, judge, origin):
     client = guarded()
     asked = judge.receives(client, request("GET /left"))
     client.reset()
-    proxy.access_log.wait_for("/left.* 499 ")
-    asked.answer()
+    asked.wire.send(response("403 Forbidden", body="no"))
+    proxy.access_log.wait_for("/left")
     judge.receives(proxy.connect(), request("GET /stayed")).answer()
     assert origin.next_request().target == "/stayed"
+
+
+def test_a_yes_after_the_request_has_ended_admits_nothing(guarded, proxy, judge, origin):
+    client = guarded("deadline = 300ms\n[upstream_defaults]\ndiscard_timeout = off")
+    asked = judge.receives(client)
+    assert client.read_response().status == 504
+    asked.answer()
+    assert proxy.stop() == 0 and not origin.is_dialled()
 
 
 def test_a_verdict_outlasts_a_reload(guarded, proxy, judge, origin):

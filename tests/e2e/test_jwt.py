@@ -32,7 +32,8 @@ def pem(algorithm, name="a"):
 
 def jwk(algorithm="ES256", name="a", **more):
     public = key(algorithm, name) if algorithm == "HS256" else key(algorithm, name).public_key()
-    return json.loads(jwt.algorithms.get_default_algorithms()[algorithm].to_jwk(public)) | {"kid": name} | more
+    text = jwt.algorithms.get_default_algorithms()[algorithm].to_jwk(public)
+    return json.loads(text) | {"kid": name} | more
 
 
 def jwks(*keys):
@@ -93,7 +94,8 @@ def test_a_certificate_stands_for_its_key(guarded):
 def test_the_token_cannot_choose_the_algorithm(guarded):
     client = guarded(pem("RS256"))
     unsigned = by_hand(b'{"alg":"none"}')
-    for forged in (unsigned, unsigned.rpartition(".")[0] + ".", by_hand(b'{"alg":"HS256"}', secret=pem("RS256"))):
+    for forged in (unsigned, unsigned.rpartition(".")[0] + ".",
+                   by_hand(b'{"alg":"HS256"}', secret=pem("RS256"))):
         assert status(client, forged) == 401
 
 
@@ -238,7 +240,8 @@ def test_unknown_kids_earn_one_fetch_which_may_withdraw_a_key(following, proxy, 
 def test_the_last_keys_survive_failures_and_reloads(following, proxy, issuer):
     client = following("jwt_refresh = 20ms")
     publish(proxy, issuer, "a")
-    for answer, fault in ((response("500 Oops", body=jwks()), "not 200"), (response(body="<p>"), "not a JSON"),
+    for answer, fault in ((response("500 Oops", body=jwks()), "not 200"),
+                          (response(body="<p>"), "not a JSON"),
                           (response(body=" " * (2 ** 20 + 1)), "too large")):
         issuer.next_request().wire.send(answer)
         proxy.error_log.wait_for(f"keeping the last keys.*{fault}")
