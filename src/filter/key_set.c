@@ -18,15 +18,19 @@ struct key_set *key_set_hold(struct key_set *set)
     return set;
 }
 
-void key_set_release(struct key_set *set)
+static void destroy(struct key_set *set)
 {
-    if (!set || --set->holders)
-        return;
-    for (size_t i = 0; i < set->count; i++) {
+    for (size_t i = 0; set && i < set->count; i++) {
         EVP_PKEY_free(set->keys[i].key);
         free(set->keys[i].id);
     }
     free(set);
+}
+
+void key_set_release(struct key_set *set)
+{
+    if (set && --set->holders == 0)
+        destroy(set);
 }
 
 static struct key_set *create(const char **fault)
@@ -48,7 +52,7 @@ static struct key_set *finish(struct key_set *set, const char *fault)
     ERR_clear_error();
     if (!fault)
         return set;
-    key_set_release(set);
+    destroy(set);
     return NULL;
 }
 
