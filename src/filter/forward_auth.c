@@ -165,8 +165,11 @@ static struct verdict hear(const struct forward_auth *auth, struct hearing *hear
         return (struct verdict){.error =
                                     item.error == HTTP_ERROR_OVERLOADED ? item.error : HTTP_ERROR_NO_VERDICT};
     }
-    if (item.head->status / 100 != 2)
+    if (item.head->status / 100 != 2) {
+        /* The service saw the whole path, so strip_prefix has nothing to put back in its Location. */
+        request->prefix_length = 0;
         return (struct verdict){.answer = relay_refusal(hearing)};
+    }
     copy_headers(auth->headers, item.head, request->head);
     dismiss(hearing);
     return (struct verdict){.error = request->head->failed ? HTTP_ERROR_OVERLOADED : HTTP_OK};

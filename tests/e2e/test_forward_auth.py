@@ -51,6 +51,12 @@ def test_another_answer_is_relayed(guarded, judge, origin, status):
     assert not origin.is_dialled()
 
 
+def test_the_service_sees_and_names_unstripped_paths(guarded, judge):
+    asked, got = judge.exchange(guarded("path = /app\nstrip_prefix = on"), request("GET /app/page"),
+                                response("302 Found", "Location: /login", body=""))
+    assert (asked["X-Forwarded-Uri"], got["Location"]) == ("/app/page", "/login")
+
+
 @pytest.mark.parametrize("failure", ["close", "silence", "nonsense"])
 def test_no_answer_is_502(guarded, judge, origin, failure):
     client = guarded("response_timeout = 200ms" if failure == "silence" else "[upstream_defaults]\nretries=0")
