@@ -1,5 +1,7 @@
 #include "http1/serve.h"
 
+#include <errno.h>
+
 #include "http1/body.h"
 #include "http1/writer.h"
 
@@ -20,6 +22,18 @@ static enum stream_event watch_client(struct connection *connection, struct stre
     return STREAM_WAIT;
 }
 
+/* It reads a little ahead, so that a client's reset shows even while its request waits unconsumed. */
+static enum stream_event peek_body(struct http1_stream *self, struct stream_item *item)
+{
+    struct connection *connection = self->stream.connection;
+
+    if (connection->readable && buffer_length(&connection->input) < CONNECTION_WINDOW)
+        item->stirred = connection_fill(connection);
+    if (connection->read_error == ECONNRESET && !self->tunnel)
+        return stream_failure(item, HTTP_ERROR_CLIENT_GONE);
+    return http1_peek_body(self, item);
+}
+
 static enum stream_event peek(struct stream *stream, struct stream_item *item)
 {
     struct http1_stream *self = http1_stream_of(stream);
@@ -31,7 +45,7 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
     }
     switch ((enum http1_reading)self->reading) {
     case READING_HEAD: item->head = self->parser.head; return STREAM_HEAD;
-    case READING_BODY: return http1_peek_body(self, item);
+    case READING_BODY: return peek_body(self, item);
     case READING_DONE: return watch_client(stream->connection, item);
     }
     UNREACHABLE();

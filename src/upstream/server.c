@@ -73,6 +73,8 @@ bool server_reserve_connection(struct server *server, uint64_t limit)
 {
     uint64_t count = server->connections;
 
+    if (thread_slot == worker_count)
+        return true;
     while (count < limit)
         if (atomic_compare_exchange_weak(&server->connections, &count, count + 1))
             return true;

@@ -49,5 +49,5 @@ void server_release(struct server *server);
 /* On a worker. SERVER_COUNTS is ignored. */
 void server_count_error(struct server *server, enum server_count which);
 
-/* Counts one more connection, unless that would exceed the limit. */
+/* Counts one more connection, unless that would exceed the limit. The control thread's are not counted. */
 bool server_reserve_connection(struct server *server, uint64_t limit);

@@ -99,8 +99,8 @@ def test_a_client_may_leave_while_it_is_judged(guarded, proxy, judge, origin):
     client = guarded()
     asked = judge.receives(client, request("GET /left"))
     client.reset()
-    asked.wire.send(response("403 Forbidden", body="no"))
-    proxy.access_log.wait_for("/left")
+    assert " 499 " in proxy.access_log.wait_for("/left")
+    assert asked.wire.ends()
     judge.receives(proxy.connect(), request("GET /stayed")).answer()
     assert origin.next_request().target == "/stayed"
 
