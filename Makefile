@@ -23,8 +23,8 @@ COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 
-LIBRARIES       := -lev -linih -lcares -lsystemd -lssl -lcrypto -lnghttp2 -ljansson -lz -lbrotlienc -lzstd
-LIBRARY_HEADERS := zlib.h brotli/encode.h zstd.h ev.h ini.h llhttp.h ares.h systemd/sd-daemon.h openssl/ssl.h nghttp2/nghttp2.h jansson.h
+LIBRARIES       := -lev -linih -lcares -lsystemd -lssl -lcrypto -lcrypt -lnghttp2 -ljansson -lz -lbrotlienc -lzstd
+LIBRARY_HEADERS := zlib.h brotli/encode.h zstd.h ev.h ini.h llhttp.h ares.h crypt.h systemd/sd-daemon.h openssl/ssl.h nghttp2/nghttp2.h jansson.h
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wstrict-prototypes \
             -Wmissing-prototypes -Wimplicit-fallthrough -Werror=implicit-function-declaration \

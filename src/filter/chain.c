@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "filter/addresses.h"
+#include "filter/basic_auth.h"
 #include "filter/body_limit.h"
 #include "filter/buffer_request.h"
 #include "filter/buffer_response.h"
@@ -10,6 +11,7 @@
 #include "filter/forward_auth.h"
 #include "filter/headers.h"
 #include "filter/jwt.h"
+#include "filter/rate_limit.h"
 #include "filter/relay.h"
 #include "filter/request_id.h"
 #include "filter/rewrite.h"
@@ -17,10 +19,12 @@
 
 /* In the order of work: addresses, rate limit, header removals, authentication, other edits, bodies. */
 static filter_compile *const compilers[] = {
-    addresses_compile,        header_removals_compile,  request_id_compile, jwt_compile,
-    forward_auth_compile,     strip_prefix_compile,     rewrite_compile,    request_headers_compile,
-    rewrite_location_compile, response_headers_compile, compress_compile,   buffer_response_compile,
-    buffer_request_compile,   body_limit_compile,       error_page_compile,
+    addresses_compile,       rate_limit_compile,       header_removals_compile,
+    request_id_compile,      basic_auth_compile,       jwt_compile,
+    forward_auth_compile,    strip_prefix_compile,     rewrite_compile,
+    request_headers_compile, rewrite_location_compile, response_headers_compile,
+    compress_compile,        buffer_response_compile,  buffer_request_compile,
+    body_limit_compile,      error_page_compile,
 };
 
 /* How far a request has come. */

@@ -17,6 +17,7 @@
     ROW(REQUEST_CUT, 400, "http_request_error", true, "The request ended early.")                           \
     ROW(TOKEN_MISSING, 401, "http_request_denied", false, "This route needs a bearer token.")               \
     ROW(TOKEN_INVALID, 401, "http_request_denied", false, "The token is not valid here, or not now.")       \
+    ROW(BAD_PASSWORD, 401, "http_request_denied", false, "A valid user name and password are required.")    \
     ROW(ADDRESS_DENIED, 403, "http_request_denied", false, "Your address may not use this route.")          \
     ROW(NO_ROUTE, 404, "destination_not_found", false, "No route matches this request.")                    \
     ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
@@ -24,6 +25,7 @@
     ROW(BODY_TIMEOUT, 408, "http_request_error", true, "The request body stalled.")                         \
     ROW(BODY_TOO_LARGE, 413, "http_request_denied", true, "The request body is too large.")                 \
     ROW(TARGET_TOO_LARGE, 414, "http_request_error", true, "The request target is too long.")               \
+    ROW(RATE_LIMITED, 429, "http_request_denied", false, "Too many requests; try again later.")             \
     ROW(HEAD_TOO_LARGE, 431, "http_request_error", true, "The header fields are too large or too many.")    \
     ROW(CLIENT_GONE, 499, "client_gone", true, "The client left.")                                          \
     ROW(CLIENT_HUNG_UP, 499, "client_gone", true, "The client hung up before an answer came.")              \
@@ -48,6 +50,7 @@
     ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                     \
         "The proxy is short of memory, descriptors or ports.")                                              \
     ROW(NO_BUFFER, 503, "proxy_internal_error", true, "The proxy has no room to buffer the body.")          \
+    ROW(PASSWORDS_BUSY, 503, "proxy_internal_response", false, "Too many passwords wait to be checked.")    \
     ROW(NO_SERVER, 503, "destination_unavailable", false, "No server of the upstream is available.")        \
     ROW(QUEUE_FULL, 503, "connection_limit_reached", false, "The upstream is busy and its queue is full.")  \
     ROW(QUEUE_TIMEOUT, 503, "connection_limit_reached", false, "The upstream stayed busy for too long.")    \

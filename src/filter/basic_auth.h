@@ -1,0 +1,9 @@
+/*
+ * `basic_auth`. Helpers hash the passwords. A worker asks once for all its requests that bring the same
+ * credentials meanwhile, and remembers those that were right.
+ */
+#pragma once
+
+#include "filter/filter.h"
+
+filter_compile basic_auth_compile;

@@ -1,0 +1,172 @@
+#include "filter/rate_limit.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "base/random.h"
+#include "config/keys.h"
+#include "filter/buckets.h"
+#include "loop/clock.h"
+#include "net/cidr.h"
+
+#define SECOND_NS UINT64_C(1000000000)
+
+enum { MOST_COUNT = 1000000000 };
+
+struct rate_limit {
+    struct filter filter;
+    const struct setting *setting;
+    struct rate rate;
+    const struct text_template *key;
+    /* Apart, so that no key that a client sends can spend the budget of an address. */
+    uint64_t address_secret[2], key_secret[2];
+};
+
+static uint64_t process_secret[2];
+
+/* False if memory ran out. */
+static bool name_bucket(const struct rate_limit *limit, const struct request *request, uint64_t *name)
+{
+    struct ip client = ip_of_one_client(request->ip);
+    struct buffer key = {0};
+
+    if (limit->key) {
+        struct request seen = *request;
+        char room[IP_TEXT_BYTES];
+        if (!ip_is_v4(&client))
+            seen.ip_text = ip_format(&client, room);
+        template_render(limit->key, &seen, buffer_append, &key);
+    }
+    *name = buffer_length(&key)
+                ? hash_keyed(buffer_slice(&key), limit->key_secret)
+                : hash_keyed((struct slice){(const char *)&client, sizeof client}, limit->address_secret);
+
+    bool whole = !key.failed;
+    buffer_clear(&key);
+    return whole;
+}
+
+static struct verdict admit(const struct filter *filter, struct passage *passage)
+{
+    const struct rate_limit *limit = CONTAINER_OF(filter, struct rate_limit, filter);
+    uint64_t name;
+
+    if (!name_bucket(limit, passage->request, &name))
+        return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
+    if (bucket_take(name, limit->rate, clock_now_us() * 1000))
+        return (struct verdict){.error = HTTP_ERROR_RATE_LIMITED};
+    return (struct verdict){0};
+}
+
+static void amend(const struct filter *filter, const struct request *request, struct head *response)
+{
+    const struct rate_limit *limit = CONTAINER_OF(filter, struct rate_limit, filter);
+    uint64_t name;
+
+    if (request->error != HTTP_ERROR_RATE_LIMITED || !name_bucket(limit, request, &name))
+        return;
+
+    uint64_t seconds = (bucket_wait_ns(name, limit->rate, clock_now_us() * 1000) + SECOND_NS - 1) / SECOND_NS;
+    head_add(response, SLICE("Retry-After"), head_copy_number(response, GREATER(seconds, 1)));
+}
+
+static void describe(const struct filter *filter, struct buffer *out)
+{
+    const struct setting *setting = CONTAINER_OF(filter, struct rate_limit, filter)->setting;
+    const struct section *section = setting->section;
+
+    buffer_printf(out, "limits each client to %s, from the budget of [%s%s%s]", setting->text,
+                  section->type->name, *section->name ? " " : "", section->name);
+}
+
+static bool read_count(struct slice digits, uint64_t *count)
+{
+    return slice_to_number(digits, count) && *count > 0 && *count <= MOST_COUNT;
+}
+
+static bool read_rate(struct slice word, struct rate *rate)
+{
+    static const struct {
+        const char *name;
+        uint64_t seconds;
+    } units[] = {{"s", 1}, {"m", 60}, {"h", 3600}};
+
+    if (!read_count(slice_cut(&word, '/'), &rate->burst))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (slice_equal_nocase(word, slice_from(units[i].name)))
+            rate->interval_ns = (units[i].seconds * SECOND_NS + rate->burst - 1) / rate->burst;
+    return rate->interval_ns > 0;
+}
+
+/* Returns what is wrong, or NULL. */
+static const char *read_line(struct slice rest, struct rate *rate, struct slice *key)
+{
+    struct slice burst = NO_SLICE;
+
+    if (!read_rate(slice_next_word(&rest), rate))
+        return "does not start with a rate; write N/s, N/m or N/h, with N from 1 to 1000000000, or off";
+    for (struct slice word; (word = slice_next_word(&rest)).length;) {
+        struct slice name = slice_cut(&word, '=');
+        if (word.length && !burst.data && slice_equal_nocase(name, SLICE("burst")))
+            burst = word;
+        else if (word.length && !key->data && slice_equal_nocase(name, SLICE("key")))
+            *key = word;
+        else
+            return "has an unknown, empty or repeated option; write burst=N or key=TEMPLATE, without blanks";
+    }
+    if (burst.data && (!read_count(burst, &rate->burst) || rate->burst > BUCKET_MOST_NS / rate->interval_ns))
+        return "has a bad burst; write a count from 1 to 1000000";
+    if (strcasestr(key->data ? key->data : "", "{jwt."))
+        return "uses a claim, but limits apply before tokens are verified; use another key, such as "
+               "{header.Authorization}";
+    return NULL;
+}
+
+static void create_process_secret(void)
+{
+    random_fill(process_secret, sizeof process_secret);
+}
+
+static void derive_secrets(struct rate_limit *limit, struct arena *arena, struct slice key)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const struct section *section = limit->setting->section;
+    uint64_t *words[] = {&limit->address_secret[0], &limit->address_secret[1], &limit->key_secret[0],
+                         &limit->key_secret[1]};
+    char *name =
+        arena_printf(arena, "_\n%s\n%s\n%" PRIu64 "\n%" PRIu64 "\n%.*s", section->type->name, section->name,
+                     limit->rate.interval_ns, limit->rate.burst, (int)key.length, key.data ? key.data : "");
+
+    pthread_once(&once, create_process_secret);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        name[0] = (char)('0' + i);
+        *words[i] = hash_keyed(slice_from(name), process_secret);
+    }
+}
+
+struct filter *rate_limit_compile(const struct filter_source *source)
+{
+    static const struct filter_methods methods = {
+        .admit = admit, .amend = amend, .describe = describe, .guards = true};
+    const struct setting *setting = source->route->rate_limit;
+    struct slice key = NO_SLICE;
+
+    if (!setting)
+        return NULL;
+
+    struct rate_limit *limit = ARENA_NEW(source->arena, struct rate_limit);
+    const char *fault = read_line(slice_from(setting->text), &limit->rate, &key);
+    if (fault) {
+        report_error(source->report, setting->origin, "rate_limit \"%s\" %s", setting->text, fault);
+        return NULL;
+    }
+    limit->filter.methods = &methods;
+    limit->setting = setting;
+    /* For each route anew, because the key may name the route's parameters. */
+    if (key.data)
+        limit->key = template_compile_in(source->scope, source->arena, key, setting->origin, source->report);
+    derive_secrets(limit, source->arena, key);
+    return &limit->filter;
+}
