@@ -23,8 +23,8 @@ COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 
-LIBRARIES       := -lev -linih -lcares -lsystemd -lssl -lcrypto -lcrypt -lnghttp2 -ljansson -lz -lbrotlienc -lzstd
-LIBRARY_HEADERS := zlib.h brotli/encode.h zstd.h ev.h ini.h llhttp.h ares.h crypt.h systemd/sd-daemon.h openssl/ssl.h nghttp2/nghttp2.h jansson.h
+LIBRARIES       := -lev -linih -lcares -lsystemd -lssl -lcrypto -lcrypt -lnghttp2 -ljansson -lz -lbrotlienc -lzstd -lpcre2-8
+LIBRARY_HEADERS := zlib.h brotli/encode.h zstd.h ev.h ini.h llhttp.h ares.h crypt.h systemd/sd-daemon.h openssl/ssl.h nghttp2/nghttp2.h jansson.h pcre2.h
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wstrict-prototypes \
             -Wmissing-prototypes -Wimplicit-fallthrough -Werror=implicit-function-declaration \
@@ -111,7 +111,7 @@ build/sources: FORCE
 build/libraries-found: Makefile
 	@mkdir -p $(@D)
 	@for header in stdio.h $(LIBRARY_HEADERS); do \
-	    $(CC) $(LANGUAGE) -E -include $$header -x c /dev/null >/dev/null 2>&1 && continue; \
+	    $(CC) $(LANGUAGE) -DPCRE2_CODE_UNIT_WIDTH=8 -E -include $$header -x c /dev/null >/dev/null 2>&1 && continue; \
 	    echo "$(CC) or <$$header> is missing. On Debian, \`make deps-build\` installs these:" \
 	        $$(tests/tools/install-packages --list build) >&2; \
 	    exit 1; \

@@ -160,13 +160,16 @@ static int show(struct buffer *out, const struct generation *generation, const s
     if (builtin)
         return show_builtin(out, builtin, &request);
 
-    const struct route_config *config = router_match(site->router, listener, &request);
-    if (!config)
-        return show_refusal(out, HTTP_ERROR_NO_ROUTE);
-    buffer_printf(out, "route     %s, at %s:%u\n", config->section.name, config->section.origin.file,
-                  config->section.origin.line);
+    const struct route_config *config = router_match(site->router, listener, &request, &error);
+    if (config)
+        buffer_printf(out, "route     %s, at %s:%u\n", config->section.name, config->section.origin.file,
+                      config->section.origin.line);
+    else
+        buffer_printf(out, "route     none\n");
     router_explain(site->router, listener, &request, &why);
     show_lines(out, "because", &why);
+    if (!config)
+        return show_refusal(out, error);
     show_route(out, &site->routes[config->section.index], &request);
     return EXIT_SUCCESS;
 }

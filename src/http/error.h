@@ -19,7 +19,11 @@
     ROW(TOKEN_INVALID, 401, "http_request_denied", false, "The token is not valid here, or not now.")       \
     ROW(BAD_PASSWORD, 401, "http_request_denied", false, "A valid user name and password are required.")    \
     ROW(ADDRESS_DENIED, 403, "http_request_denied", false, "Your address may not use this route.")          \
+    ROW(HIDDEN_DOTS, 400, "http_request_error", false, "The path hides a dot segment.")                     \
+    ROW(AMBIGUOUS_PATH, 400, "http_request_error", false, "The path can be read in more than one way.")     \
+    ROW(PATH_TOO_COSTLY, 400, "http_request_error", false, "The path takes too much work to match.")        \
     ROW(NO_ROUTE, 404, "destination_not_found", false, "No route matches this request.")                    \
+    ROW(METHOD, 405, "http_request_denied", false, "No route takes this method here.")                      \
     ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
     ROW(HEAD_TIMEOUT, 408, "http_request_error", true, "The request head took too long.")                   \
     ROW(BODY_TIMEOUT, 408, "http_request_error", true, "The request body stalled.")                         \

@@ -18,6 +18,27 @@ void request_begin(struct request *request, struct head *head)
     }
 }
 
+struct parameter *request_make_parameters(struct request *request, size_t count)
+{
+    size_t bytes = (count + 1) * sizeof(struct parameter), alignment = _Alignof(struct parameter);
+    char *room = head_alloc(request->head, bytes + alignment - 1);
+
+    if (!room)
+        return NULL;
+
+    struct parameter *parameters = memset(room + -(uintptr_t)room % alignment, 0, bytes);
+    request->parameters = parameters;
+    return parameters;
+}
+
+struct slice request_parameter(const struct request *request, struct slice name)
+{
+    for (const struct parameter *each = request->parameters; each && each->name.data; each++)
+        if (slice_equal(each->name, name))
+            return each->value;
+    return NO_SLICE;
+}
+
 struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES])
 {
     static _Thread_local uint64_t key[2];

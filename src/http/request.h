@@ -15,6 +15,11 @@ struct trace {
     bool reused, wanted;
 };
 
+/* A part of the path that the route has a name for, in the client's encoding. */
+struct parameter {
+    struct slice name, value;
+};
+
 /* Slices lie in the head's storage. Any of them is absent if the request was refused before it could be
  * known. */
 struct request {
@@ -27,6 +32,8 @@ struct request {
     struct slice host;      /* in lower case, without port or final dot */
     struct slice path;      /* still encoded, with dot segments resolved */
     struct slice query;     /* without the `?`; absent if there was none */
+
+    const struct parameter *parameters; /* NULL, or ended by one without a name */
 
     uint32_t prefix_length; /* of `path`: what the route's `path` matched, without a final slash */
     const char *route;      /* its name, or NULL */
@@ -46,6 +53,12 @@ enum http_error request_examine(struct request *request);
 
 /* Sets the head, which may be NULL, and what is known without examining it. */
 void request_begin(struct request *request, struct head *head);
+
+/* Sets `parameters` to that many blank ones in the head's storage. NULL if memory ran out. */
+struct parameter *request_make_parameters(struct request *request, size_t count);
+
+/* NO_SLICE if the path gave none of that name. */
+struct slice request_parameter(const struct request *request, struct slice name);
 
 /* Unique and unpredictable, and the same each time it is asked for. The result may lie in `room`. */
 struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES]);

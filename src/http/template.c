@@ -29,11 +29,25 @@ static size_t plain_length(struct slice text)
     return length;
 }
 
+static const struct variable *find_in_scope(const struct template_scope *scope, struct slice name,
+                                            struct slice *argument)
+{
+    for (size_t i = 0; i < scope->parameter_count; i++) {
+        if (slice_equal(scope->parameters[i], name)) {
+            *argument = name;
+            return &parameter_variable;
+        }
+    }
+    return variable_find(name, argument);
+}
+
 static void report_unknown(const struct template_scope *scope, struct slice name, struct origin origin,
                            struct report *report)
 {
     struct buffer known = {0};
 
+    for (size_t i = 0; i < scope->parameter_count; i++)
+        buffer_printf(&known, " {%.*s}", SLICE_ARGUMENTS(scope->parameters[i]));
     for (const struct variable *variable = variables; variable->name; variable++)
         if (scope->for_logs || !variable->for_logs)
             buffer_printf(&known, " {%s%s}", variable->name, strchr(variable->name, '.') ? "NAME" : "");
@@ -52,7 +66,7 @@ const struct text_template *template_compile_in(const struct template_scope *sco
         struct text_template *part = ARENA_NEW(arena, struct text_template);
         struct slice name = leading_name(text);
         if (name.data) {
-            part->variable = variable_find(name, &part->text);
+            part->variable = find_in_scope(scope, name, &part->text);
             text = slice_skip(text, name.length + 2);
         } else {
             text = slice_skip(text, slice_starts_with(text, SLICE("\\{")));

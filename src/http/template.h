@@ -14,6 +14,8 @@ typedef void template_escape(struct buffer *out, struct slice value);
 /* Which names exist besides those that every template has. */
 struct template_scope {
     bool for_logs;
+    const struct slice *parameters; /* the route's, which shadow built-in names */
+    size_t parameter_count;
 };
 
 /* Reports unknown names, and leaves them out. */

@@ -232,6 +232,13 @@ READER(user_agent)
     return request->head ? head_get_received(request->head, FIELD_USER_AGENT) : NO_SLICE;
 }
 
+READER(parameter)
+{
+    return request_parameter(request, argument);
+}
+
+const struct variable parameter_variable = {.name = "parameter", .read = read_parameter};
+
 #define VARIABLE(identifier) .name = #identifier, .read = read_##identifier
 
 /* In the order of the JSON log's keys. */

@@ -16,5 +16,8 @@ struct variable {
 /* Ends with a NULL name. */
 extern const struct variable variables[];
 
+/* Any of a route's parameters, whose name is the argument. */
+extern const struct variable parameter_variable;
+
 /* NULL if there is none. `argument` is the part of `name` after the dot. */
 const struct variable *variable_find(struct slice name, struct slice *argument);

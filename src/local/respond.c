@@ -63,7 +63,7 @@ static void choose_media_type(struct respond *respond, struct slice text)
 }
 
 const struct handler *respond_compile(struct arena *arena, const struct setting *setting,
-                                      struct report *report)
+                                      const struct template_scope *scope, struct report *report)
 {
     struct respond *respond = ARENA_NEW(arena, struct respond);
     struct slice text = slice_from(setting->text);
@@ -79,7 +79,7 @@ const struct handler *respond_compile(struct arena *arena, const struct setting 
                      (unsigned)status, text.data);
     respond->handler = (struct handler){open_respond, describe_respond};
     respond->status = (unsigned)status;
-    respond->body = template_compile(arena, text, setting->origin, report);
+    respond->body = template_compile_in(scope, arena, text, setting->origin, report);
     choose_media_type(respond, text);
     return &respond->handler;
 }

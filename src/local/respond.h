@@ -3,6 +3,7 @@
 
 #include "config/config.h"
 #include "http/handler.h"
+#include "http/template.h"
 
 const struct handler *respond_compile(struct arena *arena, const struct setting *setting,
-                                      struct report *report);
+                                      const struct template_scope *scope, struct report *report);

@@ -53,11 +53,12 @@ static enum http_error open_route(struct exchange *exchange)
 {
     const struct site *site = exchange->record.view->site;
     struct request *request = &exchange->request;
-    const struct route_config *config = router_match(site->router, exchange->entrance->listener, request);
     enum http_error error;
+    const struct route_config *config =
+        router_match(site->router, exchange->entrance->listener, request, &error);
 
     if (!config)
-        return HTTP_ERROR_NO_ROUTE;
+        return error;
 
     const struct route *route = &site->routes[config->section.index];
     record_route(&exchange->record, request, route);
@@ -153,11 +154,24 @@ static bool send_response_head(struct exchange *exchange, struct head *head)
     return false;
 }
 
+static void add_allow(const struct exchange *exchange, struct head *head)
+{
+    struct buffer methods = {0};
+
+    router_list_methods(exchange->record.view->site->router, exchange->entrance->listener, &exchange->request,
+                        &methods);
+    head_add(head, SLICE("Allow"), head_copy(head, buffer_slice(&methods)));
+    head->failed |= methods.failed;
+    buffer_clear(&methods);
+}
+
 static void amend_final_head(struct exchange *exchange, struct head *head)
 {
     exchange->amended = true;
     if (exchange->record.route)
         chain_amend(exchange->record.route->chain, &exchange->request, head);
+    else if (exchange->request.error == HTTP_ERROR_METHOD)
+        add_allow(exchange, head);
     if (head->status >= 200 && !head_has(head, FIELD_DATE))
         head_add_known(head, FIELD_DATE, date_now());
 }

@@ -35,9 +35,9 @@ static const struct handler *compile_handler(struct arena *arena, const struct s
                                              const struct route_config *config, struct report *report)
 {
     if (config->redirect)
-        return redirect_compile(arena, &(struct template_scope){0}, config->redirect, report);
+        return redirect_compile(arena, router_scope(site->router, config), config->redirect, report);
     if (config->respond)
-        return respond_compile(arena, config->respond, report);
+        return respond_compile(arena, config->respond, router_scope(site->router, config), report);
     if (!config->target)
         return NULL;
 
@@ -67,8 +67,11 @@ static void compile_route(struct arena *arena, struct site *site, const struct r
 
     route->config = config;
     route->handler = compile_handler(arena, site, config, report);
-    route->chain = chain_compile(&(struct filter_source){arena, report, config, &(struct template_scope){0},
-                                                         &site->commons, site->upstreams});
+    route->chain = chain_compile(&(struct filter_source){
+        arena, report, config, router_scope(site->router, config), &site->commons, site->upstreams});
+    for (const struct filter *filter = route->chain; filter; filter = filter->next)
+        if (filter->methods->guards)
+            router_guard(site->router, config);
     route->stats = inherit_stats(arena, old ? old->stats : NULL, config->section.name);
     table_put(&site->routes_by_name, arena, name, route);
 }
@@ -136,6 +139,7 @@ const struct site *site_compile(struct arena *arena, const struct config *config
     site->routes = ARENA_ARRAY(arena, struct route, config->route_count);
     for (size_t i = 0; i < config->route_count; i++)
         compile_route(arena, site, config->routes[i], previous, report);
+    router_finish(site->router, arena, report);
     site->unrouted_stats = inherit_stats(arena, previous ? previous->unrouted_stats : NULL, "");
     site->unrouted_pages = error_page_compile(&(struct filter_source){
         .arena = arena, .report = report, .route = config->route_defaults, .commons = &site->commons});

@@ -18,7 +18,7 @@ struct route {
 
 struct site {
     const struct config *config;
-    const struct router *router;
+    struct router *router;
     struct route *routes;            /* in the config's order */
     struct upstream **upstreams;     /* likewise */
     const struct builtin **builtins; /* a list for each listener, likewise */

@@ -1,232 +1,232 @@
 #include "route/router.h"
 
-#include "base/table.h"
 #include "http/target.h"
-
-enum { LONGEST_SEGMENT = 255 };
-
-struct entry {
-    struct entry *next;
-    const struct route_config *route;
-};
-
-/* A path prefix under one host. */
-struct node {
-    struct table children; /* by decoded segment */
-    struct entry *entries;
-};
+#include "route/exposure.h"
+#include "route/reasons.h"
+#include "route/spelling.h"
 
 struct router {
-    struct table exact_hosts;
-    struct table wildcard_hosts; /* by what follows "*." */
-    struct node any_host;
+    struct tree tree;
+    struct readings *readings; /* NULL unless a route is guarded */
+    struct rule *rules;        /* in the config's order */
+    const struct entry **entries;
+    size_t entry_count;
+    bool has_guards, has_methods;
 };
 
-struct builder {
-    struct arena *arena;
-    struct report *report;
-    const struct route_config *route;
-};
-
-static bool names_listener(const struct route_config *route, const struct listener_config *listener)
+static const struct host *compile_hosts(struct arena *arena, const struct setting *settings,
+                                        struct report *report)
 {
-    for (size_t i = 0; i < route->listener_count; i++)
-        if (route->listeners[i] == listener)
+    static const struct host any_host = {.name = {"", 0}};
+    const struct host *hosts = NULL;
+
+    SETTING_EACH(setting, settings) {
+        char *lower = arena_copy(arena, slice_from(setting->text));
+        struct host *host = ARENA_NEW(arena, struct host);
+        *host = (struct host){.next = hosts, .text = setting->text, .exact = strncmp(lower, "*.", 2) != 0};
+        for (char *c = lower; *c; c++)
+            *c = ascii_lower(*c);
+        if (authority_host(slice_from(lower + (host->exact ? 0 : 2)), &host->name))
+            hosts = host;
+        else
+            report_error(
+                report, setting->origin,
+                "host \"%s\" is not a host name; write app.example.com or *.example.com, in ASCII and "
+                "with no scheme or path",
+                setting->text);
+    }
+    return settings ? hosts : &any_host;
+}
+
+static struct template_scope scope_of(struct arena *arena, const struct pattern *patterns)
+{
+    size_t count = 0;
+
+    for (const struct pattern *pattern = patterns; pattern; pattern = pattern->next)
+        count += pattern->parameter_count;
+    if (!count)
+        return (struct template_scope){0};
+
+    struct slice *names = ARENA_ARRAY(arena, struct slice, count), *next = names;
+    for (const struct pattern *pattern = patterns; pattern; pattern = pattern->next) {
+        pattern_names(pattern, next);
+        next += pattern->parameter_count;
+    }
+    return (struct template_scope){.parameters = names, .parameter_count = count};
+}
+
+static size_t deepest(const struct pattern *pattern)
+{
+    return pattern->regex ? 0 : pattern->segment_count;
+}
+
+static size_t count_entries(const struct rule *rule)
+{
+    size_t count = 0;
+
+    for (const struct host *host = rule->hosts; host; host = host->next)
+        for (const struct pattern *pattern = rule->patterns; pattern; pattern = pattern->next)
+            count += deepest(pattern) - pattern->required_count + 1;
+    return count;
+}
+
+static void add_entries(struct router *router, struct arena *arena, const struct rule *rule)
+{
+    for (const struct host *host = rule->hosts; host; host = host->next)
+        for (const struct pattern *pattern = rule->patterns; pattern; pattern = pattern->next)
+            for (size_t depth = pattern->required_count; depth <= deepest(pattern); depth++)
+                router->entries[router->entry_count++] =
+                    tree_add(&router->tree, arena, entry_make(rule, host, pattern, depth));
+}
+
+static void report_tie(const struct entry *entry, struct report *report)
+{
+    const struct entry *rival = entry->next;
+
+    while (rival && !entry_ties(entry, rival))
+        rival = rival->next;
+    if (!rival)
+        return;
+
+    const struct section *own = &entry->route->section, *other = &rival->route->section;
+    report_error(
+        report, own->origin,
+        "route \"%s\" matches %sthe same requests as route \"%s\" at %s:%u; give one of them another "
+        "host, path or condition, or a priority",
+        own->name, entry->conditions ? "some of " : "", other->name, other->origin.file, other->origin.line);
+}
+
+struct router *router_compile(struct arena *arena, const struct config *config, struct report *report)
+{
+    struct router *router = ARENA_NEW(arena, struct router);
+    struct regexes regexes = {.arena = arena};
+    /* After an error a route may lack the very key that sets it apart, and a tie would be no news. */
+    bool whole = report->errors == 0;
+    size_t entry_count = 0;
+
+    router->rules = ARENA_ARRAY(arena, struct rule, config->route_count);
+    for (size_t i = 0; i < config->route_count; i++) {
+        struct rule *rule = &router->rules[i];
+        rule->route = config->routes[i];
+        rule->hosts = compile_hosts(arena, rule->route->host, report);
+        rule->patterns = patterns_compile(&regexes, rule->route, report);
+        rule->conditions = conditions_compile(arena, rule->route, report);
+        rule->scope = scope_of(arena, rule->patterns);
+        router->has_methods |= rule->route->method != NULL;
+        entry_count += count_entries(rule);
+    }
+    router->entries = ARENA_ARRAY(arena, const struct entry *, entry_count);
+    for (size_t i = 0; i < config->route_count; i++)
+        add_entries(router, arena, &router->rules[i]);
+    for (size_t i = 0; whole && i < entry_count; i++)
+        report_tie(router->entries[i], report);
+    return router;
+}
+
+const struct template_scope *router_scope(const struct router *router, const struct route_config *route)
+{
+    return &router->rules[route->section.index].scope;
+}
+
+void router_guard(struct router *router, const struct route_config *route)
+{
+    router->has_guards = router->rules[route->section.index].guarded = true;
+}
+
+void router_finish(struct router *router, struct arena *arena, struct report *report)
+{
+    if (!router->has_guards || report->errors)
+        return;
+    router->readings = ARENA_NEW(arena, struct readings);
+    router->readings->strict = &router->tree;
+    for (size_t i = 0; i < router->entry_count; i++)
+        readings_add(router->readings, arena, router->entries[i]);
+    exposure_report(arena, router->entries, router->entry_count, report);
+}
+
+struct method_list {
+    struct search search;
+    struct buffer *text;
+};
+
+static bool is_listed(struct slice list, struct slice method)
+{
+    while (list.length)
+        if (slice_equal(slice_trim(slice_cut(&list, ',')), method))
             return true;
     return false;
 }
 
-static bool tie(const struct route_config *a, const struct route_config *b)
+static void note_methods(struct search *search, const struct entry *entry)
 {
-    for (size_t i = 0; i < a->listener_count; i++)
-        if (names_listener(b, a->listeners[i]))
-            return true;
-    return !a->listener && !b->listener;
-}
+    struct buffer *text = CONTAINER_OF(search, struct method_list, search)->text;
+    const struct conditions *conditions = entry->conditions;
 
-static struct node *child_of(struct arena *arena, struct table *table, struct slice key)
-{
-    struct node *node = table_get(table, key);
-
-    if (!node)
-        table_put(table, arena, key, node = ARENA_NEW(arena, struct node));
-    return node;
-}
-
-static void add_entry(const struct builder *builder, struct node *node)
-{
-    const struct route_config *route = builder->route;
-
-    for (const struct entry *entry = node->entries; entry; entry = entry->next) {
-        const struct section *other = &entry->route->section;
-        if (entry->route == route)
-            return;
-        if (tie(entry->route, route)) {
-            report_error(builder->report, route->section.origin,
-                         "route \"%s\" matches the same requests as route \"%s\" at %s:%u; give one of them "
-                         "another host, path or listener",
-                         route->section.name, other->name, other->origin.file, other->origin.line);
-            return;
-        }
-    }
-    struct entry *entry = ARENA_NEW(builder->arena, struct entry);
-    *entry = (struct entry){node->entries, route};
-    node->entries = entry;
-}
-
-static const char *path_fault(struct slice path)
-{
-    if (!slice_starts_with(path, SLICE("/")))
-        return "does not start with a slash; add one";
-    if (slice_find(path, '?') || slice_find(path, '#'))
-        return "has a query or a fragment; give the path alone";
-    if (slice_find(path, '*') || slice_find(path, '{'))
-        return "has a pattern; a path is a prefix, so /api already covers all below it";
-    if (!target_is_clean(path))
-        return "has a blank; write %20 for one, or repeat the key for another path";
-    if (path_has_dot_segment(path))
-        return "has a dot segment, which no request keeps; leave it out";
-    for (struct slice segment; path_next_segment(&path, &segment);)
-        if (segment.length > LONGEST_SEGMENT)
-            return "has a segment of more than 255 bytes; shorten it";
-    return NULL;
-}
-
-static void add_path(const struct builder *builder, struct node *node, const struct setting *setting)
-{
-    struct slice path = slice_from(setting->text);
-    const char *fault = path_fault(path);
-
-    if (fault) {
-        report_error(builder->report, setting->origin, "path \"%s\" %s", setting->text, fault);
+    if (!conditions || !conditions_hold_but_method(conditions, search->listener, search->request))
         return;
-    }
-    for (struct slice segment; path_next_segment(&path, &segment);) {
-        char *decoded = ARENA_ARRAY(builder->arena, char, segment.length);
-        node = child_of(builder->arena, &node->children,
-                        (struct slice){decoded, percent_decode(segment, decoded)});
-    }
-    add_entry(builder, node);
+    for (size_t i = 0; i < conditions->method_count; i++)
+        if (!is_listed(buffer_slice(text), conditions->methods[i]))
+            buffer_printf(text, "%s%.*s", buffer_length(text) ? ", " : "",
+                          SLICE_ARGUMENTS(conditions->methods[i]));
 }
 
-static void add_paths(const struct builder *builder, struct node *root)
+void router_list_methods(const struct router *router, const struct listener_config *listener,
+                         const struct request *request, struct buffer *out)
 {
-    if (!builder->route->path)
-        add_entry(builder, root);
-    SETTING_EACH(path, builder->route->path)
-        add_path(builder, root, path);
+    struct method_list list = {{listener, request, request->path, .observe = note_methods}, out};
+
+    tree_search(&router->tree, &list.search);
 }
 
-static void add_host(const struct builder *builder, struct router *router, const struct setting *setting)
+static enum http_error error_without_winner(const struct router *router, const struct search *search)
 {
-    char *lower = arena_copy(builder->arena, slice_from(setting->text));
-    bool wildcard = strncmp(lower, "*.", 2) == 0;
-    struct slice host;
+    struct buffer methods = {0};
 
-    for (char *c = lower; *c; c++)
-        *c = ascii_lower(*c);
-    if (authority_host(slice_from(lower + (wildcard ? 2 : 0)), &host))
-        add_paths(builder,
-                  child_of(builder->arena, wildcard ? &router->wildcard_hosts : &router->exact_hosts, host));
-    else
-        report_error(builder->report, setting->origin,
-                     "host \"%s\" is not a host name; write app.example.com or *.example.com, in ASCII and "
-                     "with no scheme or path",
-                     setting->text);
+    if (router->has_methods)
+        router_list_methods(router, search->listener, search->request, &methods);
+
+    enum http_error error = buffer_length(&methods) ? HTTP_ERROR_METHOD : HTTP_ERROR_NO_ROUTE;
+    buffer_clear(&methods);
+    return error;
 }
 
-const struct router *router_compile(struct arena *arena, const struct config *config, struct report *report)
+static struct conflict decide(const struct router *router, struct search *search)
 {
-    struct router *router = ARENA_NEW(arena, struct router);
-    /* After an error a route may lack the very key that sets it apart, and a tie would be no news. */
-    bool whole = report->errors == 0;
-
-    for (size_t i = 0; i < config->route_count; i++) {
-        struct builder builder = {arena, report, config->routes[i]};
-        if (!whole)
-            *router = (struct router){0};
-        if (!builder.route->host)
-            add_paths(&builder, &router->any_host);
-        SETTING_EACH(host, builder.route->host)
-            add_host(&builder, router, host);
-    }
-    return router;
-}
-
-/* A route that names the listener is more specific than one that takes all. */
-static const struct route_config *match_node(const struct node *node, const struct listener_config *listener)
-{
-    const struct route_config *found = NULL;
-
-    for (const struct entry *entry = node->entries; entry; entry = entry->next) {
-        if (!entry->route->listener)
-            found = entry->route;
-        else if (names_listener(entry->route, listener))
-            return entry->route;
-    }
-    return found;
-}
-
-static const struct node *descend(const struct node *node, struct slice *path)
-{
-    char decoded[3 * LONGEST_SEGMENT];
-    struct slice segment;
-
-    if (!node->children.count || !path_next_segment(path, &segment) || segment.length > sizeof decoded)
-        return NULL;
-    if (slice_find(segment, '%'))
-        segment = (struct slice){decoded, percent_decode(segment, decoded)};
-    return table_get(&node->children, segment);
-}
-
-static const struct route_config *match_path(const struct node *node, const struct listener_config *listener,
-                                             struct request *request)
-{
-    const struct route_config *longest = NULL;
-    struct slice path = request->path;
-
-    for (; node; node = descend(node, &path)) {
-        const struct route_config *route = match_node(node, listener);
-        if (route) {
-            longest = route;
-            request->prefix_length = (uint32_t)(request->path.length - path.length);
-        }
-    }
-    return longest;
+    if (spelling_hides_dots(search->path))
+        return (struct conflict){.error = HTTP_ERROR_HIDDEN_DOTS};
+    tree_search(&router->tree, search);
+    if (search->error || !search->winner)
+        return (struct conflict){.error =
+                                     search->error ? search->error : error_without_winner(router, search)};
+    return router->readings ? readings_check(router->readings, search) : (struct conflict){0};
 }
 
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,
-                                        struct request *request)
+                                        struct request *request, enum http_error *error)
 {
-    const struct route_config *route =
-        match_path(table_get(&router->exact_hosts, request->host), listener, request);
+    struct search search = {.listener = listener, .request = request, .path = request->path};
 
-    for (struct slice domain = request->host; !route && router->wildcard_hosts.count && domain.length;) {
-        slice_cut(&domain, '.');
-        route = match_path(table_get(&router->wildcard_hosts, domain), listener, request);
+    if ((*error = decide(router, &search).error))
+        return NULL;
+    ASSERT(search.winner);
+    if (search.winner->captures && !pattern_capture(search.winner->pattern, request)) {
+        *error = HTTP_ERROR_OVERLOADED;
+        return NULL;
     }
-    return route ? route : match_path(&router->any_host, listener, request);
-}
-
-static void explain_key(struct buffer *out, const char *key, struct slice value,
-                        const struct setting *settings)
-{
-    buffer_printf(out, "%s %.*s matches", key, SLICE_ARGUMENTS(value));
-    if (!settings)
-        buffer_printf(out, ", as any %s does", key);
-    SETTING_EACH(setting, settings)
-        buffer_printf(out, "%s %s", setting == settings ? "" : " or", setting->text);
-    buffer_append_byte(out, '\n');
+    request->prefix_length = search.winner->kind == PATTERN_PREFIX ? (uint32_t)search.matched_length : 0;
+    return search.winner->route;
 }
 
 void router_explain(const struct router *router, const struct listener_config *listener,
-                    struct request *request, struct buffer *out)
+                    const struct request *request, struct buffer *out)
 {
-    const struct route_config *route = router_match(router, listener, request);
+    struct search search = {.listener = listener, .request = request, .path = request->path};
+    struct conflict conflict = decide(router, &search);
 
-    explain_key(out, "host", request->host, route->host);
-    explain_key(out, "path", request->path, route->path);
-    if (route->listener)
-        explain_key(out, "listener", slice_from(listener->section.name), route->listener);
-    buffer_printf(out, "no route with a more exact host or a longer path matches\n");
+    if (conflict.rival)
+        reasons_for_conflict(&search, &conflict, out);
+    if (!conflict.error)
+        reasons_for_winner(&search, out);
+    if (!conflict.error || conflict.error == HTTP_ERROR_METHOD || conflict.error == HTTP_ERROR_NO_ROUTE)
+        reasons_against_rivals(&router->tree, &search, out);
 }

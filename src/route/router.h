@@ -3,16 +3,29 @@
 #pragma once
 
 #include "config/config.h"
-#include "http/request.h"
+#include "http/template.h"
 
 struct router;
 
-const struct router *router_compile(struct arena *arena, const struct config *config, struct report *report);
+struct router *router_compile(struct arena *arena, const struct config *config, struct report *report);
 
-/* NULL if none matches. Sets the request's `prefix_length`. */
+/* The parameters that the route's templates may use. */
+const struct template_scope *router_scope(const struct router *router, const struct route_config *route);
+
+/* Says that a route has access rules. */
+void router_guard(struct router *router, const struct route_config *route);
+
+/* After the last router_guard, and before the first match. */
+void router_finish(struct router *router, struct arena *arena, struct report *report);
+
+/* Sets the request's `prefix_length` and `parameters`. NULL sets `error`. */
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,
-                                        struct request *request);
+                                        struct request *request, enum http_error *error);
 
-/* Lines for `explain` on why the route that matches does. */
+/* After HTTP_ERROR_METHOD: the value of Allow. */
+void router_list_methods(const struct router *router, const struct listener_config *listener,
+                         const struct request *request, struct buffer *out);
+
+/* After router_match: lines for `explain` on why it came out as it did. */
 void router_explain(const struct router *router, const struct listener_config *listener,
-                    struct request *request, struct buffer *out);
+                    const struct request *request, struct buffer *out);

@@ -1,9 +1,24 @@
 -- wrk -s load.lua URL -- FILE: sends the bytes of FILE as every request, and ends with a line of JSON.
+-- With "in-turn" after it, FILE holds many requests without bodies, which are sent one after another.
+
+local function in_turn(bytes)
+    local requests, last = {}, 0
+    for one in bytes:gmatch(".-\r\n\r\n") do
+        requests[#requests + 1] = one
+    end
+    return function()
+        last = last % #requests + 1
+        return requests[last]
+    end
+end
 
 function init(args)
     local file = assert(io.open(args[1], "rb"))
     local bytes = file:read("*a")
     file:close()
+    if args[2] == "in-turn" then
+        request = in_turn(bytes)
+    end
     -- Defining request() would cost a call into Lua for each request; format() is called once.
     wrk.format = function() return bytes end
 end

@@ -14,6 +14,7 @@ import bearer
 import fairness
 import leaving
 import reloading
+import routing
 from contenders import Contender
 from processes import Void, cpu_ns, family_threads, resident_bytes
 from rig import PATIENCE_SECONDS, Proxy, Rig
@@ -195,10 +196,25 @@ def token_cost(rig: Rig, workload: Workload, contenders: Sequence[Contender], ro
     return {one: score_tokens(rig, workload, one, rounds) for one in contenders if not one.is_peer}
 
 
+def score_routes(rig: Rig, workload: Workload, contender: Contender, rounds: int) -> Score:
+    """The same requests go in turns to an instance with one route and to one with many."""
+    large = replace(contender, name=f"{contender.name}-routes",
+                    configure=lambda site: routing.config(contender, site))
+    scores = cpu_per_request(rig, workload, [contender, large], rounds)
+    ratios = [many / one for many, one in zip(scores[large].samples, scores[contender].samples)]
+    return Score(scores[large].samples, f"{scores[large].text}, {median(ratios):.2f} of one route"
+                                        f" ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+def cpu_among_routes(rig: Rig, workload: Workload, contenders: Sequence[Contender], rounds: int) -> Scores:
+    return {one: score_routes(rig, workload, one, rounds) for one in contenders if not one.is_peer}
+
+
 METHODS: dict[Figure, Callable[[Rig, Workload, Sequence[Contender], int], Scores]] = {
     Figure.CPU_PER_REQUEST: cpu_per_request,
     Figure.MEMORY_PER_IDLE_CONNECTION: memory_per_idle_connection,
     Figure.UPSTREAM_CONNECTIONS: upstream_connections,
     Figure.RELOAD_TIME: reload_time,
     Figure.TOKEN_COST: token_cost,
+    Figure.CPU_AMONG_ROUTES: cpu_among_routes,
 }

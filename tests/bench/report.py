@@ -26,6 +26,9 @@ LEGENDS = {
         "\"First byte\" is the median wait for the body to begin: near 50 ms, the proxy held it back.",
     Figure.TOKEN_COST:
         "The token's row compares with a plain route that is sent the same token, in {rounds} rounds.",
+    Figure.CPU_AMONG_ROUTES:
+        "\"Of one route\" compares CPU time per request with an instance whose one route takes the same\n"
+        "requests: the median of {rounds} rounds' ratios, with the lowest and the highest.",
     Figure.RELOAD_TIME:
         "A reload's time is the wall time of `headrace reload`: the median of {rounds}. No request failed.",
 }

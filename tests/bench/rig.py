@@ -18,10 +18,11 @@ from subprocess import Popen
 from typing import NamedTuple
 
 import h2load
+import routing
 import tls
 from contenders import Contender, Site
 from processes import Void, spawn
-from workloads import HOST, Workload
+from workloads import HOST, Figure, Workload
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 10
@@ -96,11 +97,12 @@ class Rig:
             request.write_bytes(replace(workload, headers=(*workload.headers, "Connection: close")).request())
             return [sys.executable, "-B", str(Path(__file__).with_name("handshakes.py")),
                     str(proxy.site.port), str(workload.connections), str(request)]
-        request.write_bytes(workload.request())
+        spread = workload.figure is Figure.CPU_AMONG_ROUTES
+        request.write_bytes(b"".join(routing.requests(workload)) if spread else workload.request())
         return ["wrk", "--threads", "1", "--connections", str(workload.connections),
                 "--duration", str(int(at_most_seconds) + PATIENCE_SECONDS),
                 "--script", str(Path(__file__).with_name("load.lua")),
-                f"{workload.scheme}://{proxy.address}", "--", str(request)]
+                f"{workload.scheme}://{proxy.address}", "--", str(request), *(["in-turn"] if spread else [])]
 
     @contextmanager
     def load(self, proxy: Proxy, at_most_seconds: float) -> Iterator[None]:

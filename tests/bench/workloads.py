@@ -26,6 +26,7 @@ class Figure(Enum):
     UPSTREAM_CONNECTIONS = auto()
     RELOAD_TIME = auto()
     TOKEN_COST = auto()
+    CPU_AMONG_ROUTES = auto()
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,11 @@ class Workload:
     def requests_in_flight(self) -> int:
         return 1 if self.figure is Figure.MEMORY_PER_IDLE_CONNECTION else self.connections * self.streams
 
-    def request(self, path: str | None = None) -> bytes:
+    def request(self, path: str | None = None, host: str = HOST) -> bytes:
         """The bytes that a client sends: a POST where there is a body, or else a GET."""
         method = "POST" if self.body else "GET"
         path = path or f"/bytes/{self.response_bytes}"
-        lines = [f"{method} {path} HTTP/1.1", f"Host: {HOST}", *self.headers]
+        lines = [f"{method} {path} HTTP/1.1", f"Host: {host}", *self.headers]
         if self.body:
             lines.append(f"Content-Length: {len(self.body)}")
         return "\r\n".join([*lines, "", ""]).encode() + self.body
@@ -78,6 +79,8 @@ WORKLOADS = (
              figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000),
     Workload("leave-streaming", "the same, where the response must be passed on as it comes",
              figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000, must_stream=True),
+    Workload("routes", "128 B responses, spread over 10,000 routes on 1,000 hosts",
+             figure=Figure.CPU_AMONG_ROUTES),
     Workload("reload", "reloading 10,000 routes, under the load of 128 connections",
              figure=Figure.RELOAD_TIME),
 )

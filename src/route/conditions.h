@@ -1,0 +1,42 @@
+/* What a route asks of a request besides its host and path. NULL asks nothing. */
+#pragma once
+
+#include "config/config.h"
+#include "http/request.h"
+
+enum probe_kind { PROBE_HEADER, PROBE_COOKIE, PROBE_QUERY, PROBE_KINDS };
+
+/* One line of match_header, match_cookie or match_query. */
+struct probe {
+    enum probe_kind kind;
+    struct slice name, value; /* without a value, it is enough to be there */
+    const char *text;
+};
+
+struct conditions {
+    const struct route_config *route;
+    struct slice *methods; /* those written, then HEAD if it is implied */
+    struct probe *probes;
+    size_t method_count, probe_count;
+    unsigned count; /* each probe, and one each for `listener` and `method` */
+    bool implies_head;
+};
+
+const struct conditions *conditions_compile(struct arena *arena, const struct route_config *route,
+                                            struct report *report);
+
+bool conditions_hold(const struct conditions *conditions, const struct listener_config *listener,
+                     const struct request *request);
+bool conditions_hold_but_method(const struct conditions *conditions, const struct listener_config *listener,
+                                const struct request *request);
+
+/* Whether one request can satisfy both, leaving aside a HEAD that is only implied. */
+bool conditions_overlap(const struct conditions *a, const struct conditions *b);
+
+/* A line for each, saying that it holds. */
+void conditions_describe(const struct conditions *conditions, const struct listener_config *listener,
+                         const struct request *request, struct buffer *out);
+
+/* Names the first that does not hold, without a newline. */
+void conditions_describe_failure(const struct conditions *conditions, const struct listener_config *listener,
+                                 const struct request *request, struct buffer *out);

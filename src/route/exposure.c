@@ -1,0 +1,120 @@
+#include "route/exposure.h"
+
+struct guard {
+    const struct guard *next;
+    const struct entry *entry;
+};
+
+struct guards {
+    struct table by_host; /* by name, whether exact or wildcard; "" for none */
+    const struct guard *all;
+    int64_t lowest_priority;
+};
+
+static bool host_covers(const struct host *wide, const struct host *narrow)
+{
+    if (!wide->text || (wide->exact == narrow->exact && slice_equal(wide->name, narrow->name)))
+        return true;
+    if (wide->exact || narrow->name.length <= wide->name.length)
+        return false;
+
+    struct slice tail = slice_skip(narrow->name, narrow->name.length - wide->name.length);
+    return tail.data[-1] == '.' && slice_equal(tail, wide->name);
+}
+
+static size_t known_segments(const struct entry *entry)
+{
+    return entry->pattern->regex ? entry->pattern->segment_count : entry->depth;
+}
+
+static bool is_only_a_beginning(const struct pattern *pattern, size_t index)
+{
+    return pattern->regex && index + 1 == pattern->segment_count && !pattern->final_slash;
+}
+
+/* Whether the segment of `a` at this index may take what that of `b` stands for. */
+static bool segment_takes(const struct pattern *a, const struct pattern *b, size_t index)
+{
+    const struct segment *own = &a->segments[index], *other = &b->segments[index];
+
+    if (!own->is_parameter)
+        return !other->is_parameter &&
+               (is_only_a_beginning(a, index) ? slice_starts_with(other->text, own->text)
+                                              : slice_equal(other->text, own->text));
+    return !own->constraint || other->is_parameter || is_only_a_beginning(b, index) ||
+           regex_match(own->constraint, other->text) != REGEX_MISS;
+}
+
+/* True also where regexes leave it in doubt. */
+static bool paths_overlap(const struct entry *a, const struct entry *b)
+{
+    size_t count_a = known_segments(a), count_b = known_segments(b);
+
+    for (size_t i = LESSER(count_a, count_b); i-- > 0;)
+        if (!segment_takes(a->pattern, b->pattern, i) && !segment_takes(b->pattern, a->pattern, i))
+            return false;
+    if (count_a == count_b)
+        return a->endings & b->endings;
+    return (count_a < count_b ? a : b)->endings & ENDING_MORE;
+}
+
+static const struct entry *loser_among(const struct guard *guard, const struct entry *open)
+{
+    for (; guard; guard = guard->next) {
+        const struct entry *entry = guard->entry;
+        if (entry_compare(open, entry) > 0 && paths_overlap(open, entry) &&
+            (host_covers(entry->host, open->host) || host_covers(open->host, entry->host)) &&
+            conditions_overlap(open->conditions, entry->conditions))
+            return entry;
+    }
+    return NULL;
+}
+
+static const struct entry *find_loser(const struct guards *guards, const struct entry *open)
+{
+    /* Only priority lets a route win on a host that another names more exactly. */
+    if (!open->host->exact && open->priority > guards->lowest_priority)
+        return loser_among(guards->all, open);
+    for (struct slice domain = open->host->name;; slice_cut(&domain, '.')) {
+        const struct entry *loser = loser_among(table_get(&guards->by_host, domain), open);
+        if (loser || !domain.length)
+            return loser;
+    }
+}
+
+static void add_guard(struct guards *guards, struct arena *arena, const struct entry *entry)
+{
+    struct guard *of_host = ARENA_NEW(arena, struct guard), *of_all = ARENA_NEW(arena, struct guard);
+
+    *of_host = (struct guard){table_get(&guards->by_host, entry->host->name), entry};
+    table_put(&guards->by_host, arena, entry->host->name, of_host);
+    *of_all = (struct guard){guards->all, entry};
+    guards->all = of_all;
+    guards->lowest_priority = LESSER(guards->lowest_priority, entry->priority);
+}
+
+void exposure_report(struct arena *arena, const struct entry *const *entries, size_t count,
+                     struct report *report)
+{
+    struct guards guards = {.lowest_priority = INT64_MAX};
+    const struct route_config *warned = NULL;
+
+    for (size_t i = 0; i < count; i++)
+        if (entries[i]->rule->guarded)
+            add_guard(&guards, arena, entries[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct route_config *route = entries[i]->route;
+        if (entries[i]->rule->guarded || route->public || route == warned)
+            continue;
+        const struct entry *loser = find_loser(&guards, entries[i]);
+        if (!loser)
+            continue;
+        const struct section *other = &loser->route->section;
+        report_warning(
+            report, route->section.origin,
+            "route \"%s\" has no access rules, and takes requests from route \"%s\" at %s:%u, which "
+            "has; give it rules too, or say public = on",
+            route->section.name, other->name, other->origin.file, other->origin.line);
+        warned = route;
+    }
+}

@@ -1,0 +1,8 @@
+/* Warns of each route without access rules that takes requests from one with them. */
+#pragma once
+
+#include "route/entry.h"
+
+/* The entries of one route are next to each other. */
+void exposure_report(struct arena *arena, const struct entry *const *entries, size_t count,
+                     struct report *report);

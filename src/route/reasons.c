@@ -1,0 +1,96 @@
+#include "route/reasons.h"
+
+#include "route/spelling.h"
+
+enum { MOST_RIVALS = 5 };
+
+struct rivals {
+    struct search search;
+    const struct entry *winner;
+    const struct entry *nearest[MOST_RIVALS + 1]; /* the best first, with room to drop one */
+    size_t count;
+};
+
+static const char *const defeats[] = {
+    [0] = "comes later in the file",
+    [MERIT_PRIORITY] = "has a lower priority",
+    [MERIT_HOST] = "has a less exact host",
+    [MERIT_KIND] = "ranks lower: an exact path comes first, then a regex, then a prefix",
+    [MERIT_REGEX_ORDER] = "comes later in the file",
+    [MERIT_LENGTH] = "has a shorter path",
+    [MERIT_SHAPE] = "has a parameter where the winner is more exact",
+    [MERIT_CONDITIONS] = "has fewer conditions",
+    [MERIT_NAMED_HEAD] = "does not name HEAD",
+};
+
+void reasons_for_winner(const struct search *search, struct buffer *out)
+{
+    const struct request *request = search->request;
+    const struct entry *winner = search->winner;
+
+    buffer_printf(out, "host %.*s matches%s%s\n", SLICE_ARGUMENTS(request->host),
+                  winner->host->text ? " " : ", as any host does",
+                  winner->host->text ? winner->host->text : "");
+    buffer_printf(out, "path %.*s matches", SLICE_ARGUMENTS(request->path));
+    if (winner->pattern->text)
+        buffer_printf(out, " %s = %s\n", pattern_key(winner->pattern->kind), winner->pattern->text);
+    else
+        buffer_printf(out, ", as any path does\n");
+    for (const struct parameter *each = request->parameters; each && each->name.data; each++)
+        buffer_printf(out, "{%.*s} is %.*s\n", SLICE_ARGUMENTS(each->name), SLICE_ARGUMENTS(each->value));
+    conditions_describe(winner->conditions, search->listener, request, out);
+    if (winner->priority)
+        buffer_printf(out, "its priority is %lld\n", (long long)winner->priority);
+}
+
+static void note_rival(struct search *search, const struct entry *entry)
+{
+    struct rivals *rivals = CONTAINER_OF(search, struct rivals, search);
+    size_t at = 0;
+
+    if (rivals->winner && entry->route == rivals->winner->route)
+        return;
+    while (at < rivals->count && rivals->nearest[at]->route != entry->route)
+        at++;
+    if (at < rivals->count && entry_compare(entry, rivals->nearest[at]) <= 0)
+        return;
+    rivals->count += at == rivals->count && at < MOST_RIVALS;
+    for (; at > 0 && entry_compare(entry, rivals->nearest[at - 1]) > 0; at--)
+        rivals->nearest[at] = rivals->nearest[at - 1];
+    rivals->nearest[at] = entry;
+}
+
+void reasons_against_rivals(const struct tree *tree, const struct search *search, struct buffer *out)
+{
+    struct rivals rivals = {
+        .search = {search->listener, search->request, search->path, .observe = note_rival},
+        .winner = search->winner,
+    };
+
+    tree_search(tree, &rivals.search);
+    for (size_t i = 0; i < rivals.count; i++) {
+        const struct entry *rival = rivals.nearest[i];
+        const struct section *section = &rival->route->section;
+        buffer_printf(out, "route %s, at %s:%u, ", section->name, section->origin.file, section->origin.line);
+        if (!conditions_hold(rival->conditions, search->listener, search->request))
+            conditions_describe_failure(rival->conditions, search->listener, search->request, out);
+        else if (search->winner)
+            buffer_printf(out, "%s", defeats[GREATER(entry_compare(search->winner, rival), 0)]);
+        buffer_append_byte(out, '\n');
+    }
+    if (!rivals.count)
+        buffer_printf(out, "no %sroute matches this host and path\n", search->winner ? "other " : "");
+}
+
+void reasons_for_conflict(const struct search *search, const struct conflict *conflict, struct buffer *out)
+{
+    const struct entry *rival = conflict->rival;
+
+    buffer_printf(out, "as written, the path leads to route %s\nread as ",
+                  search->winner->route->section.name);
+    spelling_rewrite(search->path, conflict->quirks, out);
+    buffer_printf(out, "%s%s, it leads to route %s\nroute %s has access rules\n",
+                  conflict->quirks & QUIRK_CASE ? " in any letter case" : "",
+                  conflict->final_slash ? " with or without a final slash" : "", rival->route->section.name,
+                  (rival->rule->guarded ? rival : search->winner)->route->section.name);
+}

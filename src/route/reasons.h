@@ -1,0 +1,12 @@
+/* A routing decision in words. Each function appends whole lines. */
+#pragma once
+
+#include "route/readings.h"
+
+/* What the search's winner matched, and the request's parameters. */
+void reasons_for_winner(const struct search *search, struct buffer *out);
+
+/* Why the nearest other routes with a matching host and path lost. The search need not have a winner. */
+void reasons_against_rivals(const struct tree *tree, const struct search *search, struct buffer *out);
+
+void reasons_for_conflict(const struct search *search, const struct conflict *conflict, struct buffer *out);

@@ -1,0 +1,204 @@
+#include "route/tree.h"
+
+#include "http/target.h"
+#include "route/spelling.h"
+
+struct branch {
+    struct branch *next;
+    const struct regex *regex; /* NULL takes any segment */
+    struct node node;
+};
+
+static void lower(struct slice text, char *out)
+{
+    for (size_t i = 0; i < text.length; i++)
+        out[i] = ascii_lower(text.data[i]);
+}
+
+static struct node *child_of(struct arena *arena, struct table *table, struct slice key)
+{
+    struct node *node = table_get(table, key);
+
+    if (!node) {
+        /* The key lies beside its node, because a search reads the two together. */
+        char *copy = arena_copy(arena, key);
+        table_put(table, arena, (struct slice){copy, key.length}, node = ARENA_NEW(arena, struct node));
+    }
+    return node;
+}
+
+static struct node *branch_of(const struct tree *tree, struct arena *arena, struct branch **link,
+                              struct regex *regex)
+{
+    if (regex && tree->caseless)
+        regex = regex_caseless(regex, arena);
+    while (*link && (*link)->regex != regex)
+        link = &(*link)->next;
+    if (!*link) {
+        *link = ARENA_NEW(arena, struct branch);
+        (*link)->regex = regex;
+    }
+    return &(*link)->node;
+}
+
+static struct node *node_below(const struct tree *tree, struct arena *arena, struct node *node,
+                               const struct segment *segment)
+{
+    char lowered[PATTERN_LONGEST_SEGMENT];
+
+    if (segment->is_parameter)
+        return branch_of(tree, arena, &node->parameters, segment->constraint);
+    if (!tree->caseless)
+        return child_of(arena, &node->literals, segment->text);
+    lower(segment->text, lowered);
+    return child_of(arena, &node->literals, (struct slice){lowered, segment->text.length});
+}
+
+const struct entry *tree_add(struct tree *tree, struct arena *arena, struct entry entry)
+{
+    struct node *node = &tree->any_host;
+
+    if (entry.host->text)
+        node =
+            child_of(arena, entry.host->exact ? &tree->exact_hosts : &tree->wildcard_hosts, entry.host->name);
+    if (entry.pattern->regex)
+        node = branch_of(tree, arena, &node->regexes, entry.pattern->regex);
+    for (size_t i = 0; i < entry.depth; i++)
+        node = node_below(tree, arena, node, &entry.pattern->segments[i]);
+    tree->top_priority = GREATER(tree->top_priority, entry.priority);
+
+    struct entry *copy = ARENA_NEW(arena, struct entry);
+    *copy = entry;
+    copy->next = node->entries;
+    return node->entries = copy;
+}
+
+static int suspicion(const struct search *search, const struct entry *entry)
+{
+    return entry->route == search->incumbent ? 0 : entry->rule->guarded ? 1 : -1;
+}
+
+static bool beats_winner(const struct search *search, const struct entry *entry)
+{
+    const struct entry *winner = search->winner;
+    int merit = winner ? entry_compare(entry, winner) : 1;
+
+    if (merit)
+        return merit > 0;
+    /* Parameters with different constraints are regexes, which the order of the file decides between. */
+    if (!search->incumbent || suspicion(search, entry) == suspicion(search, winner))
+        return entry->route->section.index < winner->route->section.index;
+    for (size_t i = 0; i < entry->depth; i++)
+        if (entry->pattern->segments[i].constraint != winner->pattern->segments[i].constraint)
+            return entry->route->section.index < winner->route->section.index;
+    return suspicion(search, entry) > suspicion(search, winner);
+}
+
+static bool would_win(const struct search *search, const struct entry *entry)
+{
+    return beats_winner(search, entry) &&
+           (!entry->conditions || conditions_hold(entry->conditions, search->listener, search->request));
+}
+
+static enum ending ending_of(struct slice rest)
+{
+    for (size_t i = 0; i < rest.length; i++)
+        if (rest.data[i] != '/')
+            return ENDING_MORE;
+    return rest.length ? ENDING_SLASH : ENDING_NONE;
+}
+
+static void offer(struct search *search, const struct entry *entries, struct slice rest)
+{
+    for (const struct entry *entry = entries; entry; entry = entry->next) {
+        if (entry->endings != ENDING_ANY && !(entry->endings & ending_of(rest)))
+            continue;
+        if (search->observe) {
+            search->observe(search, entry);
+        } else if (would_win(search, entry)) {
+            search->winner = entry;
+            search->matched_length = (size_t)(rest.data - search->path.data);
+        }
+    }
+}
+
+static bool satisfies(struct search *search, const struct regex *regex, struct slice raw)
+{
+    struct buffer scratch = {0};
+
+    if (search->error)
+        return false;
+
+    struct slice subject = spelling_decode(raw, &scratch);
+    enum regex_result result = scratch.failed ? REGEX_NO_MEMORY : regex_match(regex, subject);
+    buffer_clear(&scratch);
+    if (result == REGEX_GAVE_UP)
+        search->error = HTTP_ERROR_PATH_TOO_COSTLY;
+    if (result == REGEX_NO_MEMORY)
+        search->error = HTTP_ERROR_OVERLOADED;
+    return result == REGEX_MATCH;
+}
+
+static const struct node *find_literal(const struct tree *tree, const struct node *node, struct slice segment)
+{
+    char room[3 * PATTERN_LONGEST_SEGMENT];
+
+    if (!node->literals.count || segment.length > sizeof room)
+        return NULL;
+    if (slice_find(segment, '%'))
+        segment = (struct slice){room, percent_decode(segment, room)};
+    if (tree->caseless) {
+        lower(segment, room);
+        segment.data = room;
+    }
+    return table_get(&node->literals, segment);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than PATTERN_MOST_SEGMENTS */
+static void descend(const struct tree *tree, struct search *search, const struct node *node,
+                    struct slice rest)
+{
+    for (struct slice segment; node; node = find_literal(tree, node, segment)) {
+        offer(search, node->entries, rest);
+        if ((!node->literals.count && !node->parameters) || !path_next_segment(&rest, &segment))
+            return;
+        for (const struct branch *branch = node->parameters; branch; branch = branch->next)
+            if (!branch->regex || satisfies(search, branch->regex, segment))
+                descend(tree, search, &branch->node, rest);
+    }
+}
+
+static bool is_worth_trying(const struct search *search, const struct branch *branch)
+{
+    for (const struct entry *entry = branch->node.entries; entry; entry = entry->next)
+        if (search->observe || would_win(search, entry))
+            return true;
+    return false;
+}
+
+/* True once no less specific host can have a better entry. */
+static bool search_host(const struct tree *tree, struct search *search, const struct node *root)
+{
+    if (!root)
+        return false;
+    /* The target `*` has no segments. */
+    descend(tree, search, root, slice_take(search->path, search->path.data[0] == '/' ? UNLIMITED : 0));
+    for (const struct branch *branch = root->regexes; branch; branch = branch->next)
+        if (is_worth_trying(search, branch) && satisfies(search, branch->regex, search->path))
+            offer(search, branch->node.entries, search->path);
+    return search->winner && search->winner->priority == tree->top_priority;
+}
+
+void tree_search(const struct tree *tree, struct search *search)
+{
+    struct slice domain = search->request->host;
+
+    if (search_host(tree, search, table_get(&tree->exact_hosts, domain)))
+        return;
+    while (tree->wildcard_hosts.count && domain.length) {
+        slice_cut(&domain, '.');
+        if (search_host(tree, search, table_get(&tree->wildcard_hosts, domain)))
+            return;
+    }
+    search_host(tree, search, &tree->any_host);
+}

@@ -1,0 +1,36 @@
+"""A large file of routes, and a request for each of them."""
+
+from contenders import Contender, Site
+from workloads import Workload
+
+ROUTES = 10_000
+ROUTES_PER_HOST = 10
+
+# Has no factor in common with the number of routes, so that every one comes up, and not in the file's order.
+STRIDE = 3_571
+
+
+def site_name(number: int) -> str:
+    return f"site{number // ROUTES_PER_HOST}.example.com"
+
+
+def path(workload: Workload, number: int) -> str:
+    return f"/bytes/{workload.response_bytes}/service{number}"
+
+
+def has_wildcard(number: int) -> bool:
+    return number // ROUTES_PER_HOST % 4 == 0
+
+
+def config(contender: Contender, site: Site) -> str:
+    """The usual route stays, for the checks of fairness. A quarter of the hosts are wildcards."""
+    routes = [f"[route r{number}]\nhost = {'*.' if has_wildcard(number) else ''}{site_name(number)}\n"
+              f"{'path' if number % 2 else 'path_exact'} = {path(site.workload, number)}\nupstream = origin\n"
+              for number in range(ROUTES)]
+    return "\n".join([contender.configure(site), *routes])
+
+
+def requests(workload: Workload) -> list[bytes]:
+    numbers = (turn * STRIDE % ROUTES for turn in range(ROUTES))
+    return [workload.request(path(workload, one), ("www." if has_wildcard(one) else "") + site_name(one))
+            for one in numbers]
