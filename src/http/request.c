@@ -43,6 +43,10 @@ struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTE
 {
     static _Thread_local uint64_t key[2];
 
+    /* It may have been dropped since, to be set afresh. */
+    for (size_t i = 0; request->id_given && i < request->head->field_count; i++)
+        if (slice_equal_nocase(field_name(&request->head->fields[i]), REQUEST_ID_FIELD))
+            return field_value(&request->head->fields[i]);
     if (!key[0])
         random_fill(key, sizeof key);
     for (uint64_t half = 0; half < 2; half++) {

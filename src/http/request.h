@@ -6,6 +6,7 @@
 #include "net/ip.h"
 
 enum { REQUEST_ID_BYTES = 32 };
+#define REQUEST_ID_FIELD SLICE("X-Request-Id")
 
 /* How a request fared upstream. Names are filled in only if `wanted`, and lie in the head's storage. */
 struct trace {
@@ -45,6 +46,8 @@ struct request {
     enum http_error error;
     uint16_t status;
     bool secure;
+    bool peer_trusted : 1; /* it is in trusted_proxies */
+    bool id_given : 1;     /* by that peer, in the first REQUEST_ID_FIELD */
 };
 
 /* Checks the target and Host of `head`, brings them into the form that is forwarded, and fills in the slices.
@@ -60,7 +63,8 @@ struct parameter *request_make_parameters(struct request *request, size_t count)
 /* NO_SLICE if the path gave none of that name. */
 struct slice request_parameter(const struct request *request, struct slice name);
 
-/* Unique and unpredictable, and the same each time it is asked for. The result may lie in `room`. */
+/* A trusted proxy's, or else unique and unpredictable; the same each time it is asked for. The result may lie
+ * in `room`. */
 struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES]);
 
 static inline struct slice request_scheme(const struct request *request)

@@ -13,6 +13,7 @@ struct builtin {
     const char *key; /* the one that asks for it */
     struct origin origin;
     struct slice path_prefix; /* of the requests that it takes; empty for all */
+    bool only_plain;          /* it leaves alone those whose scheme is https */
 };
 
 /* A listener's list, in the order in which it is tried. NULL for most listeners. */
@@ -22,7 +23,8 @@ const struct builtin *builtins_compile(struct arena *arena, const struct listene
 /* NULL if the request is for the router. */
 static inline const struct builtin *builtins_match(const struct builtin *first, const struct request *request)
 {
-    while (first && !slice_starts_with(request->path, first->path_prefix))
+    while (first &&
+           (!slice_starts_with(request->path, first->path_prefix) || (first->only_plain && request->secure)))
         first = first->next;
     return first;
 }

@@ -77,8 +77,10 @@ struct builtin *to_https_compile(struct arena *arena, const struct listener_conf
                      "it to the listener without TLS");
 
     struct to_https *redirect = ARENA_NEW(arena, struct to_https);
-    *redirect = (struct to_https){
-        {.handler = {open_redirect, describe_redirect}, .key = "redirect_https", .origin = setting->origin},
-        (unsigned)port};
+    *redirect = (struct to_https){{.handler = {open_redirect, describe_redirect},
+                                   .key = "redirect_https",
+                                   .origin = setting->origin,
+                                   .only_plain = true},
+                                  (unsigned)port};
     return &redirect->builtin;
 }

@@ -3,14 +3,18 @@
 #include <errno.h>
 
 #include "base/memory.h"
+#include "net/census.h"
 #include "net/socket.h"
 
 enum {
     CLOSING_GRACE_MS = 1000,
     LINGER_MS = 5000,
+    MOST_TETHERS = 16,
     /* A client that has been idle for less is probably about to send, and would lose that request. */
     EVICTABLE_AFTER_MS = 250,
 };
+
+_Static_assert(sizeof(struct client) <= 280, "an idle client stays within its size class");
 
 static _Thread_local struct list idle_clients, busy_clients; /* the idle ones oldest first */
 
@@ -47,6 +51,51 @@ bool client_adopt(struct door *door, int fd, struct ip ip, void (*run)(struct ta
     client_set_timeout(client, door->limits.header_timeout_ms);
     task_wake(&client->task);
     return true;
+}
+
+struct ends client_ends(const struct client *client)
+{
+    if (client->has_dossier && client->dossier->relayed)
+        return client->dossier->ends;
+
+    int fd = connection_fd(&client->connection);
+    struct address peer = {.length = sizeof peer.local}, own = peer;
+    /* Either leaves the address unspecified if it fails, which has no port. */
+    (void)getpeername(fd, &peer.any, &peer.length);
+    (void)getsockname(fd, &own.any, &own.length);
+    return (struct ends){*client_ip(client), ip_from_address(&own), address_port(&peer), address_port(&own)};
+}
+
+struct dossier *client_open_dossier(struct client *client)
+{
+    if (client->has_dossier)
+        return client->dossier;
+
+    struct dossier *dossier = memory_take(sizeof *dossier);
+    if (!dossier)
+        return NULL;
+    *dossier = (struct dossier){.ends.source = client->ip};
+    client->has_dossier = true;
+    return client->dossier = dossier;
+}
+
+void client_tie(struct client *client, struct tether *tether)
+{
+    tether->next = client->tether;
+    client->tether = tether;
+    for (size_t count = 0; tether && count < MOST_TETHERS; count++)
+        tether = tether->next;
+    if (tether)
+        tether->cut(tether);
+}
+
+void client_untie(struct client *client, struct tether *tether)
+{
+    struct tether **place = &client->tether;
+
+    while (*place != tether)
+        place = &(*place)->next;
+    *place = tether->next;
 }
 
 void client_set_timeout(struct client *client, uint64_t delay_ms)
@@ -89,8 +138,12 @@ void client_close(struct client *client)
 {
     struct door *door = client->door;
 
-    if (client->tether)
+    while (client->tether)
         client->tether->cut(client->tether);
+    if (client->has_dossier) {
+        census_leave(client->dossier->tally);
+        memory_give(client->dossier, sizeof *client->dossier);
+    }
     connection_close(&client->connection);
     task_cancel(&client->task);
     timer_stop(&client->timer);
@@ -214,6 +267,16 @@ void door_close(struct door *door)
         if (client->door == door && silent)
             client_set_timeout(client, CLOSING_GRACE_MS);
     }
+}
+
+void door_visit_clients(const struct door *door, void (*visit)(struct client *client))
+{
+    LIST_EACH(link, &idle_clients)
+        if (client_at(link)->door == door)
+            visit(client_at(link));
+    LIST_EACH(link, &busy_clients)
+        if (client_at(link)->door == door)
+            visit(client_at(link));
 }
 
 size_t clients_evict_idle(size_t count)

@@ -28,9 +28,17 @@ struct door {
     bool closing; /* no connection is kept after its request */
 };
 
-/* Something that is kept for one client alone. `cut` is called when the client closes. */
+/* Something that is kept for one client alone. `cut` is called when the client closes, and unties it. */
 struct tether {
+    struct tether *next; /* an older one */
     void (*cut)(struct tether *tether);
+};
+
+/* What only some listeners know of a client. */
+struct dossier {
+    struct ends ends;    /* the source's address alone, unless `relayed` */
+    bool relayed;        /* the ends are those of a PROXY header */
+    struct tally *tally; /* its place under max_connections_per_ip, or NULL */
 };
 
 struct client {
@@ -41,10 +49,14 @@ struct client {
     struct door *door;
     void *codec; /* the codec's own */
     struct tether *tether;
-    struct ip ip;
+    union {
+        struct ip ip; /* read it with client_ip */
+        struct dossier *dossier;
+    };
     uint32_t requests, idle_since_ms;
     bool expired;
     bool idle;
+    bool has_dossier;
 };
 
 /* Each worker calls this first. */
@@ -57,6 +69,22 @@ static inline struct client *client_of(struct task *task)
 {
     return CONTAINER_OF(task, struct client, task);
 }
+
+/* The peer's address, or the one in its PROXY header. */
+static inline const struct ip *client_ip(const struct client *client)
+{
+    return client->has_dossier ? &client->dossier->ends.source : &client->ip;
+}
+
+/* Likewise, with the rest. It may ask the kernel. A unix socket is 127.0.0.1 with port 0. */
+struct ends client_ends(const struct client *client);
+
+/* Makes one if there is none. It goes with the client. NULL if memory ran out. */
+struct dossier *client_open_dossier(struct client *client);
+
+/* Cuts the oldest tether if the client has too many. */
+void client_tie(struct client *client, struct tether *tether);
+void client_untie(struct client *client, struct tether *tether);
 
 /* Clears `expired` and starts the timer anew. */
 void client_set_timeout(struct client *client, uint64_t delay_ms);
@@ -79,6 +107,9 @@ void client_close_lingering(
 
 /* Sets `closing`. Idle clients get a moment more, since their next request may be on its way. */
 void door_close(struct door *door);
+
+/* `visit` must not close a client, or change whether it is idle. */
+void door_visit_clients(const struct door *door, void (*visit)(struct client *client));
 
 /* Asks this worker's longest-idle clients to leave. Returns how many it asked. */
 size_t clients_evict_idle(size_t count);

@@ -137,6 +137,13 @@ static void flush(struct task *task)
     }
 }
 
+void connection_send_now(struct connection *connection)
+{
+    flush(&connection->flush);
+    if (connection->blocked)
+        connection_fail(connection, ENOBUFS);
+}
+
 static void finish_connecting(struct connection *connection)
 {
     int error = socket_error(connection_fd(connection));

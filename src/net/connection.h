@@ -69,6 +69,9 @@ static inline void connection_send(struct connection *connection)
     task_defer(&connection->flush);
 }
 
+/* Writes at once, for a few bytes on a new connection, which the kernel has room for. */
+void connection_send_now(struct connection *connection);
+
 /* Closes the sending side after the output. */
 void connection_shut(struct connection *connection);
 

@@ -4,11 +4,11 @@
 
 enum { V4_OFFSET = 12 };
 
-static const struct ip loopback = {{[10] = 0xff, 0xff, 127, 0, 0, 1}};
+const struct ip ip_loopback = {{[10] = 0xff, 0xff, 127, 0, 0, 1}};
 
 struct ip ip_from_address(const struct address *address)
 {
-    struct ip ip = loopback;
+    struct ip ip = ip_loopback;
 
     if (address->any.sa_family == AF_INET)
         memcpy(ip.bytes + V4_OFFSET, &address->ipv4.sin_addr, sizeof address->ipv4.sin_addr);
@@ -17,9 +17,23 @@ struct ip ip_from_address(const struct address *address)
     return ip;
 }
 
+bool ip_parse(struct ip *ip, struct slice text)
+{
+    char copy[IP_TEXT_BYTES] = "";
+    struct address address;
+
+    if (!text.length || text.length >= sizeof copy || slice_find(text, '\0'))
+        return false;
+    memcpy(copy, text.data, text.length);
+    if (!address_from_host(&address, copy, 0))
+        return false;
+    *ip = ip_from_address(&address);
+    return true;
+}
+
 bool ip_is_v4(const struct ip *ip)
 {
-    return memcmp(ip->bytes, loopback.bytes, V4_OFFSET) == 0;
+    return memcmp(ip->bytes, ip_loopback.bytes, V4_OFFSET) == 0;
 }
 
 struct slice ip_format(const struct ip *ip, char room[IP_TEXT_BYTES])

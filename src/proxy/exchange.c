@@ -46,6 +46,8 @@ static enum http_error read_request(struct exchange *exchange)
     ASSERT(event == STREAM_HEAD && item.head);
     stream_consume(exchange->client, 0);
     exchange->awaits_continue = head_has(item.head, FIELD_EXPECT) && head_has_body(item.head);
+    if (exchange->entrance->trusted)
+        forwarding_believe(request, exchange->entrance->trusted);
     return request_examine(request);
 }
 
@@ -399,7 +401,9 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
     *exchange = (struct exchange){
         .task.run = begin,
         .timer.expire = on_timeout,
-        .request = {.client = client, .ip = client->ip, .secure = client->connection.transport != NULL},
+        .request = {.client = client,
+                    .ip = *client_ip(client),
+                    .secure = client->connection.transport != NULL},
         .entrance = CONTAINER_OF(client->door, struct entrance, door),
         .client = stream,
         .deadline_ms = UNLIMITED,

@@ -6,6 +6,7 @@
 #include "net/discovery.h"
 #include "net/resolver.h"
 #include "proxy/access_log.h"
+#include "proxy/forwarding.h"
 #include "upstream/call.h"
 #include "upstream/cluster.h"
 
@@ -127,8 +128,11 @@ const struct site *site_compile(struct arena *arena, const struct config *config
     site->commons.previous = previous ? &previous->commons : NULL;
     compile_resolvers(arena, site, config->global->resolver, report);
     site->builtins = ARENA_ARRAY(arena, const struct builtin *, config->listener_count);
-    for (size_t i = 0; i < config->listener_count; i++)
+    site->trusted = ARENA_ARRAY(arena, const struct cidr_set *, config->listener_count);
+    for (size_t i = 0; i < config->listener_count; i++) {
         site->builtins[i] = builtins_compile(arena, config->listeners[i], report);
+        site->trusted[i] = forwarding_compile(arena, config->listeners[i], report);
+    }
     site->router = router_compile(arena, config, report);
     site->upstreams = ARENA_ARRAY(arena, struct upstream *, config->upstream_count);
     for (size_t i = 0; i < config->upstream_count; i++) {

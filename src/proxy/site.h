@@ -5,6 +5,7 @@
 #include "filter/chain.h"
 #include "local/builtin.h"
 #include "metrics/route_stats.h"
+#include "net/cidr.h"
 #include "net/client.h"
 #include "route/router.h"
 #include "upstream/upstream.h"
@@ -22,6 +23,7 @@ struct site {
     struct route *routes;            /* in the config's order */
     struct upstream **upstreams;     /* likewise */
     const struct builtin **builtins; /* a list for each listener, likewise */
+    const struct cidr_set **trusted; /* each listener's trusted_proxies, or NULL */
     struct table routes_by_name, upstreams_by_name;
     struct commons commons;
     const struct filter *unrouted_pages;
@@ -45,6 +47,7 @@ struct entrance {
     struct door door;
     struct view *view;
     const struct listener_config *listener;
+    const struct cidr_set *trusted; /* the listener's */
 };
 
 /* Blocks. `previous` is the site being served, or NULL; what outlives configs is found there. */

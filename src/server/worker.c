@@ -8,8 +8,7 @@
 #include "loop/slot.h"
 #include "net/pipe.h"
 #include "proxy/exchange.h"
-#include "server/greeting.h"
-#include "server/handshake.h"
+#include "server/admission.h"
 #include "server/machine.h"
 #include "server/port.h"
 #include "upstream/cluster.h"
@@ -99,8 +98,7 @@ static void admit(struct arrival arrival)
     struct gate *gate = arrival.port->gateways[thread_slot].open;
 
     gate->clients++;
-    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip,
-                      gate->terminator ? handshake_run : greeting_run)) {
+    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip, admission_first_step(gate))) {
         close(arrival.fd);
         on_client_left(&gate->entrance.door);
     }
@@ -228,11 +226,13 @@ static void open_gate(const struct binding *binding, struct view *view)
     const struct listener_config *listener = binding->listener;
     struct gate *gate = gate_for(binding);
     struct view *old = gate->entrance.view;
+    bool counted = old && gate->entrance.listener->max_connections_per_ip != UNLIMITED;
 
     gate->entrance = (struct entrance){
         .door = {.serve = exchange_serve, .left = on_client_left},
         .view = view_pin(view),
         .listener = listener,
+        .trusted = view->site->trusted[listener->section.index],
     };
     gate->entrance.door.limits = (struct door_limits){
         .header_timeout_ms = listener->header_timeout_ms,
@@ -243,6 +243,8 @@ static void open_gate(const struct binding *binding, struct view *view)
         .max_requests = listener->max_requests,
     };
     gate->terminator = binding->terminator;
+    if (counted || listener->max_connections_per_ip != UNLIMITED)
+        admission_recount(gate);
     if (old)
         view_unpin(old);
 }

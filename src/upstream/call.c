@@ -57,7 +57,7 @@ static void end_try(struct call *call, enum http_error why, bool read_away)
         return;
     }
     bool fit = inner && link_close_stream(link, inner, why);
-    if (fit && link->personal && client)
+    if (fit && (link->personal || link_is_announced(link)) && client)
         link_keep_for(link, client);
     else if (link)
         link_leave(link, fit);

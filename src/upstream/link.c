@@ -41,6 +41,9 @@ static enum link_state finish_connecting(struct link *link)
 
     if (link->connection.connecting)
         return LINK_CONNECTING;
+    /* What is still in the output when TLS begins would be encrypted. */
+    if (link_is_announced(link))
+        connection_send_now(&link->connection);
     if (link->connection.write_error)
         return LINK_FAILED;
     if (!server->way.tls)
@@ -80,7 +83,28 @@ static void watch(struct task *task)
         pool_check_idle(link);
 }
 
-struct link *link_create(struct pool *pool)
+bool link_is_announced(const struct link *link)
+{
+    return link->pool->server->way.proxy_protocol != PROXY_NONE;
+}
+
+static void announce(struct link *link, const struct request *request)
+{
+    enum proxy_version version = link->pool->server->way.proxy_protocol;
+
+    if (!request || !request->client) {
+        proxy_header_write(&link->connection.output, version, NULL);
+        return;
+    }
+    struct ends ends = client_ends(request->client);
+    /* The port is that of a proxy in between. */
+    if (!ip_equal(&ends.source, &request->ip))
+        ends.source_port = 0;
+    link->announced = ends.source = request->ip;
+    proxy_header_write(&link->connection.output, version, &ends);
+}
+
+struct link *link_create(struct pool *pool, const struct request *request)
 {
     int fd = socket_connect(&pool->server->address);
     struct link *link = fd < 0 ? NULL : memory_take(sizeof *link);
@@ -96,6 +120,8 @@ struct link *link_create(struct pool *pool)
                           .multiplexed = pool->server->way.http2};
     list_init(&link->waiters);
     connection_init(&link->connection, fd, &link->watch, true);
+    if (link_is_announced(link))
+        announce(link, request);
     return link;
 }
 
@@ -158,7 +184,8 @@ bool link_close_stream(struct link *link, struct stream *stream, enum http_error
 
 bool link_needs_reading_away(struct link *link, struct stream *stream)
 {
-    return !link->multiplexed && !link->personal && http1_fetch_may_become_reusable(stream);
+    return !link->multiplexed && !link->personal && !link_is_announced(link) &&
+           http1_fetch_may_become_reusable(stream);
 }
 
 bool link_is_over(struct link *link)

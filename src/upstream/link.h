@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "http/request.h"
 #include "http/stream.h"
 #include "net/client.h"
 
@@ -28,6 +29,7 @@ struct link {
     uint64_t announced_ms;       /* how long it may stay idle, by its last response */
     struct tether tether;
     struct client *keeper; /* whom it is idle for, if not for the pool */
+    struct ip announced;   /* the client's address in its PROXY header */
     uint32_t users;
     uint8_t state;
     bool multiplexed, reused;
@@ -41,9 +43,12 @@ struct link_fault {
     int cause;        /* an errno value, or 0 */
 };
 
-/* For the pool. Starts to connect; NULL with errno set. */
-struct link *link_create(struct pool *pool);
+/* For the pool. Starts to connect; NULL with errno set. `request` may be NULL. */
+struct link *link_create(struct pool *pool, const struct request *request);
 void link_destroy(struct link *link);
+
+/* Whether it began with a PROXY header, and so can serve only the client named there. */
+bool link_is_announced(const struct link *link);
 
 /* Unless the state is READY or FAILED, the waiter is woken at its next change. */
 enum link_state link_await(struct link *link, struct link_waiter *waiter);

@@ -49,7 +49,7 @@ static void end_idleness(struct link *link)
     counter_subtract(&link->pool->idle_count, list_is_linked(&link->entry));
     list_remove(&link->entry);
     if (link->keeper)
-        link->keeper->tether = NULL;
+        client_untie(link->keeper, &link->tether);
     link->keeper = NULL;
 }
 
@@ -206,9 +206,9 @@ static void cut_tether(struct tether *tether)
     link_close(CONTAINER_OF(tether, struct link, tether));
 }
 
-struct link *pool_dial(struct pool *pool)
+struct link *pool_dial(struct pool *pool, const struct request *request)
 {
-    struct link *link = link_create(pool);
+    struct link *link = link_create(pool, request);
 
     if (!link) {
         int error = errno;
@@ -243,10 +243,23 @@ static void begin_idleness(struct link *link)
         task_wake(&link->watch);
 }
 
+static void shelve(struct link *link)
+{
+    struct pool *pool = link->pool;
+
+    begin_idleness(link);
+    list_prepend(&pool->idle, &link->entry);
+    counter_add(&pool->idle_count, 1);
+
+    uint64_t left_ms = time_left_ms(link);
+    if (!timer_is_running(&pool->timer) || left_ms < pool->timer.due_ms - clock_now_ms())
+        timer_start(&pool->timer, left_ms);
+}
+
 static void keep(struct link *link)
 {
     struct pool *pool = link->pool;
-    bool wanted = link->state == LINK_READY && !link->personal && is_wanted(link);
+    bool wanted = link->state == LINK_READY && !link->personal && !link_is_announced(link) && is_wanted(link);
 
     link->reused = true;
     link->since_ms = clock_now_ms();
@@ -260,13 +273,7 @@ static void keep(struct link *link)
         link_close(link);
         return;
     }
-    begin_idleness(link);
-    list_prepend(&pool->idle, &link->entry);
-    counter_add(&pool->idle_count, 1);
-
-    uint64_t left_ms = time_left_ms(link);
-    if (!timer_is_running(&pool->timer) || left_ms < pool->timer.due_ms - clock_now_ms())
-        timer_start(&pool->timer, left_ms);
+    shelve(link);
 }
 
 void link_leave(struct link *link, bool fit)
@@ -275,24 +282,59 @@ void link_leave(struct link *link, bool fit)
         (fit ? keep : link_close)(link);
 }
 
+/* A link that is merely announced is easy to replace, so it lies in the pool too, and is under its limits. */
 void link_keep_for(struct link *link, struct client *client)
 {
+    struct pool *pool = link->pool;
+
     end_use(link);
-    if (client->tether)
-        client->tether->cut(client->tether);
     link->reused = true;
     link->since_ms = clock_now_ms();
+    link->idled_ms = 0;
+    if (link->personal) {
+        begin_idleness(link);
+    } else if (is_wanted(link) && !queue_wants(pool->server) &&
+               counter_read(&pool->idle_count) < pool->limits.max_idle) {
+        shelve(link);
+    } else {
+        link_close(link);
+        return;
+    }
     link->keeper = client;
-    client->tether = &link->tether;
-    begin_idleness(link);
+    client_tie(client, &link->tether);
 }
 
-struct link *link_take_from(struct client *client, const struct queue *queue)
+static struct link *link_on(struct tether *tether)
 {
-    struct link *link = CONTAINER_OF(client->tether, struct link, tether);
-    const struct server *server = link->pool->server;
+    return CONTAINER_OF(tether, struct link, tether);
+}
 
-    return server->queue == queue && !server->retired && take(link) ? link : NULL;
+/* A trusted proxy carries the requests of many clients on one connection. */
+static bool may_carry(const struct link *link, const struct request *request)
+{
+    return !link_is_announced(link) || ip_equal(&link->announced, &request->ip);
+}
+
+struct link *link_take_from(const struct request *request, const struct queue *queue)
+{
+    for (struct tether *tether = request->client->tether; tether; tether = tether->next) {
+        struct link *link = link_on(tether);
+        const struct server *server = link->pool->server;
+        if (link->personal && server->queue == queue && !server->retired && may_carry(link, request))
+            return take(link) ? link : NULL;
+    }
+    return NULL;
+}
+
+struct link *pool_take_own(struct pool *pool, const struct request *request)
+{
+    for (struct tether *tether = request->client ? request->client->tether : NULL; tether;
+         tether = tether->next) {
+        struct link *link = link_on(tether);
+        if (link->pool == pool && may_carry(link, request))
+            return take(link) ? link : NULL;
+    }
+    return NULL;
 }
 
 void link_leave_thread(struct link *link)
@@ -325,7 +367,7 @@ void pools_offer_idle(void)
         struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
         struct server *server = server_hold(pool->server);
         for (struct link *link; queue_wants(server) && (link = pool_take_idle(pool));)
-            if (end_use(link) && (link->multiplexed || !queue_give_link(link)))
+            if (end_use(link) && (link->multiplexed || link_is_announced(link) || !queue_give_link(link)))
                 link_close(link);
         server_release(server);
     }

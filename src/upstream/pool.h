@@ -38,10 +38,12 @@ static inline size_t pool_active_count(const struct pool *pool)
 /* Each of these makes the caller a user of the link that it returns, which may not be ready yet. */
 struct link *pool_take_idle(struct pool *pool);
 struct link *pool_share(struct pool *pool);
-/* NULL with errno set. On a worker it uses up a server_reserve_connection. */
-struct link *pool_dial(struct pool *pool);
+/* Where links are announced, the only idle ones that a request may be sent on. */
+struct link *pool_take_own(struct pool *pool, const struct request *request);
+/* `request` may be NULL. NULL with errno set. On a worker it uses up a server_reserve_connection. */
+struct link *pool_dial(struct pool *pool, const struct request *request);
 
-/* Whether one of the first two would probably succeed. */
+/* Whether one of the first three would probably succeed. */
 bool pool_has_room(struct pool *pool);
 
 /* Ends a use. A link that is `fit` for another is kept, or passed to a request that waits; any other is
@@ -51,11 +53,12 @@ void link_leave(struct link *link, bool fit);
 /* For the link: something has happened to it while it was idle. */
 void pool_check_idle(struct link *link);
 
-/* Ends a use, and keeps a personal link for its client's next request. */
+/* Ends a use, and keeps a personal or announced link for its client's next request. */
 void link_keep_for(struct link *link, struct client *client);
 
-/* The link that is kept for this client, if it leads to the upstream with that queue; or NULL. */
-struct link *link_take_from(struct client *client, const struct queue *queue);
+/* The personal link that is kept for this request's client, if it leads to the upstream with that queue; or
+ * NULL. */
+struct link *link_take_from(const struct request *request, const struct queue *queue);
 
 /* A reused link turned out to be closed when a request was sent on it. */
 void link_note_stale(struct link *link);

@@ -85,7 +85,7 @@ static void fail_to_connect(struct probe *probe, struct link_fault fault)
 static void dial(struct probe *probe)
 {
     probe->started_ms = clock_now_ms();
-    probe->link = pool_dial(&probe->server->pools[thread_slot]);
+    probe->link = pool_dial(&probe->server->pools[thread_slot], NULL);
     if (!probe->link) {
         fail_to_connect(probe, link_fault_of_errno(errno));
         return;

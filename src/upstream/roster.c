@@ -41,10 +41,12 @@ static struct server *hold_server(const struct builder *builder, const struct se
     const struct upstream *upstream = builder->upstream;
     const struct upstream_config *config = upstream->config;
     const struct member *old = roster_find(builder->previous, label);
-    struct way way = {line->endpoint.https ? upstream->tls : NULL, config->protocol == PROTOCOL_HTTP2};
+    struct way way = {line->endpoint.https ? upstream->tls : NULL, config->protocol == PROTOCOL_HTTP2,
+                      config->proxy_protocol};
     const char *tls_name = config->tls_server_name ? config->tls_server_name->text : found->host;
 
     if (old && old->server->way.tls == way.tls && old->server->way.http2 == way.http2 &&
+        old->server->way.proxy_protocol == way.proxy_protocol &&
         (!way.tls || strcmp(old->server->tls_name, tls_name) == 0))
         return server_hold(old->server);
     return server_create(upstream_name(upstream), upstream->cluster->queue, &found->address, found->host, way,

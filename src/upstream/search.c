@@ -176,7 +176,7 @@ static void dial(struct search *search, struct pool *pool)
     uint64_t limit_ms = search->upstream->config->connect_timeout_ms;
 
     server_stats_count(&pool->stats, SERVER_DIALS);
-    if ((search->link = pool_dial(pool))) {
+    if ((search->link = pool_dial(pool, search->request))) {
         wait_in(search, SEARCH_CONNECTING, limit_ms);
         return;
     }
@@ -200,6 +200,11 @@ static struct pool *open_pool(const struct search *search, struct server *server
     return pool;
 }
 
+static struct link *take_idle(const struct search *search, struct pool *pool)
+{
+    return pool->server->way.proxy_protocol ? pool_take_own(pool, search->request) : pool_take_idle(pool);
+}
+
 /* Stays CHOOSING if another worker was quicker. */
 static void visit(struct search *search, struct choice choice)
 {
@@ -214,7 +219,7 @@ static void visit(struct search *search, struct choice choice)
             found(search);
         else
             wait_in(search, SEARCH_CONNECTING, search->upstream->config->connect_timeout_ms);
-    } else if (!search->wants_new_connection && (search->link = pool_take_idle(pool))) {
+    } else if (!search->wants_new_connection && (search->link = take_idle(search, pool))) {
         found(search);
     } else if (server_reserve_connection(server, pool->limits.max_connections)) {
         dial(search, pool);
@@ -277,7 +282,7 @@ static void choose(struct search *search)
     struct client *client = search->request->client;
 
     if (client && client->tether &&
-        (search->link = link_take_from(client, search->upstream->cluster->queue))) {
+        (search->link = link_take_from(search->request, search->upstream->cluster->queue))) {
         found(search);
         return;
     }

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "net/proxy_header.h"
 #include "upstream/health.h"
 #include "upstream/lifetime.h"
 #include "upstream/pool.h"
@@ -12,6 +13,7 @@
 struct way {
     struct tls_dialer *tls; /* or NULL */
     bool http2;
+    enum proxy_version proxy_protocol;
 };
 
 struct server {

@@ -179,6 +179,11 @@ struct upstream *upstream_compile(struct arena *arena, const struct upstream_con
     compile_statuses(&upstream->fail_statuses, config->fail_status, report);
     compile_statuses(&upstream->health_statuses, config->health_status, report);
     check_health_settings(config, report);
+    if (config->proxy_protocol && config->protocol == PROTOCOL_HTTP2)
+        report_error(
+            report, config_origin(&config->section, &config->proxy_protocol),
+            "proxy_protocol names one client for a connection, but with protocol = http2 clients share "
+            "one; use protocol = http1, or let the server read X-Forwarded-For");
     upstream->cluster =
         arena_defer(arena, release_cluster, previous ? cluster_hold(previous->cluster) : cluster_create());
     return upstream;

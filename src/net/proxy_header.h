@@ -1,0 +1,25 @@
+/* The header of the PROXY protocol, in which a relay says whose connection it carries. No I/O. */
+#pragma once
+
+#include "base/buffer.h"
+#include "net/ip.h"
+
+/* In the order of an upstream's `proxy_protocol` choices. */
+enum proxy_version { PROXY_NONE, PROXY_V1, PROXY_V2 };
+
+/* Of version 2, with its TLVs. */
+enum { PROXY_HEADER_MOST_BYTES = 8 * 1024 };
+
+struct proxy_header {
+    struct ends ends;
+    bool has_ends; /* not LOCAL or UNKNOWN, nor from a unix socket */
+    size_t length;
+};
+
+enum proxy_reading { PROXY_INCOMPLETE, PROXY_COMPLETE, PROXY_ABSENT, PROXY_MALFORMED, PROXY_TOO_LARGE };
+
+/* Reads either version from the start of `input`. `header` counts only after PROXY_COMPLETE. */
+enum proxy_reading proxy_header_parse(struct proxy_header *header, struct slice input);
+
+/* NULL `ends` make it UNKNOWN or LOCAL. */
+void proxy_header_write(struct buffer *out, enum proxy_version version, const struct ends *ends);
