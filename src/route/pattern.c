@@ -75,7 +75,7 @@ static const char *parse_parameter(struct parser *parser)
     if (has_parameter(pattern, segment.text))
         return "has two parameters of one name; rename one";
     pattern->parameter_count++;
-    if (slice_equal(constraint, SLICE("*"))) {
+    if (constraint.data && slice_equal(constraint, SLICE("*"))) {
         pattern->rest = segment.text;
         return parser->rest.length ? "goes on after a parameter that takes the rest; end it there" : NULL;
     }
