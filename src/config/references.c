@@ -171,6 +171,28 @@ static const char *list_answers(struct arena *arena, const struct section_type *
     return list;
 }
 
+static bool go_together(const struct key *earlier, const struct key *later)
+{
+    return strcmp(earlier->name, "upstream") == 0 && strcmp(later->name, "files") == 0;
+}
+
+static void check_folder_keys(struct loader *loader, const struct draft *draft)
+{
+    static const char *const names[] = {"index", "fallback"};
+    const struct section *route = draft->section;
+    const struct key *keys = route->type->keys;
+
+    if (draft->slots[key_find(route->type, SLICE("files")) - keys].attempted)
+        return;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        ptrdiff_t row = key_find(route->type, slice_from(names[i])) - keys;
+        if (draft->slots[row].attempted && route->origins[row].file)
+            report_error(loader->report, route->origins[row],
+                         "%s has \"%s\" but no \"files\"; add the folder, or remove this line",
+                         section_title(loader->arena, route), names[i]);
+    }
+}
+
 static void check_answer(struct loader *loader, const struct draft *draft)
 {
     const struct section *route = draft->section;
@@ -183,13 +205,14 @@ static void check_answer(struct loader *loader, const struct draft *draft)
         attempted |= draft->slots[row].attempted;
         if (!route->origins[row].file)
             continue;
-        if (answer)
+        if (answer && !go_together(answer, &keys[row]))
             report_error(loader->report, route->origins[row],
                          "%s has both \"%s\" and, on line %u, \"%s\"; keep one",
                          section_title(loader->arena, route), keys[row].name,
                          route->origins[answer - keys].line, answer->name);
         answer = &keys[row];
     }
+    check_folder_keys(loader, draft);
     if (!attempted)
         report_error(loader->report, route->origin, "%s has nothing that answers; add %s",
                      section_title(loader->arena, route), list_answers(loader->arena, route->type));

@@ -1,5 +1,6 @@
 #include "http/date.h"
 
+#include "base/macros.h"
 #include "loop/clock.h"
 
 struct slice date_format(time_t time, char room[DATE_BYTES])
@@ -23,4 +24,23 @@ struct slice date_now(void)
         text = date_format(now, room);
     }
     return text;
+}
+
+bool date_parse(struct slice text, time_t *time)
+{
+    static const char *const forms[] = {"%a, %d %b %Y %H:%M:%S GMT", "%a, %d-%b-%y %H:%M:%S GMT",
+                                        "%a %b %d %H:%M:%S %Y"};
+    char string[sizeof "Wednesday, 09-Nov-94 08:49:37 GMT"] = "";
+
+    if (!text.length || text.length >= sizeof string)
+        return false;
+    memcpy(string, text.data, text.length);
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        struct tm parts = {0};
+        if (strptime(string, forms[i], &parts) == string + text.length) {
+            *time = timegm(&parts);
+            return true;
+        }
+    }
+    return false;
 }

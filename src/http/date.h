@@ -11,3 +11,6 @@ struct slice date_format(time_t time, char room[DATE_BYTES]);
 
 /* The present, for a Date field. It lies in this thread's cache, which keeps its place and length. */
 struct slice date_now(void);
+
+/* Reads any of the three forms of RFC 9110. */
+bool date_parse(struct slice text, time_t *time);

@@ -24,6 +24,9 @@
     ROW(PATH_TOO_COSTLY, 400, "http_request_error", false, "The path takes too much work to match.")        \
     ROW(NO_ROUTE, 404, "destination_not_found", false, "No route matches this request.")                    \
     ROW(METHOD, 405, "http_request_denied", false, "No route takes this method here.")                      \
+    ROW(FILE_FORBIDDEN, 403, "http_request_denied", false, "The proxy may not read this file.")             \
+    ROW(NO_FILE, 404, "destination_not_found", false, "There is no such file.")                             \
+    ROW(FILE_METHOD, 405, "http_request_denied", false, "A file takes GET or HEAD.")                        \
     ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
     ROW(HEAD_TIMEOUT, 408, "http_request_error", true, "The request head took too long.")                   \
     ROW(BODY_TIMEOUT, 408, "http_request_error", true, "The request body stalled.")                         \
@@ -34,6 +37,7 @@
     ROW(CLIENT_GONE, 499, "client_gone", true, "The client left.")                                          \
     ROW(CLIENT_HUNG_UP, 499, "client_gone", true, "The client hung up before an answer came.")              \
     ROW(SEND_TIMEOUT, 499, "send_timeout", true, "The client stopped reading.")                             \
+    ROW(FILE_UNREADABLE, 500, "proxy_internal_error", false, "The file could not be read.")                 \
     ROW(BAD_CODING, 501, "http_request_error", true, "The only transfer coding supported is chunked.")      \
     ROW(DNS, 502, "dns_error", false, "The upstream's name does not resolve.")                              \
     ROW(REFUSED, 502, "connection_refused", false, "The upstream refused the connection.")                  \
@@ -55,6 +59,7 @@
         "The proxy is short of memory, descriptors or ports.")                                              \
     ROW(NO_BUFFER, 503, "proxy_internal_error", true, "The proxy has no room to buffer the body.")          \
     ROW(PASSWORDS_BUSY, 503, "proxy_internal_response", false, "Too many passwords wait to be checked.")    \
+    ROW(FILES_BUSY, 503, "proxy_internal_error", false, "Too many files are open or awaited.")              \
     ROW(NO_SERVER, 503, "destination_unavailable", false, "No server of the upstream is available.")        \
     ROW(QUEUE_FULL, 503, "connection_limit_reached", false, "The upstream is busy and its queue is full.")  \
     ROW(QUEUE_TIMEOUT, 503, "connection_limit_reached", false, "The upstream stayed busy for too long.")    \

@@ -32,11 +32,20 @@ struct stream_item {
     bool hung_up; /* of a WAIT after the end: the peer has closed its sending side, and may be gone */
 };
 
-/* The rest of a body of known length, as plain bytes on a socket. Whoever moves some counts `*remaining`
- * down. */
+/* A body in a file. Whoever sends some advances `offset` and counts `ready` down. */
+struct stream_file {
+    int fd;
+    uint64_t offset;
+    uint64_t ready; /* bytes from the offset on that are in the page cache */
+    bool wanted;    /* set before a peek, it asks for more of those in place of DATA */
+};
+
+/* The rest of a body of known length, as plain bytes on a socket or in a file. Whoever moves some counts
+ * `*remaining` down. */
 struct stream_bypass {
     struct connection *connection;
     uint64_t *remaining;
+    struct stream_file *file; /* in the connection's place, and only of a body that is being read */
 };
 
 struct stream;

@@ -114,7 +114,8 @@ bool http1_bypass(struct stream *stream, bool sending, struct stream_bypass *byp
 {
     struct http1_stream *self = http1_stream_of(stream);
 
-    *bypass = (struct stream_bypass){stream->connection, sending ? &self->unsent : &self->parser.remaining};
+    *bypass = (struct stream_bypass){.connection = stream->connection,
+                                     .remaining = sending ? &self->unsent : &self->parser.remaining};
     return sending ? self->sending == SENDING_COUNTED
                    : self->reading == READING_BODY && self->parser.state == HTTP1_COUNTED_BODY;
 }

@@ -145,6 +145,8 @@ struct stream *fixed_error_page(enum http_error error, struct slice media_type, 
     head->closes = info->closes;
     head_add_known(head, FIELD_CONTENT_TYPE, media_type);
     add_proxy_status(head, info);
+    if (error == HTTP_ERROR_FILE_METHOD)
+        head_add(head, SLICE("Allow"), SLICE("GET, HEAD"));
     if (error == HTTP_ERROR_CONNECT)
         head_add(head, SLICE("Allow"), SLICE("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
     return fixed_answer(head, body);

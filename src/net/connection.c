@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "net/pipe.h"
@@ -359,6 +360,33 @@ enum splice_result connection_splice(struct connection *sink, struct connection 
     /* Writing now, not at the end of the turn, frees the pipe for the next connection. */
     flush(&sink->flush);
     return SPLICE_MOVED;
+}
+
+enum splice_result connection_send_file(struct connection *sink, int fd, uint64_t offset, uint64_t *count)
+{
+    off_t position = (off_t)offset;
+
+    if (buffer_length(&sink->output))
+        flush(&sink->flush);
+    if (sink->transport || sink->write_error)
+        return SPLICE_UNAVAILABLE;
+    if (sink->pipe || sink->blocked) {
+        sink->owner_waits = true;
+        return SPLICE_WAIT_SINK;
+    }
+
+    ssize_t moved = sendfile(connection_fd(sink), fd, &position, *count);
+    if (moved > 0) {
+        sink->has_sent = true;
+        *count = (uint64_t)moved;
+        return SPLICE_MOVED;
+    }
+    /* Copying shows whether the file or the socket is at fault. */
+    if (moved == 0 || errno != EAGAIN)
+        return SPLICE_UNAVAILABLE;
+    sink->blocked = sink->owner_waits = true;
+    watch(sink, WATCH_WRITE, true);
+    return SPLICE_WAIT_SINK;
 }
 
 uint64_t connection_send_silence_ms(const struct connection *connection)

@@ -84,6 +84,9 @@ enum splice_result { SPLICE_MOVED, SPLICE_WAIT_SOURCE, SPLICE_WAIT_SINK, SPLICE_
  * usual. */
 enum splice_result connection_splice(struct connection *sink, struct connection *source, uint64_t *count);
 
+/* The same from a file, whose pages must be in memory. Unavailable at its end, and with a transport. */
+enum splice_result connection_send_file(struct connection *sink, int fd, uint64_t offset, uint64_t *count);
+
 static inline int connection_fd(const struct connection *connection)
 {
     return watcher_fd(&connection->watcher);

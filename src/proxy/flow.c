@@ -10,14 +10,41 @@ void flow_begin_body(struct flow *flow, const struct head *head)
     flow->splices = head->body_length > CONNECTION_WINDOW;
 }
 
+/* True if the sink is full. Otherwise the next peek has more of the file made ready, or copied. */
+static bool send_file(struct flow *flow, struct stream_bypass source, struct stream_bypass sink,
+                      uint64_t *bytes)
+{
+    struct stream_file *file = source.file;
+
+    if (sink.connection->transport || *sink.remaining < *source.remaining)
+        return false;
+    while (file->ready) {
+        uint64_t count = file->ready;
+        enum splice_result result = connection_send_file(sink.connection, file->fd, file->offset, &count);
+        flow->blocked = result == SPLICE_WAIT_SINK;
+        if (result != SPLICE_MOVED)
+            return flow->blocked;
+        file->offset += count;
+        file->ready -= count;
+        *source.remaining -= count;
+        *sink.remaining -= count;
+        *bytes += count;
+        flow->moved = true;
+    }
+    file->wanted = true;
+    return false;
+}
+
 /* False where the bytes have to be copied. */
 static bool try_splice(struct flow *flow, struct stream *from, struct stream *to, uint64_t *bytes)
 {
     struct stream_bypass source, sink;
 
-    if (!stream_bypass(from, false, &source) || *source.remaining < WORTH_SPLICING_BYTES ||
+    if (!stream_bypass(from, false, &source) || (!source.file && *source.remaining < WORTH_SPLICING_BYTES) ||
         !stream_bypass(to, true, &sink))
         return false;
+    if (source.file)
+        return send_file(flow, source, sink, bytes);
 
     uint64_t count = LESSER(*source.remaining, *sink.remaining);
     switch (connection_splice(sink.connection, source.connection, &count)) {

@@ -1,6 +1,7 @@
 #include "proxy/site.h"
 
 #include "filter/error_page.h"
+#include "local/files.h"
 #include "local/redirect.h"
 #include "local/respond.h"
 #include "net/discovery.h"
@@ -68,6 +69,8 @@ static void compile_route(struct arena *arena, struct site *site, const struct r
 
     route->config = config;
     route->handler = compile_handler(arena, site, config, report);
+    if (config->files)
+        route->handler = files_compile(arena, config, route->handler, &site->media_types, report);
     route->chain = chain_compile(&(struct filter_source){
         arena, report, config, router_scope(site->router, config), &site->commons, site->upstreams});
     for (const struct filter *filter = route->chain; filter; filter = filter->next)

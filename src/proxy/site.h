@@ -25,6 +25,7 @@ struct site {
     const struct builtin **builtins; /* a list for each listener, likewise */
     const struct cidr_set **trusted; /* each listener's trusted_proxies, or NULL */
     struct table routes_by_name, upstreams_by_name;
+    struct table media_types; /* empty unless a route has files */
     struct commons commons;
     const struct filter *unrouted_pages;
     struct route_stats *unrouted_stats;

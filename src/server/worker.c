@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "local/document_cache.h"
 #include "loop/slot.h"
 #include "net/pipe.h"
 #include "proxy/exchange.h"
@@ -339,6 +340,7 @@ static void stop_worker(void *unused)
     discards_abort();
     pools_sweep(true);
     pipes_close_idle();
+    document_cache_clear();
     loop_stop();
 }
 

@@ -1,0 +1,82 @@
+#include "http/condition.h"
+
+#include "http/date.h"
+
+enum match { MATCH_NOT_ASKED, MATCH_NONE, MATCH_FOUND };
+
+/* Our tags hold no comma, so one of a stranger's that is split at its comma matches nothing. */
+static bool list_has_tag(struct slice list, struct slice etag, bool weakly)
+{
+    for (struct slice tag; token_list_next(&list, &tag);) {
+        if (weakly && slice_starts_with(tag, SLICE("W/")))
+            tag = slice_skip(tag, strlen("W/"));
+        if (slice_equal(tag, etag) || slice_equal(tag, SLICE("*")))
+            return true;
+    }
+    return false;
+}
+
+static enum match match_tags(const struct head *request, struct slice name, struct slice etag, bool weakly)
+{
+    enum match match = MATCH_NOT_ASKED;
+
+    HEAD_EACH(field, request) {
+        if (!slice_equal_nocase(field_name(field), name))
+            continue;
+        if (list_has_tag(field_value(field), etag, weakly))
+            return MATCH_FOUND;
+        match = MATCH_NONE;
+    }
+    return match;
+}
+
+static bool precondition_fails(const struct head *request, const struct representation *current)
+{
+    enum match match = match_tags(request, SLICE("If-Match"), current->etag, false);
+    time_t since;
+
+    if (match != MATCH_NOT_ASKED)
+        return match == MATCH_NONE;
+    return date_parse(head_get_named(request, SLICE("If-Unmodified-Since")), &since) &&
+           current->modified > since;
+}
+
+static bool client_is_current(const struct head *request, const struct representation *current)
+{
+    enum match match = match_tags(request, SLICE("If-None-Match"), current->etag, true);
+    time_t since;
+
+    if (match != MATCH_NOT_ASKED)
+        return match == MATCH_FOUND;
+    return date_parse(head_get_named(request, SLICE("If-Modified-Since")), &since) &&
+           current->modified <= since;
+}
+
+static bool range_applies(const struct head *request, const struct representation *current)
+{
+    if (request->method_id != METHOD_GET || head_count(request, FIELD_RANGE) != 1)
+        return false;
+
+    struct slice validator = head_get_named(request, SLICE("If-Range"));
+    time_t date;
+    return !validator.data || slice_equal(validator, current->etag) ||
+           (date_parse(validator, &date) && date == current->modified);
+}
+
+unsigned condition_judge(const struct head *request, const struct representation *current,
+                         struct byte_range *range)
+{
+    *range = (struct byte_range){0, current->size};
+    if (precondition_fails(request, current))
+        return 412;
+    if (client_is_current(request, current))
+        return 304;
+    if (!range_applies(request, current))
+        return 200;
+    switch (range_parse(head_get(request, FIELD_RANGE), current->size, range)) {
+    case RANGE_IGNORED: return 200;
+    case RANGE_SATISFIABLE: return 206;
+    case RANGE_UNSATISFIABLE: return 416;
+    }
+    UNREACHABLE();
+}

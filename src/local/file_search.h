@@ -1,0 +1,27 @@
+/* Has a helper load a document, and puts it into this worker's cache. */
+#pragma once
+
+#include "local/document.h"
+#include "loop/helper.h"
+#include "loop/task.h"
+
+/* It points into no config and no request, as both may be gone before the helper is done. */
+struct file_search {
+    bool done; /* the next two may be read from then on */
+    struct document *document;
+    int fd; /* as document_load returns it; whoever takes it leaves -1 */
+
+    struct job job;
+    struct task *owner;
+    struct taste taste;
+    struct document_place place;
+    size_t size;
+    char strings[];
+};
+
+/* Wakes the owner when it is done. NULL if memory ran out or too many are waiting. */
+struct file_search *file_search_start(uint64_t owner_id, const struct document_place *place,
+                                      struct slice path, const struct taste *taste, struct task *owner);
+
+/* At any time; one that is under way still fills the cache. NULL is ignored. */
+void file_search_release(struct file_search *search);
