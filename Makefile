@@ -13,6 +13,7 @@ VERSION := 0.1.0
 PREFIX     ?= /usr/local
 SBINDIR    ?= $(PREFIX)/sbin
 MANDIR     ?= $(PREFIX)/share/man
+DOCDIR     ?= $(PREFIX)/share/doc/headrace
 UNITDIR    ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
 
@@ -206,7 +207,8 @@ tidy/%: FORCE | build/libraries-found
 
 # Each is SOURCE:DESTINATION. A setting that has been edited is neither overwritten nor removed.
 UNITS    := $(foreach unit,headrace.service headrace.socket,systemd/$(unit):$(UNITDIR)/$(unit))
-DATA     := $(UNITS) systemd/sysusers.conf:$(SYSUSERSDIR)/headrace.conf \
+EXAMPLES := $(foreach file,$(wildcard conf/examples/*.ini),$(file):$(DOCDIR)/$(file))
+DATA     := $(UNITS) $(EXAMPLES) systemd/sysusers.conf:$(SYSUSERSDIR)/headrace.conf \
             build/man/headrace.8:$(MANDIR)/man8/headrace.8 build/man/proxy.ini.5:$(MANDIR)/man5/proxy.ini.5 \
             conf/completion.bash:$(COMPLETIONDIR)/headrace
 SETTINGS := conf/proxy.ini:$(SYSCONFDIR)/headrace/proxy.ini conf/logrotate:$(SYSCONFDIR)/logrotate.d/headrace

@@ -39,7 +39,9 @@ def shipped(name):
 def test_install_follows_prefix_and_destdir(proxy, origin, folder, prefix, etc):
     stage = folder / "a stage"
     make("install", f"DESTDIR={stage}", f"PREFIX=/{prefix}")
-    assert files_under(stage) == sorted([
+    examples = [f"{prefix}/share/doc/headrace/conf/examples/{name}"
+                for name in files_under(ROOT / "conf/examples")]
+    assert files_under(stage) == sorted(examples + [
         f"{etc}/headrace/proxy.ini", f"{etc}/logrotate.d/headrace", f"{prefix}/sbin/headrace",
         f"{prefix}/lib/systemd/system/headrace.service", f"{prefix}/lib/systemd/system/headrace.socket",
         f"{prefix}/lib/sysusers.d/headrace.conf", f"{prefix}/share/bash-completion/completions/headrace",
