@@ -237,7 +237,8 @@ READER(parameter)
     return request_parameter(request, argument);
 }
 
-const struct variable parameter_variable = {.name = "parameter", .read = read_parameter};
+const struct variable parameter_variable = {
+    .name = "parameter", .read = read_parameter, .in_url = URL_ENCODED_PATH};
 
 #define VARIABLE(identifier) .name = #identifier, .read = read_##identifier
 
