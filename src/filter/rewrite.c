@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "http/target.h"
+#include "route/spelling.h"
 
 struct rewrite {
     struct filter filter;
@@ -13,6 +14,7 @@ struct replacement {
     struct slice from;
     const struct text_template *to;
     const char *text;
+    bool names_host; /* `to` itself starts with two slashes */
 };
 
 struct relocation {
@@ -41,9 +43,9 @@ static struct verdict rewrite_target(const struct filter *filter, struct passage
     buffer_clear(&rendered);
 
     struct slice rest = request->head->target = head_keep(request->head, &target);
-    /* A value of ".." would lead out of the folder that the template names. */
-    return (struct verdict){.error = path_has_dot_segment(slice_cut(&rest, '?')) ? HTTP_ERROR_BAD_TARGET
-                                                                                 : HTTP_OK};
+    /* A value of ".." or "..%2F" would lead out of the folder that the template names. */
+    return (struct verdict){.error =
+                                spelling_hides_dots(slice_cut(&rest, '?')) ? HTTP_ERROR_BAD_TARGET : HTTP_OK};
 }
 
 static void describe_rewrite(const struct filter *filter, struct buffer *out)
@@ -74,6 +76,22 @@ struct filter *rewrite_compile(const struct filter_source *source)
     return &rewrite->filter;
 }
 
+/* A browser takes what follows a leading `//` or `/\` for a host. */
+static struct slice keep_on_this_host(struct head *response, struct buffer *location)
+{
+    struct slice rest = buffer_slice(location);
+    struct buffer path = {.failed = location->failed};
+
+    if (!slice_starts_with(rest, SLICE("/")))
+        return head_keep(response, location);
+    while (rest.length && slice_find(SLICE("/\\\t"), rest.data[0]))
+        rest = slice_skip(rest, 1);
+    buffer_append_byte(&path, '/');
+    buffer_append(&path, rest);
+    buffer_clear(location);
+    return head_keep(response, &path);
+}
+
 static void relocate(const struct filter *filter, const struct request *request, struct head *response)
 {
     const struct relocation *relocation = CONTAINER_OF(filter, struct relocation, filter);
@@ -86,7 +104,8 @@ static void relocate(const struct filter *filter, const struct request *request,
             continue;
         template_render_url(replacement->to, request, &text);
         buffer_append(&text, slice_skip(location, replacement->from.length));
-        head_set(response, FIELD_LOCATION, head_keep(response, &text));
+        head_set(response, FIELD_LOCATION,
+                 replacement->names_host ? head_keep(response, &text) : keep_on_this_host(response, &text));
         return;
     }
 }
@@ -119,7 +138,7 @@ struct filter *rewrite_location_compile(const struct filter_source *source)
                          setting->text);
         relocation->replacements[relocation->count++] = (struct replacement){
             from, template_compile_in(source->scope, source->arena, to, setting->origin, source->report),
-            setting->text};
+            setting->text, slice_starts_with(to, SLICE("//"))};
     }
     return &relocation->filter;
 }

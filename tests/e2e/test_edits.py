@@ -87,11 +87,11 @@ def test_the_start_of_a_location_is_replaced(proxy, origin):
 
 @pytest.mark.parametrize("template, forwarded", [
     ("/v2{path}", "/v2/a%2Fb&c?x=1"), ("/new?y=2", "/new?y=2"), ("{target}", "/a%2Fb&c?x=1"),
-    ("/s?p={path}&{query}", "/s?p=/a%2Fb%26c&x=1"), ("/u/{header.X-A}", "/u/..%2F%20%3F%25%23?x=1"),
+    ("/s?p={path}&{query}", "/s?p=/a%2Fb%26c&x=1"), ("/u/{header.X-A}", "/u/a..%2F%20%3F%25%23?x=1"),
 ])
 def test_a_rewrite_escapes_each_value_for_where_it_lands(proxy, origin, template, forwarded):
     client = proxy.start(route=f"rewrite = {template}").connect()
-    assert origin.exchange(client, request("GET /a%2Fb&c?x=1", "X-A: ../ ?%#"))[0].target == forwarded
+    assert origin.exchange(client, request("GET /a%2Fb&c?x=1", "X-A: a../ ?%#"))[0].target == forwarded
 
 
 def test_a_value_cannot_climb_out_of_a_rewritten_path(proxy):
