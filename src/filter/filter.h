@@ -52,6 +52,8 @@ struct filter_methods {
     void (*describe)(const struct filter *filter, struct buffer *out);
     /* Its `admit` may refuse, wait or count, so `explain` does not run it. */
     bool guards;
+    /* It guards, but keeps nobody out for good. */
+    bool only_paces;
 };
 
 struct filter {

@@ -224,6 +224,7 @@ struct filter *forward_auth_compile(const struct filter_source *source)
 {
     static const struct filter_methods methods = {
         .admit = admit, .cancel = cancel, .describe = describe, .guards = true};
+    static const struct filter_methods removal_methods = {.admit = admit, .describe = describe};
     const struct setting *url = source->route->forward_auth, *headers = source->route->forward_auth_headers;
 
     if (!url && !headers)
@@ -242,7 +243,7 @@ struct filter *forward_auth_compile(const struct filter_source *source)
 
     struct forward_auth *auth = ARENA_NEW(source->arena, struct forward_auth);
     *auth = (struct forward_auth){
-        .filter.methods = &methods,
+        .filter.methods = url ? &methods : &removal_methods,
         .url = url,
         .headers = headers,
         .upstream = url && url->upstream ? source->upstreams[url->upstream->section.index] : NULL,

@@ -149,7 +149,7 @@ static void derive_secrets(struct rate_limit *limit, struct arena *arena, struct
 struct filter *rate_limit_compile(const struct filter_source *source)
 {
     static const struct filter_methods methods = {
-        .admit = admit, .amend = amend, .describe = describe, .guards = true};
+        .admit = admit, .amend = amend, .describe = describe, .guards = true, .only_paces = true};
     const struct setting *setting = source->route->rate_limit;
     struct slice key = NO_SLICE;
 

@@ -75,7 +75,7 @@ static void compile_route(struct arena *arena, struct site *site, const struct r
         arena, report, config, router_scope(site->router, config), &site->commons, site->upstreams});
     for (const struct filter *filter = route->chain; filter; filter = filter->next)
         if (filter->methods->guards)
-            router_guard(site->router, config);
+            router_guard(site->router, config, !filter->methods->only_paces);
     route->stats = inherit_stats(arena, old ? old->stats : NULL, config->section.name);
     table_put(&site->routes_by_name, arena, name, route);
 }

@@ -19,7 +19,8 @@ struct rule {
     const struct pattern *patterns;
     const struct conditions *conditions;
     struct template_scope scope;
-    bool guarded; /* it has access rules */
+    bool guarded;    /* it has access rules or a rate limit */
+    bool restricted; /* it has access rules */
 };
 
 /* What may follow an entry's segments. */

@@ -100,11 +100,11 @@ void exposure_report(struct arena *arena, const struct entry *const *entries, si
     const struct route_config *warned = NULL;
 
     for (size_t i = 0; i < count; i++)
-        if (entries[i]->rule->guarded)
+        if (entries[i]->rule->restricted)
             add_guard(&guards, arena, entries[i]);
     for (size_t i = 0; i < count; i++) {
         const struct route_config *route = entries[i]->route;
-        if (entries[i]->rule->guarded || route->public || route == warned)
+        if (entries[i]->rule->restricted || route->public || route == warned)
             continue;
         const struct entry *loser = find_loser(&guards, entries[i]);
         if (!loser)

@@ -128,9 +128,10 @@ const struct template_scope *router_scope(const struct router *router, const str
     return &router->rules[route->section.index].scope;
 }
 
-void router_guard(struct router *router, const struct route_config *route)
+void router_guard(struct router *router, const struct route_config *route, bool restricts)
 {
     router->has_guards = router->rules[route->section.index].guarded = true;
+    router->rules[route->section.index].restricted |= restricts;
 }
 
 void router_finish(struct router *router, struct arena *arena, struct report *report)

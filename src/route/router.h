@@ -12,8 +12,8 @@ struct router *router_compile(struct arena *arena, const struct config *config, 
 /* The parameters that the route's templates may use. */
 const struct template_scope *router_scope(const struct router *router, const struct route_config *route);
 
-/* Says that a route has access rules. */
-void router_guard(struct router *router, const struct route_config *route);
+/* Says that a route has access rules or, unless it `restricts`, only a rate limit. */
+void router_guard(struct router *router, const struct route_config *route, bool restricts);
 
 /* After the last router_guard, and before the first match. */
 void router_finish(struct router *router, struct arena *arena, struct report *report);
