@@ -2,9 +2,14 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* Blocks double in size, so that a small arena stays small. */
 enum { FIRST_BLOCK_BYTES = 512, BLOCK_BYTES = 16 * 1024 };
+
+/* A large one goes on in huge pages: requests that range over thousands of routes would miss the TLB at every
+ * step. */
+enum { LARGE_ARENA_BYTES = 1 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
 struct arena_block {
     struct arena_block *next;
@@ -28,18 +33,30 @@ static size_t padding_for(const char *address, size_t alignment)
     return -(uintptr_t)address & (alignment - 1);
 }
 
+static struct arena_block *allocate_huge_page(void)
+{
+    void *page = aligned_alloc(HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
+
+    if (!page)
+        return NULL;
+    madvise(page, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    return memset(page, 0, HUGE_PAGE_BYTES);
+}
+
 static void *carve(struct arena *arena, size_t size, size_t alignment)
 {
     if (!arena->next || padding_for(arena->next, alignment) + size > arena->room) {
-        arena->block_bytes =
-            arena->block_bytes ? LESSER(2 * arena->block_bytes, (size_t)BLOCK_BYTES) : FIRST_BLOCK_BYTES;
-        bool alone = size > arena->block_bytes / 4;
-        size_t room = (alone ? size : arena->block_bytes) + alignment;
-        struct arena_block *block = calloc(1, sizeof *block + room);
+        size_t usual = LESSER(GREATER(arena->total_bytes, (size_t)FIRST_BLOCK_BYTES), (size_t)BLOCK_BYTES);
+        bool huge = arena->total_bytes >= LARGE_ARENA_BYTES && size <= HUGE_PAGE_BYTES / 2;
+        bool alone = !huge && size > usual / 4;
+        size_t room =
+            huge ? HUGE_PAGE_BYTES - sizeof(struct arena_block) : (alone ? size : usual) + alignment;
+        struct arena_block *block = huge ? allocate_huge_page() : calloc(1, sizeof *block + room);
         if (!block)
             return NULL;
         block->next = arena->blocks;
         arena->blocks = block;
+        arena->total_bytes += room;
         if (alone)
             return block->bytes + padding_for(block->bytes, alignment);
         arena->next = block->bytes;

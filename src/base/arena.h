@@ -17,7 +17,7 @@ struct arena {
     struct arena_block *blocks;
     struct arena_cleanup *cleanups;
     char *next;
-    size_t room, block_bytes;
+    size_t room, total_bytes;
     jmp_buf *escape;
 };
 

@@ -37,6 +37,7 @@ struct request {
     const struct parameter *parameters; /* NULL, or ended by one without a name */
 
     uint32_t prefix_length; /* of `path`: what the route's `path` matched, without a final slash */
+    uint32_t route_index;   /* in the config */
     const char *route;      /* its name, or NULL */
     const char *claims;     /* of a verified token, or NULL: name, NUL, value, NUL, until an empty name */
     uint64_t serial;        /* among the requests of this thread */

@@ -98,6 +98,16 @@ static bool count_status(struct status_block *block, unsigned status)
     return false;
 }
 
+void route_stats_expect(const struct route_stats *stats)
+{
+    const struct tally *tally = stats->tallies[thread_slot];
+
+    if (tally) {
+        __builtin_prefetch(tally, 1);
+        __builtin_prefetch(tally->buckets, 1);
+    }
+}
+
 /* If memory is short, the request goes uncounted. */
 void route_stats_add(struct route_stats *stats, const struct route_sample *sample)
 {

@@ -19,6 +19,9 @@ void route_stats_release(struct route_stats *stats);
 
 const char *route_stats_name(const struct route_stats *stats);
 
+/* On a worker, a little before route_stats_add. Among many routes, one's counts are rarely in the cache. */
+void route_stats_expect(const struct route_stats *stats);
+
 /* On a worker. Writes only that worker's own memory. */
 void route_stats_add(struct route_stats *stats, const struct route_sample *sample);
 

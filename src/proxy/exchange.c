@@ -56,19 +56,16 @@ static enum http_error open_route(struct exchange *exchange)
     const struct site *site = exchange->record.view->site;
     struct request *request = &exchange->request;
     enum http_error error;
-    const struct route_config *config =
-        router_match(site->router, exchange->entrance->listener, request, &error);
 
-    if (!config)
+    if (!router_match(site->router, exchange->entrance->listener, request, &error))
         return error;
 
-    const struct route *route = &site->routes[config->section.index];
+    const struct route *route = &site->routes[request->route_index];
     record_route(&exchange->record, request, route);
-    exchange->response_timeout_ms = config->response_timeout_ms;
-    exchange->stream_timeout_ms = config->stream_timeout_ms;
-    exchange->deadline_ms = config->deadline_ms;
-    exchange->hung_up_timeout_ms =
-        LESSER(config->target ? config->target->discard_timeout_ms : UNLIMITED, config->response_timeout_ms);
+    exchange->response_timeout_ms = route->terms->response_timeout_ms;
+    exchange->stream_timeout_ms = route->terms->stream_timeout_ms;
+    exchange->deadline_ms = route->terms->deadline_ms;
+    exchange->hung_up_timeout_ms = route->terms->hung_up_timeout_ms;
     forwarding_fields_set(request);
     exchange->answer =
         chain_open(route->chain, last_hop_is_reached(request->head) ? &last_hop_handler : route->handler,
@@ -170,6 +167,7 @@ static void add_allow(const struct exchange *exchange, struct head *head)
 static void amend_final_head(struct exchange *exchange, struct head *head)
 {
     exchange->amended = true;
+    route_stats_expect(exchange->record.stats);
     if (exchange->record.route)
         chain_amend(exchange->record.route->chain, &exchange->request, head);
     else if (exchange->request.error == HTTP_ERROR_METHOD)

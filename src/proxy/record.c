@@ -12,8 +12,9 @@ void record_route(struct record *record, struct request *request, const struct r
 {
     record->route = route;
     record->stats = route->stats;
-    record->logged = route->config->access_log;
-    request->route = route->config->section.name;
+    record->logged = route->terms->logged;
+    request->route = route->name;
+    __builtin_prefetch(route->stats);
 }
 
 static void redact(const struct record *record, struct request *request)
@@ -22,7 +23,7 @@ static void redact(const struct record *record, struct request *request)
         return;
 
     const struct setting *names =
-        record->route ? record->route->config->redact_query : record->view->site->unrouted_secrets;
+        record->route ? record->route->terms->secrets : record->view->site->unrouted_secrets;
     if (names)
         access_log_redact(request, names);
 }

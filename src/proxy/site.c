@@ -40,13 +40,25 @@ static const struct handler *compile_handler(struct arena *arena, const struct s
         return redirect_compile(arena, router_scope(site->router, config), config->redirect, report);
     if (config->respond)
         return respond_compile(arena, config->respond, router_scope(site->router, config), report);
-    if (!config->target)
-        return NULL;
+    return config->target ? &site->forwards[config->target->section.index].handler : NULL;
+}
 
-    struct forward *forward = ARENA_NEW(arena, struct forward);
-    *forward =
-        (struct forward){{open_forward, describe_forward}, site->upstreams[config->target->section.index]};
-    return &forward->handler;
+static const struct terms *share_terms(struct arena *arena, struct site *site,
+                                       const struct route_config *config)
+{
+    uint64_t patience_ms = config->target ? config->target->discard_timeout_ms : UNLIMITED;
+    struct terms *terms = ARENA_NEW(arena, struct terms);
+    struct slice key = {(const char *)terms, sizeof *terms};
+
+    terms->response_timeout_ms = config->response_timeout_ms;
+    terms->stream_timeout_ms = config->stream_timeout_ms;
+    terms->deadline_ms = config->deadline_ms;
+    terms->hung_up_timeout_ms = LESSER(patience_ms, config->response_timeout_ms);
+    terms->secrets = config->redact_query;
+    terms->logged = config->access_log;
+    if (!table_get(&site->terms, key))
+        table_put(&site->terms, arena, key, terms);
+    return table_get(&site->terms, key);
 }
 
 static void release_stats(void *stats)
@@ -68,6 +80,8 @@ static void compile_route(struct arena *arena, struct site *site, const struct r
     const struct route *old = previous ? table_get(&previous->routes_by_name, name) : NULL;
 
     route->config = config;
+    route->name = config->section.name;
+    route->terms = share_terms(arena, site, config);
     route->handler = compile_handler(arena, site, config, report);
     if (config->files)
         route->handler = files_compile(arena, config, route->handler, &site->media_types, report);
@@ -138,9 +152,11 @@ const struct site *site_compile(struct arena *arena, const struct config *config
     }
     site->router = router_compile(arena, config, report);
     site->upstreams = ARENA_ARRAY(arena, struct upstream *, config->upstream_count);
+    site->forwards = ARENA_ARRAY(arena, struct forward, config->upstream_count);
     for (size_t i = 0; i < config->upstream_count; i++) {
         const struct upstream_config *upstream = config->upstreams[i];
         site->upstreams[i] = upstream_compile(arena, upstream, upstream_like(previous, upstream), report);
+        site->forwards[i] = (struct forward){{open_forward, describe_forward}, site->upstreams[i]};
         table_put(&site->upstreams_by_name, arena, slice_from(upstream->section.name), site->upstreams[i]);
     }
     site->routes = ARENA_ARRAY(arena, struct route, config->route_count);

@@ -10,8 +10,18 @@
 #include "route/router.h"
 #include "upstream/upstream.h"
 
+/* What every exchange reads of its route's config. Routes that agree share one, which stays in the cache. */
+struct terms {
+    uint64_t response_timeout_ms, stream_timeout_ms, deadline_ms;
+    uint64_t hung_up_timeout_ms; /* for a client that has closed its sending side, and so may be gone */
+    const struct setting *secrets;
+    bool logged;
+};
+
 struct route {
-    const struct route_config *config;
+    _Alignas(CACHE_LINE) const struct route_config *config;
+    const char *name;
+    const struct terms *terms;
     const struct handler *handler;
     const struct filter *chain;
     struct route_stats *stats;
@@ -22,10 +32,11 @@ struct site {
     struct router *router;
     struct route *routes;            /* in the config's order */
     struct upstream **upstreams;     /* likewise */
+    struct forward *forwards;        /* a handler for each upstream, likewise */
     const struct builtin **builtins; /* a list for each listener, likewise */
     const struct cidr_set **trusted; /* each listener's trusted_proxies, or NULL */
-    struct table routes_by_name, upstreams_by_name;
     struct table media_types; /* empty unless a route has files */
+    struct table routes_by_name, upstreams_by_name, terms;
     struct commons commons;
     const struct filter *unrouted_pages;
     struct route_stats *unrouted_stats;

@@ -38,6 +38,7 @@ struct entry {
     uint8_t depth;      /* in segments, which optional parameters vary */
     uint8_t endings;
     bool captures;
+    uint32_t route_index;
 
     const struct rule *rule;
     const struct host *host;

@@ -215,6 +215,7 @@ const struct route_config *router_match(const struct router *router, const struc
         return NULL;
     }
     request->prefix_length = search.winner->kind == PATTERN_PREFIX ? (uint32_t)search.matched_length : 0;
+    request->route_index = search.winner->route_index;
     return search.winner->route;
 }
 

@@ -18,7 +18,7 @@ void router_guard(struct router *router, const struct route_config *route, bool 
 /* After the last router_guard, and before the first match. */
 void router_finish(struct router *router, struct arena *arena, struct report *report);
 
-/* Sets the request's `prefix_length` and `parameters`. NULL sets `error`. */
+/* Sets the request's `route_index`, `prefix_length` and `parameters`. NULL sets `error`. */
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,
                                         struct request *request, enum http_error *error);
 

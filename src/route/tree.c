@@ -70,6 +70,7 @@ const struct entry *tree_add(struct tree *tree, struct arena *arena, struct entr
     struct entry *copy = ARENA_NEW(arena, struct entry);
     *copy = entry;
     copy->next = node->entries;
+    copy->route_index = (uint32_t)entry.route->section.index;
     return node->entries = copy;
 }
 
