@@ -9,6 +9,7 @@
 #include "filter/buckets.h"
 #include "loop/clock.h"
 #include "net/cidr.h"
+#include "route/spelling.h"
 
 #define SECOND_NS UINT64_C(1000000000)
 
@@ -25,6 +26,17 @@ struct rate_limit {
 
 static uint64_t process_secret[2];
 
+/* Otherwise each way to encode a path or a parameter would have a budget of its own. */
+static void append_decoded(struct buffer *key, struct slice value)
+{
+    struct buffer scratch = {0};
+
+    if (value.length)
+        buffer_append(key, spelling_decode(value, &scratch));
+    key->failed |= scratch.failed;
+    buffer_clear(&scratch);
+}
+
 /* False if memory ran out. */
 static bool name_bucket(const struct rate_limit *limit, const struct request *request, uint64_t *name)
 {
@@ -36,7 +48,7 @@ static bool name_bucket(const struct rate_limit *limit, const struct request *re
         char room[IP_TEXT_BYTES];
         if (!ip_is_v4(&client))
             seen.ip_text = ip_format(&client, room);
-        template_render(limit->key, &seen, buffer_append, &key);
+        template_render(limit->key, &seen, append_decoded, &key);
     }
     *name = buffer_length(&key)
                 ? hash_keyed(buffer_slice(&key), limit->key_secret)

@@ -60,3 +60,11 @@ def test_a_rate_limit_has_no_unlimited_spelling(proxy):
     client = proxy.start(route="path = /login\nrate_limit = 1/h", answer="respond = 200",
                          more="[route rest]\nrespond = 200").connect()
     assert client.ask("GET /LOGIN").status == 400
+
+
+@pytest.mark.parametrize("key", ["{id}", "{path}"])
+def test_another_encoding_of_a_path_earns_no_fresh_budget(proxy, key):
+    route = "path = /u/{id}\nrate_limit = 1/h key=" + key
+    client = proxy.start(route=route, answer="respond = 200").connect()
+    paths = ("/u/ann", "/u/%61nn", "/u//ann", "/u/bob")
+    assert [client.ask(f"GET {path}").status for path in paths] == [200, 429, 429, 200]
