@@ -151,8 +151,7 @@ static int show(struct buffer *out, const struct generation *generation, const s
 
     request.secure = question->secure;
     request_begin(&request, head);
-    if (site->trusted[listener->section.index])
-        forwarding_believe(&request, site->trusted[listener->section.index]);
+    forwarding_believe(&request, site->trusted[listener->section.index]);
 
     enum http_error error = request_examine(&request);
     if (error)

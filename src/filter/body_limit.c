@@ -41,6 +41,13 @@ static size_t send_data(struct stream *stream, struct slice data)
     return count;
 }
 
+/* What follows the end is a tunnel's, not the body's. */
+static bool send_end(struct stream *stream, const struct head *trailers)
+{
+    counted_of(stream)->bytes_left = UNLIMITED;
+    return relay_send_end(stream, trailers);
+}
+
 static void release(struct stream *stream, enum http_error why)
 {
     stream_release(relay_of(stream)->inner, why);
@@ -51,7 +58,7 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
                            struct task *owner)
 {
     static const struct stream_methods methods = {
-        peek, relay_consume, relay_send_head, send_data, relay_send_end, release, NULL};
+        peek, relay_consume, relay_send_head, send_data, send_end, release, NULL};
 
     if (request->head->body_length != BODY_UNKNOWN)
         return inner;

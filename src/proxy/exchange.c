@@ -46,8 +46,7 @@ static enum http_error read_request(struct exchange *exchange)
     ASSERT(event == STREAM_HEAD && item.head);
     stream_consume(exchange->client, 0);
     exchange->awaits_continue = head_has(item.head, FIELD_EXPECT) && head_has_body(item.head);
-    if (exchange->entrance->trusted)
-        forwarding_believe(request, exchange->entrance->trusted);
+    forwarding_believe(request, exchange->entrance->trusted);
     return request_examine(request);
 }
 

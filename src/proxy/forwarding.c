@@ -91,8 +91,10 @@ void forwarding_believe(struct request *request, const struct cidr_set *trusted)
     struct head *head = request->head;
     char room[IP_TEXT_BYTES];
 
-    if (cidr_set_match(trusted, &request->ip) == CIDR_NO_MATCH)
+    if (!trusted || cidr_set_match(trusted, &request->ip) == CIDR_NO_MATCH) {
+        head_drop_all(head, fields_with(TRAIT_FORWARDING));
         return;
+    }
     request->peer_trusted = true;
     request->id_given = has_one_good_id(head);
     follow_chain(&request->ip, head, trusted);
@@ -128,12 +130,10 @@ void forwarding_fields_set(struct request *request)
 {
     struct head *head = request->head;
 
-    if (request->peer_trusted) {
+    if (request->peer_trusted)
         extend_chain(request);
-    } else {
-        head_drop_all(head, fields_with(TRAIT_FORWARDING));
+    else
         head_add_known(head, FIELD_X_FORWARDED_FOR, request->ip_text);
-    }
     if (!head_has(head, FIELD_X_FORWARDED_PROTO))
         head_add_known(head, FIELD_X_FORWARDED_PROTO, request_scheme(request));
     if (request->authority.data && !head_has(head, FIELD_X_FORWARDED_HOST))

@@ -5,6 +5,7 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
+#include "base/macros.h"
 #include "base/random.h"
 
 /* What OpenSSL asks of a key callback. */
@@ -70,8 +71,12 @@ static SSL_TICKET_RETURN judge_session(SSL *ssl, SSL_SESSION *session, const uns
 
 bool tickets_enable(SSL_CTX *context, uint64_t lifetime_ms)
 {
-    SSL_CTX_clear_options(context, SSL_OP_NO_TICKET);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    if (lifetime_ms == UNLIMITED) {
+        SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
+        return SSL_CTX_set_num_tickets(context, 0);
+    }
+    SSL_CTX_clear_options(context, SSL_OP_NO_TICKET);
     SSL_CTX_set_timeout(context, (long)(lifetime_ms / 1000));
     return SSL_CTX_set_num_tickets(context, 1) && SSL_CTX_set_tlsext_ticket_key_evp_cb(context, set_up_key) &&
            SSL_CTX_set_session_ticket_cb(context, NULL, judge_session, NULL);

@@ -21,5 +21,5 @@ void ticket_keys_rotate(struct ticket_keys *keys, uint64_t now_ms);
 /* Copies them for this thread's handshakes. Comes before the first. */
 void tickets_use_keys(const struct ticket_keys *keys);
 
-/* Has the context issue one ticket a handshake, and keep no session itself. */
+/* Has the context issue one ticket a handshake, or none for UNLIMITED, and keep no session itself. */
 bool tickets_enable(struct ssl_ctx_st *context, uint64_t lifetime_ms);

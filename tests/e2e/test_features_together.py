@@ -68,3 +68,10 @@ def test_another_encoding_of_a_path_earns_no_fresh_budget(proxy, key):
     client = proxy.start(route=route, answer="respond = 200").connect()
     paths = ("/u/ann", "/u/%61nn", "/u//ann", "/u/bob")
     assert [client.ask(f"GET {path}").status for path in paths] == [200, 429, 429, 200]
+
+
+def test_a_strangers_forwarding_fields_choose_no_route(proxy, origin):
+    more = "[route inside]\nmatch_header = X-Forwarded-Proto: https\nrespond = 200 inside"
+    client = proxy.start(more=more).connect()
+    seen, got = origin.exchange(client, request("GET /", "X-Forwarded-Proto: https"))
+    assert (seen["X-Forwarded-Proto"], got.body) == ("http", b"ok")

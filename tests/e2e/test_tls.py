@@ -287,6 +287,14 @@ def test_a_handshake_yields_one_ticket_whose_key_rotates(proxy, authority, leaf)
     eventually(lambda: key_name() != second)
 
 
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_tickets_can_be_turned_off(proxy, authority, leaf, version):
+    context = authority.trusting()
+    context.maximum_version = version
+    proxy.start(listener=leaf.settings, answer=FACTS, process="tls_ticket_lifetime = off")
+    assert not visit(proxy, context).socket.session.has_ticket
+
+
 def test_a_renewal_drops_no_connection_and_no_handshake(proxy, authority, leaf):
     context, renewed = authority.trusting(), authority.issue("localhost")
     proxy.start(listener=leaf.settings, answer=FACTS)
