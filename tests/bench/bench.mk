@@ -4,9 +4,13 @@
 .PHONY: bench
 
 bench: deps-bench
-	@$(MAKE) $(PARALLEL) build/headrace build/bench/origin
+	@$(MAKE) $(PARALLEL) build/headrace build/bench/origin build/bench/relay
 	@$(PYTHON) -B tests/bench/race.py $(BENCH)
 
 build/bench/origin: tests/bench/origin.c
+	@mkdir -p $(@D)
+	$(call show,CC) $(COMPILE) -pie $(LDFLAGS) -o $@ $<
+
+build/bench/relay: tests/bench/relay.c
 	@mkdir -p $(@D)
 	$(call show,CC) $(COMPILE) -pie $(LDFLAGS) -o $@ $<

@@ -1,7 +1,7 @@
 """Who races, and the configuration that shows each at its best.
 
-All get one worker, no access log, no cap on requests per connection, an upstream pool that holds every
-connection, and timeouts that outlast a row.
+All get one worker, no access log unless the row has one, no cap on requests per connection, an upstream
+pool that holds every connection, and timeouts that outlast a row.
 """
 
 from collections.abc import Callable
@@ -26,6 +26,19 @@ class Site:
     origin_port: int
     folder: Path
     certificate: Path  # with its key
+
+    @property
+    def output(self) -> Path:
+        """Takes the contender's standard output and errors, and its access log."""
+        return self.folder / "log"
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    @property
+    def static_file(self) -> Path:
+        return self.files / "bytes" / str(self.workload.response_bytes)
 
     @property
     def clients(self) -> int:
@@ -57,6 +70,7 @@ class Contender:
     options: tuple[str, ...]  # the path of the configuration follows these
     version_option: str
     is_peer: bool = True
+    is_floor: bool = False  # the relay, which does less than a proxy must
 
 
 def if_tls(site: Site, text: str) -> str:
@@ -77,7 +91,7 @@ max_connections = {site.clients}
 control_socket = {site.folder}/control
 
 [log]
-access = off
+access = {site.output if site.workload.logged else "off"}
 
 [listener web]
 bind = 127.0.0.1:{site.port}
@@ -86,8 +100,21 @@ bind = 127.0.0.1:{site.port}
 server = 127.0.0.1:{site.origin_port}
 
 [route app]
-upstream = origin
+{f"files = {site.files}" if site.workload.static else "upstream = origin"}
 """
+
+
+def nginx_tuning(site: Site) -> str:
+    """What a row needs beyond the defaults. The buffers let one read take a whole message."""
+    workload = site.workload
+    return " ".join(text for wanted, text in (
+        (workload.logged, f"access_log {site.output} combined buffer=64k flush=1s;"),
+        (len(workload.request()) > 1024, "client_header_buffer_size 4k;"),
+        (4096 < workload.response_bytes < LARGE_RESPONSE_BYTES,
+         "proxy_buffer_size 16k; proxy_buffers 4 16k;"),
+        (workload.static, f"location /bytes/ {{ root {site.files}; sendfile on; tcp_nopush on;"
+                          " open_file_cache max=16; }"),
+    ) if wanted)
 
 
 def nginx_config(site: Site) -> str:
@@ -129,6 +156,7 @@ http {{
     }}
     server {{
         listen 127.0.0.1:{site.port} backlog=4096 {protocols};
+        {nginx_tuning(site)}
         {if_tls(site, secure)}
         location / {{
             proxy_pass http://origin;
@@ -149,9 +177,20 @@ http {{
 """
 
 
+HAPROXY_COMBINED_LOG = """\
+log stdout format raw local0
+    capture request header Referer len 256
+    capture request header User-Agent len 256
+    log-format '%ci - - [%trl] "%r" %ST %B "%[capture.req.hdr(0)]" "%[capture.req.hdr(1)]"'
+"""
+
+
 def haproxy_config(site: Site) -> str:
     secure = (f"ssl crt {site.certificate} ssl-min-ver {tls.VERSION} ciphersuites {tls.CIPHER}"
               f" curves {tls.GROUP} alpn h2,http/1.1")
+    # HAProxy reads this file once, at start, and answers from memory.
+    static = f"http-request return status 200 content-type application/octet-stream file {site.static_file}"
+    splices = site.large_responses and not site.holds_responses
     # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors.
     return f"""\
 global
@@ -160,16 +199,19 @@ global
     tune.pool-low-fd-ratio 100
     tune.pool-high-fd-ratio 100
     {"tune.bufsize 262144" if site.holds_responses else ""}
+    {"tune.pipesize 1048576" if splices else ""}
 
 defaults
     mode http
     timeout connect 5s
     timeout client 300s
     timeout server 300s
-    {"option splice-response" if site.large_responses and not site.holds_responses else ""}
+    {"option splice-response" if splices else ""}
 
 listen web
     bind 127.0.0.1:{site.port} backlog 4096 {if_tls(site, secure)}
+    {HAPROXY_COMBINED_LOG if site.workload.logged else ""}
+    {static if site.workload.static else ""}
     http-reuse always
     {"http-response wait-for-body time 1s" if site.holds_responses else ""}
     option forwardfor
@@ -190,6 +232,13 @@ def h2o_config(site: Site) -> str:
     ocsp-update-interval: 0
 """
     # H2O has no variables in headers, so it is given two of the values as constants.
+    proxy = f"""\
+proxy.reverse.url: http://127.0.0.1:{site.origin_port}/
+        proxy.timeout.keepalive: 300000
+        proxy.preserve-host: ON
+        proxy.header.add: "X-Forwarded-Host: {HOST}"
+        proxy.header.add: "X-Real-IP: 127.0.0.1"
+"""
     return f"""\
 num-threads: 1
 max-connections: {site.clients}
@@ -197,6 +246,7 @@ http1-request-timeout: 300
 http2-idle-timeout: 300
 send-server-name: OFF
 proxy.emit-via-header: OFF
+{f"access-log: {site.output}" if site.workload.logged else ""}
 listen:
   host: 127.0.0.1
   port: {site.port}
@@ -204,16 +254,17 @@ listen:
   default:
     paths:
       /:
-        proxy.reverse.url: http://127.0.0.1:{site.origin_port}/
-        proxy.timeout.keepalive: 300000
-        proxy.preserve-host: ON
-        proxy.header.add: "X-Forwarded-Host: {HOST}"
-        proxy.header.add: "X-Real-IP: 127.0.0.1"
+        {f"file.dir: {site.files}" if site.workload.static else proxy}
 """
 
 
 def headrace(name: str, program: str) -> Contender:
     return Contender(name, program, headrace_config, ("-c",), "--version", is_peer=False)
+
+
+def relay(program: str) -> Contender:
+    return Contender("relay", program, lambda site: f"{site.port} {site.origin_port}\n", (), "",
+                     is_peer=False, is_floor=True)
 
 
 PEERS = (

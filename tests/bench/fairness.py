@@ -1,7 +1,9 @@
 """Checks, before any measuring, that a contender does the same work as the others."""
 
 import os
+import re
 import socket
+from dataclasses import replace
 from http.client import HTTPException, HTTPResponse
 
 import h2load
@@ -19,6 +21,10 @@ FORWARDING_HEADERS = (
 
 # More than the 1,000 after which nginx closes a connection by default.
 REQUESTS_ON_ONE_CONNECTION = 1100
+LARGE_REQUESTS_ON_ONE_CONNECTION = 20
+
+COMBINED_LINE = re.compile(rb'127\.0\.0\.1 - - \[[^]]+\] "GET /bytes/\d+ HTTP/1\.1" 200 \d+'
+                           rb' "https://[^"]+" "Mozilla/[^"]+"')
 
 
 def fetch(proxy: Proxy, connection: socket.socket, path: str | None = None) -> bytes:
@@ -53,13 +59,30 @@ def check_headers(proxy: Proxy) -> None:
 
 def check_reuse(rig: Rig, proxy: Proxy) -> None:
     before = rig.origin_counters()
+    count = LARGE_REQUESTS_ON_ONE_CONNECTION if proxy.site.large_responses else REQUESTS_ON_ONE_CONNECTION
     with proxy.connect() as connection:
-        for _ in range(REQUESTS_ON_ONE_CONNECTION):
+        for _ in range(count):
             if fetch(proxy, connection) != b"x" * proxy.site.workload.response_bytes:
                 raise Void(f"{proxy.name} changed the body of a response")
     opened = rig.origin_counters().connections - before.connections
     if opened > 1:
         raise Void(f"{proxy.name} opened {opened} upstream connections for one client")
+
+
+def check_closing(proxy: Proxy) -> None:
+    with proxy.connect() as connection:
+        fetch(proxy, connection)
+        if connection.recv(1):
+            raise Void(f"{proxy.name} does not close a connection when asked to")
+
+
+def check_and_empty_log(proxy: Proxy, requests: int) -> None:
+    """After a slice, whose warm-up makes up for the lines that are still in a buffer."""
+    text = proxy.site.output.read_bytes()
+    os.truncate(proxy.site.output, 0)
+    lines = text.count(b"\n")
+    if lines < requests or not COMBINED_LINE.match(text, text.find(b"\n", len(text) // 2) + 1):
+        raise Void(f"{proxy.name} logged {lines} lines for {requests} requests, as in {text[-300:]!r}")
 
 
 def check_pinning(rig: Rig, proxy: Proxy) -> None:
@@ -80,6 +103,11 @@ def check_tls(proxy: Proxy) -> None:
 def check(rig: Rig, proxy: Proxy) -> None:
     if proxy.site.workload.tls:
         check_tls(proxy)
-    check_headers(proxy)
+    if proxy.site.workload.reconnects:
+        check_closing(proxy)
+        staying = replace(proxy.site.workload, reconnects=False)
+        proxy = replace(proxy, site=replace(proxy.site, workload=staying))
+    if not proxy.site.workload.static and not proxy.is_floor:
+        check_headers(proxy)
     check_reuse(rig, proxy)
     check_pinning(rig, proxy)

@@ -20,11 +20,13 @@ from processes import Void, cpu_ns, family_threads, resident_bytes
 from rig import PATIENCE_SECONDS, Proxy, Rig
 from workloads import Figure, Workload
 
-SLICE_SECONDS = 1.0
+SLICE_SECONDS = 0.5
 SETTLING_SECONDS = 0.1
-WARM_UP_SECONDS = 0.15
-TIMED_LOAD_SPARE_SECONDS = 0.6
-WARM_UP_REQUESTS_PER_CONNECTION = 8
+WARM_UP_SECONDS = 0.05
+TIMED_LOAD_SPARE_SECONDS = 0.4
+WARM_UP_REQUESTS_PER_CONNECTION = 4
+MAX_POOL_GROWTH = 128
+POLLS_AT_A_TIME = 10
 MAX_UPSTREAM_CONNECTIONS_PER_REQUEST = 0.005
 
 
@@ -43,19 +45,38 @@ class Slice:
     requests_per_second: float
 
 
-def warm_up(rig: Rig, proxy: Proxy) -> None:
-    """Lets the load open its connections, and the proxy fill its pool."""
-    goal = rig.origin_counters().requests + WARM_UP_REQUESTS_PER_CONNECTION * proxy.site.workload.connections
+def await_origin(rig: Rig, proxy: Proxy, goal: int) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while rig.origin_counters().requests < goal:
         if time.monotonic() > deadline:
             raise Void(f"the load does not get through {proxy.name} to the origin")
-        time.sleep(0.01)
+        time.sleep(0.002)
+
+
+def warm_up(rig: Rig, proxy: Proxy) -> None:
+    """Lets the load open its connections, and the proxy fill its pool."""
+    requests = WARM_UP_REQUESTS_PER_CONNECTION * proxy.site.workload.connections
+    await_origin(rig, proxy, rig.origin_counters().requests + requests)
     time.sleep(WARM_UP_SECONDS)
+
+
+def run_static_slice(rig: Rig, proxy: Proxy, seconds: float) -> Slice:
+    """Only the load can count these requests, so it is measured whole, with its connecting and closing."""
+    threads = family_threads(proxy.pid)
+    start_ns, start_time = cpu_ns(threads), time.monotonic()
+    with rig.load(proxy, seconds):
+        time.sleep(seconds)
+    spent_ns, elapsed = cpu_ns(threads) - start_ns, time.monotonic() - start_time
+    requests = rig.answered_in_last_load()
+    if requests == 0:
+        raise Void(f"{proxy.name} served no file")
+    return Slice(spent_ns / 1000 / requests, requests / elapsed)
 
 
 def run_slice(rig: Rig, proxy: Proxy, seconds: float = SLICE_SECONDS) -> Slice:
     """Measures a window in the middle of a steady load, without its start or its end."""
+    if proxy.site.workload.static:
+        return run_static_slice(rig, proxy, seconds)
     with (rig.timed_load(proxy, seconds + TIMED_LOAD_SPARE_SECONDS) if proxy.site.workload.http2
           else rig.load(proxy, seconds + PATIENCE_SECONDS)):
         warm_up(rig, proxy)
@@ -66,8 +87,12 @@ def run_slice(rig: Rig, proxy: Proxy, seconds: float = SLICE_SECONDS) -> Slice:
         if family_threads(proxy.pid) != threads:
             raise Void(f"the threads of {proxy.name} changed while it was measured")
     requests, opened = end.requests - start.requests, end.connections - start.connections
-    if requests == 0 or opened > requests * MAX_UPSTREAM_CONNECTIONS_PER_REQUEST:
+    # A pool grows whenever more requests than ever before are at the origin at once.
+    growth = min(proxy.site.workload.requests_in_flight, MAX_POOL_GROWTH)
+    if requests == 0 or opened > growth + requests * MAX_UPSTREAM_CONNECTIONS_PER_REQUEST:
         raise Void(f"{proxy.name} opened {opened} upstream connections for {requests} requests")
+    if proxy.site.workload.logged:
+        fairness.check_and_empty_log(proxy, requests)
     return Slice((end_ns - start_ns) / 1000 / requests, requests / (end_time - start_time))
 
 
@@ -106,37 +131,44 @@ def settled_bytes(proxy: Proxy) -> int:
     raise Void(f"the memory of {proxy.name} does not settle")
 
 
-def bytes_with_idle_clients(proxy: Proxy) -> int:
+def bytes_with_clients(rig: Rig, proxy: Proxy) -> int:
+    """Each client has had its answer and is idle, or waits for one that the origin holds back."""
+    workload, before = proxy.site.workload, rig.origin_counters()
     with ExitStack() as stack:
         poller = select.poll()
-        for _ in range(proxy.site.workload.connections):
+        for count in range(1, workload.connections + 1):
             connection = stack.enter_context(proxy.connect())
             # Closing with a reset leaves no port in TIME_WAIT, so the next contender finds enough.
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            fairness.fetch(proxy, connection)
             poller.register(connection, select.POLLIN)
+            if workload.figure is Figure.MEMORY_PER_IDLE_CONNECTION:
+                fairness.fetch(proxy, connection)
+                continue
+            connection.sendall(workload.request("/hold"))
+            # A burst would leave buffers behind that no waiting request needs.
+            if count % POLLS_AT_A_TIME == 0 or count == workload.connections:
+                await_origin(rig, proxy, before.requests + count)
         total = settled_bytes(proxy)
         if closed := poller.poll(0):
-            raise Void(f"{proxy.name} closed {len(closed)} idle connections")
+            raise Void(f"{proxy.name} closed or answered on {len(closed)} silent connections")
     return total
 
 
-def score_idle_memory(rig: Rig, workload: Workload, contender: Contender) -> Score:
+def score_memory(rig: Rig, workload: Workload, contender: Contender) -> Score:
     """Growth of a fresh process. What it set aside at start for that many clients is shown apart."""
     with rig.proxy(contender, replace(workload, connections=1)) as proxy:
         sized_for_one = settled_bytes(proxy)
         fairness.check(rig, proxy)
     with rig.proxy(contender, workload) as proxy:
         empty = settled_bytes(proxy)
-        growth = (bytes_with_idle_clients(proxy) - empty) / workload.connections
+        growth = (bytes_with_clients(rig, proxy) - empty) / workload.connections
     preallocated = round((empty - sized_for_one) / workload.connections)
     return Score([growth], f"{growth:,.0f} B ({preallocated:+,} B at start)")
 
 
-def memory_per_idle_connection(rig: Rig, workload: Workload, contenders: Sequence[Contender],
-                               _rounds: int) -> Scores:
+def memory_per_client(rig: Rig, workload: Workload, contenders: Sequence[Contender], _rounds: int) -> Scores:
     """Memory does not drift with the machine's speed, so one round is enough."""
-    return {contender: score_idle_memory(rig, workload, contender) for contender in contenders}
+    return {contender: score_memory(rig, workload, contender) for contender in contenders}
 
 
 def score_upstream_connections(rig: Rig, workload: Workload, contender: Contender) -> Score:
@@ -212,7 +244,8 @@ def cpu_among_routes(rig: Rig, workload: Workload, contenders: Sequence[Contende
 
 METHODS: dict[Figure, Callable[[Rig, Workload, Sequence[Contender], int], Scores]] = {
     Figure.CPU_PER_REQUEST: cpu_per_request,
-    Figure.MEMORY_PER_IDLE_CONNECTION: memory_per_idle_connection,
+    Figure.MEMORY_PER_IDLE_CONNECTION: memory_per_client,
+    Figure.MEMORY_PER_WAITING_REQUEST: memory_per_client,
     Figure.UPSTREAM_CONNECTIONS: upstream_connections,
     Figure.RELOAD_TIME: reload_time,
     Figure.TOKEN_COST: token_cost,

@@ -3,7 +3,7 @@
  *   origin LISTENING_FD COUNTERS_FD
  *
  * /bytes/N answers N bytes, /slow/N spreads them over 50 ms, and /echo answers the head that arrived.
- * A request body is read and dropped.
+ * /hold is counted and never answered. A request body is read and dropped.
  * Anything else, a chunked body included, closes the connection and so voids the run. */
 #include <errno.h>
 #include <netinet/in.h>
@@ -83,6 +83,14 @@ static bool request_read_framing(struct connection *connection)
     return true;
 }
 
+static enum step request_finish(struct connection *connection)
+{
+    connection->input_length = 0;
+    connection->request_head_length = 0;
+    counters->requests++;
+    return STEP_READ;
+}
+
 static bool response_choose_body(struct connection *connection, struct iovec *body)
 {
     const char *target = memchr(connection->input, ' ', connection->request_head_length);
@@ -126,14 +134,13 @@ static enum step response_write(struct connection *connection)
         return STEP_WRITE;
     if (connection->pauses_left > 0)
         return STEP_PAUSE;
-    connection->input_length = 0;
-    connection->request_head_length = 0;
-    counters->requests++;
-    return STEP_READ;
+    return request_finish(connection);
 }
 
 static enum step response_start(struct connection *connection)
 {
+    if (skip_prefix(connection->input, "GET /hold "))
+        return request_finish(connection);
     if (!response_choose_body(connection, &connection->output[1]))
         return STEP_CLOSE;
     int length = snprintf(connection->response_head, sizeof connection->response_head,

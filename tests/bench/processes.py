@@ -25,7 +25,8 @@ def locate(program: str) -> str:
 def spawn(command: Sequence[str], core: int, output: Path, pass_fds: Sequence[int] = (),
           environment: Mapping[str, str] | None = None) -> Iterator["subprocess.Popen[bytes]"]:
     """Runs a command, with every thread and process that it starts, on one core."""
-    with output.open("wb") as file:
+    output.write_bytes(b"")
+    with output.open("ab") as file:  # Appending lets the file be emptied while the command runs.
         process = subprocess.Popen(
             [locate(command[0]), *command[1:]], stdin=subprocess.DEVNULL, stdout=file, stderr=file,
             pass_fds=pass_fds, env=environment, start_new_session=True,

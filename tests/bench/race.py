@@ -39,7 +39,7 @@ def option_parser() -> argparse.ArgumentParser:
     parser.add_argument("--contenders", metavar="A,B",
                         help=f"some of: headrace, {', '.join(one.name for one in PEERS)}")
     parser.add_argument("--rounds", type=positive, default=7, metavar="N",
-                        help="one-second slices for each contender (default: %(default)s)")
+                        help="half-second slices for each contender (default: %(default)s)")
     parser.add_argument("--binary", type=extra_binary, action="append", default=[], metavar="NAME=PATH",
                         help="race another build of Headrace too; may repeat")
     parser.add_argument("--profile", type=positive, metavar="SECONDS",

@@ -21,6 +21,9 @@ LEGENDS = {
     Figure.MEMORY_PER_IDLE_CONNECTION:
         "Bytes are the growth in resident memory per connection, which the ratio compares. \"At start\" is\n"
         "what the proxy had already set aside per connection, because it was configured for that many.",
+    Figure.MEMORY_PER_WAITING_REQUEST:
+        "A long poll has browser-like headers and is held by the origin. Its bytes are the growth in\n"
+        "resident memory, for both of its connections.",
     Figure.UPSTREAM_CONNECTIONS:
         "Connections are counted at the origin in the steady state, after a warm-up under the same load.\n"
         "\"First byte\" is the median wait for the body to begin: near 50 ms, the proxy held it back.",

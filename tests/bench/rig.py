@@ -39,6 +39,7 @@ class Proxy:
     name: str
     pid: int
     site: Site
+    is_floor: bool
 
     @property
     def address(self) -> str:
@@ -76,12 +77,15 @@ class Rig:
         site = Site(workload, free_port(), self.origin_port, Path(tempfile.mkdtemp(dir=self.folder)),
                     self.certificate)
         site.folder.chmod(0o755)
-        config, log = site.folder / "config", site.folder / "log"
+        config, log = site.folder / "config", site.output
+        if workload.static:
+            site.static_file.parent.mkdir(parents=True)
+            site.static_file.write_bytes(b"x" * workload.response_bytes)
         config.write_text(contender.configure(site))
         environment = tls.environment(site.folder, tickets=not workload.full_handshakes)
         with spawn([contender.program, *contender.options, str(config)], self.proxy_core, log,
                    environment=environment) as process:
-            proxy = Proxy(contender.name, process.pid, site)
+            proxy = Proxy(contender.name, process.pid, site, contender.is_floor)
             try:
                 await_listener(proxy, process)
                 yield proxy
@@ -94,7 +98,7 @@ class Rig:
     def load_command(self, proxy: Proxy, at_most_seconds: float) -> list[str]:
         workload, request = proxy.site.workload, self.folder / "request"
         if workload.full_handshakes:
-            request.write_bytes(replace(workload, headers=(*workload.headers, "Connection: close")).request())
+            request.write_bytes(replace(workload, reconnects=True).request())
             return [sys.executable, "-B", str(Path(__file__).with_name("handshakes.py")),
                     str(proxy.site.port), str(workload.connections), str(request)]
         spread = workload.figure is Figure.CPU_AMONG_ROUTES
@@ -119,6 +123,9 @@ class Rig:
             raise Void(f"{proxy.name} failed requests: {summary['errors']}")
         self.check_answered(proxy, summary["requests"], before)
 
+    def answered_in_last_load(self) -> int:
+        return int(json.loads((self.folder / "load").read_text().splitlines()[-1])["requests"])
+
     @contextmanager
     def timed_load(self, proxy: Proxy, seconds: float) -> Iterator[None]:
         """The same with h2load, which reports only if it runs its time. The block must end sooner."""
@@ -135,7 +142,8 @@ class Rig:
     def check_answered(self, proxy: Proxy, answered: int, before: Counters) -> None:
         # When a load stops, requests may be under way, and so may the last slice's.
         served = self.origin_counters().requests - before.requests
-        if abs(served - answered) > 2 * proxy.site.workload.requests_in_flight:
+        expected = 0 if proxy.site.workload.static else answered
+        if abs(served - expected) > 2 * proxy.site.workload.requests_in_flight:
             raise Void(f"{proxy.name} answered {answered} requests, but the origin {served}")
 
 

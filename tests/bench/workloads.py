@@ -1,5 +1,6 @@
 """The rows of the table, as data."""
 
+import json
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -19,10 +20,17 @@ BROWSER_HEADERS = (
     "Upgrade-Insecure-Requests: 1",
 )
 
+# With Host, these make 50.
+MANY_HEADERS = (*BROWSER_HEADERS, *(f"X-Context-{number}: 4bf92f3577b34da6a3ce929d0e0e47{number:02}"
+                                    for number in range(49 - len(BROWSER_HEADERS))))
+
+JSON_BODY = json.dumps({"text": "x" * (1024 - len('{"text": ""}'))}).encode()
+
 
 class Figure(Enum):
     CPU_PER_REQUEST = auto()
     MEMORY_PER_IDLE_CONNECTION = auto()
+    MEMORY_PER_WAITING_REQUEST = auto()
     UPSTREAM_CONNECTIONS = auto()
     RELOAD_TIME = auto()
     TOKEN_COST = auto()
@@ -42,6 +50,12 @@ class Workload:
     tls: bool = False
     full_handshakes: bool = False  # whether each request has a connection and a session of its own
     streams: int = 1  # on each connection; more than one means HTTP/2
+    logged: bool = False  # whether each request is written to a file, in the combined format
+    reconnects: bool = False  # whether each request asks for its connection to be closed
+    static: bool = False  # whether the response is a file, and the origin has no part
+    has_floor: bool = False  # whether the relay that parses nothing races too
+    target_ratio: float | None = None  # the most that Headrace may cost, against the cheapest peer
+    target_bytes: int | None = None  # or the most that it may take, whatever the peers do
 
     @property
     def http2(self) -> bool:
@@ -60,20 +74,36 @@ class Workload:
         method = "POST" if self.body else "GET"
         path = path or f"/bytes/{self.response_bytes}"
         lines = [f"{method} {path} HTTP/1.1", f"Host: {host}", *self.headers]
+        if self.reconnects:
+            lines.append("Connection: close")
         if self.body:
             lines.append(f"Content-Length: {len(self.body)}")
         return "\r\n".join([*lines, "", ""]).encode() + self.body
 
 
 WORKLOADS = (
-    Workload("small", "128 B responses, 128 keep-alive connections, browser-like headers"),
-    Workload("tls", "128 B responses, 128 keep-alive connections over TLS", tls=True),
+    Workload("small", "128 B responses, 128 keep-alive connections, browser-like headers",
+             has_floor=True, target_ratio=0.80),
+    Workload("logged", "the same with the access log on, to a file", logged=True, target_ratio=0.80),
+    Workload("post", "1 KB JSON POST", headers=(*BROWSER_HEADERS, "Content-Type: application/json"),
+             body=JSON_BODY, target_ratio=0.80),
+    Workload("headers", "50 request headers", headers=MANY_HEADERS, target_ratio=0.80),
+    Workload("10k", "10 KB responses", response_bytes=10_000, target_ratio=0.85),
+    Workload("1m", "1 MiB responses, 32 connections", response_bytes=1 << 20, connections=32,
+             target_ratio=0.95),
+    Workload("busy", "2,000 busy connections", connections=2000, target_ratio=0.85),
+    Workload("connect", "a new client connection per request", reconnects=True, target_ratio=0.95),
+    Workload("tls", "128 B responses, 128 keep-alive connections over TLS", tls=True, target_ratio=0.85),
     Workload("handshake", "a full TLS handshake for each request, 16 at a time",
-             tls=True, full_handshakes=True, connections=16),
-    Workload("http2", "HTTP/2 over TLS, 16 connections of 8 streams", tls=True, connections=16, streams=8),
+             tls=True, full_handshakes=True, connections=16, target_ratio=1.00),
+    Workload("http2", "HTTP/2 over TLS, 16 connections of 8 streams", tls=True, connections=16, streams=8,
+             target_ratio=1.00),
+    Workload("static", "a 10 KB static file", response_bytes=10_000, static=True, target_ratio=1.00),
     Workload("jwt", "128 B responses behind a check of one repeated RS256 token", figure=Figure.TOKEN_COST),
     Workload("idle", "memory per idle client connection, at 9,000",
-             figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000),
+             figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000, target_bytes=320),
+    Workload("polls", "memory per waiting long poll, at 5,000",
+             figure=Figure.MEMORY_PER_WAITING_REQUEST, connections=5000, target_ratio=0.50),
     Workload("leave", "upstream connections opened per 10,000 requests, when a fifth of the clients leave"
              " halfway through 100 KB sent over 50 ms",
              figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000),
