@@ -12,7 +12,7 @@
 #define CACHING true
 #endif
 
-/* Small classes step by 16 and end in 8, as glibc's chunks do. Larger ones have four steps to each doubling.
+/* Small classes step by 16 and end in 8, as glibc's chunks do. Larger ones have eight steps to each doubling.
  */
 enum {
     SMALL_STEP = 16,
@@ -20,8 +20,10 @@ enum {
     SMALL_LIMIT = SMALL_CLASSES * SMALL_STEP - 8,
     FIRST_LARGE_SHIFT = 9,
     LAST_LARGE_SHIFT = 17,
+    STEP_BITS = 3,
+    STEPS = 1 << STEP_BITS,
     LARGE_LIMIT = 1 << LAST_LARGE_SHIFT,
-    CLASSES = SMALL_CLASSES + (LAST_LARGE_SHIFT - FIRST_LARGE_SHIFT) * 4,
+    CLASSES = SMALL_CLASSES + (LAST_LARGE_SHIFT - FIRST_LARGE_SHIFT) * STEPS,
 };
 
 struct free_block {
@@ -43,7 +45,7 @@ static size_t class_of(size_t size)
         return (size + 7) / SMALL_STEP;
     size_t last = GREATER(size - 1, (size_t)1 << FIRST_LARGE_SHIFT);
     size_t shift = 63 - (size_t)__builtin_clzl(last);
-    return SMALL_CLASSES + (shift - FIRST_LARGE_SHIFT) * 4 + ((last >> (shift - 2)) & 3);
+    return SMALL_CLASSES + (shift - FIRST_LARGE_SHIFT) * STEPS + (last >> (shift - STEP_BITS)) % STEPS;
 }
 
 static size_t size_of(size_t kind)
@@ -51,7 +53,7 @@ static size_t size_of(size_t kind)
     if (kind < SMALL_CLASSES)
         return kind * SMALL_STEP + 8;
     kind -= SMALL_CLASSES;
-    return (5 + kind % 4) << (FIRST_LARGE_SHIFT - 2 + kind / 4);
+    return (STEPS + 1 + kind % STEPS) << (FIRST_LARGE_SHIFT - STEP_BITS + kind / STEPS);
 }
 
 size_t memory_round(size_t size)

@@ -225,7 +225,8 @@ static void start_accepting(const struct binding *binding)
 {
     struct port *port = binding->port;
     struct listen_options options = options_of(binding, false);
-    bool per_worker = has_socket_per_worker(binding);
+    /* With one worker there is nothing to choose, and the acceptor would only add two thread switches. */
+    bool per_worker = has_socket_per_worker(binding) || (worker_count == 1 && !binding->admin);
 
     if (port->running_count && per_worker != (port->intakes[0].worker != NULL))
         stop_accepting(port, port->activated ? port->bound_count : sockets_wanted(binding));
