@@ -1,4 +1,4 @@
-# make bench                  race Headrace against nginx, HAProxy and H2O; writes build/bench/results.md
+# make bench                  race Headrace against nginx, HAProxy and H2O; writes build/bench/results.{md,svg,json}
 # make bench BENCH='--help'   the options
 
 .PHONY: bench

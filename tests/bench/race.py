@@ -6,13 +6,17 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import SubprocessError
 from typing import TypeVar
 
+import chart
 import fairness
 import measure
 import report
-from contenders import PEERS, Contender, headrace
+import results
+from contenders import PEERS, Contender, headrace, relay
 from processes import Void, family
+from results import Row
 from rig import Rig, assemble
 from workloads import WORKLOADS, Figure, Workload
 
@@ -37,9 +41,11 @@ def option_parser() -> argparse.ArgumentParser:
     parser.add_argument("--rows", metavar="A,B",
                         help=f"some of: {', '.join(one.name for one in WORKLOADS)}")
     parser.add_argument("--contenders", metavar="A,B",
-                        help=f"some of: headrace, {', '.join(one.name for one in PEERS)}")
+                        help=f"some of: headrace, {', '.join(one.name for one in PEERS)}, relay")
     parser.add_argument("--rounds", type=positive, default=7, metavar="N",
                         help="half-second slices for each contender (default: %(default)s)")
+    parser.add_argument("--keep", action="store_true",
+                        help="keep the previous results of the rows that are not run now")
     parser.add_argument("--binary", type=extra_binary, action="append", default=[], metavar="NAME=PATH",
                         help="race another build of Headrace too; may repeat")
     parser.add_argument("--profile", type=positive, metavar="SECONDS",
@@ -67,9 +73,35 @@ def profile(rig: Rig, workload: Workload, contender: Contender, seconds: int) ->
         print(f"{contender.name}: {measure.score_slices([measure.run_slice(rig, proxy, seconds)]).text}")
 
 
-def race(rig: Rig, workloads: Sequence[Workload], contenders: Sequence[Contender], rounds: int) -> str:
-    results = {one: measure.METHODS[one.figure](rig, one, contenders, rounds) for one in workloads}
-    return report.markdown(contenders, results, rounds)
+def complain(subject: str, error: Exception) -> None:
+    print(f"{subject} is void: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+
+
+def run_row(rig: Rig, workload: Workload, contenders: Sequence[Contender], rounds: int) -> Row:
+    entrants = [one for one in contenders if workload.has_floor or not one.is_floor]
+    try:
+        scores = measure.METHODS[workload.figure](rig, workload, entrants, rounds) if entrants else {}
+    except (Void, OSError, SubprocessError) as error:
+        complain(f"The row '{workload.name}'", error)
+        scores = {}
+    return Row(workload, rounds, scores)
+
+
+def publish(folder: Path, rows: Sequence[Row]) -> None:
+    results.save(folder / "results.json", rows)
+    (folder / "results.md").write_text(report.markdown(rows))
+    (folder / "results.svg").write_text(chart.svg(rows))
+
+
+def race(rig: Rig, workloads: Sequence[Workload], contenders: Sequence[Contender], rounds: int,
+         folder: Path, kept: dict[str, Row]) -> bool:
+    """Returns whether every row that it ran has its figures."""
+    rows = dict(kept)
+    for workload in workloads:
+        rows[workload.name] = run_row(rig, workload, contenders, rounds)
+        publish(folder, results.in_order(rows))
+    print(report.markdown(results.in_order(rows)), end="")
+    return all(rows[one.name].scores for one in workloads)
 
 
 def main() -> int:
@@ -77,11 +109,17 @@ def main() -> int:
     options = parser.parse_args()
     build = options.build.absolute()
     workloads = choose(parser, WORKLOADS, options.rows)
-    known = [headrace("headrace", str(build / "headrace")), *options.binary, *PEERS]
+    folder = build / "bench"
+    known = [headrace(results.SUBJECT, str(build / "headrace")), *options.binary, *PEERS,
+             relay(str(folder / "relay"))]
     contenders = choose(parser, known, options.contenders)
     contenders += [extra for extra in options.binary if extra not in contenders]
     if options.profile and workloads[0].figure is not Figure.CPU_PER_REQUEST:
         parser.error(f"the row '{workloads[0].name}' has no load to profile")
+    try:
+        kept = results.load(folder / "results.json", known) if options.keep else {}
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot keep {folder / 'results.json'}: {error}")
 
     _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
@@ -90,15 +128,13 @@ def main() -> int:
         signal.signal(number, lambda caught, _frame: sys.exit(128 + caught))
 
     try:
-        with assemble(build / "bench" / "origin") as rig:
+        with assemble(folder / "origin") as rig:
             if options.profile:
                 profile(rig, workloads[0], contenders[0], options.profile)
-            else:
-                text = race(rig, workloads, contenders, options.rounds)
-                (build / "bench" / "results.md").write_text(text)
-                print(text, end="")
+            elif not race(rig, workloads, contenders, options.rounds, folder, kept):
+                return 1
     except (Void, OSError) as error:
-        print(f"The run is void: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        complain("The run", error)
         return 1
     return 0
 

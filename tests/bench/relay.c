@@ -1,4 +1,4 @@
-/* The least that a proxy on epoll can cost: one read and one write each way, and no parsing.
+/* A yardstick for the proxies: one read and one write each way, and no parsing.
  *
  *   relay FILE
  *

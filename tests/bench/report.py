@@ -5,14 +5,14 @@ import platform
 import re
 import subprocess
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from statistics import median
 
 import tls
 from contenders import Contender
-from measure import Scores
-from processes import locate
-from workloads import Figure, Workload
+from processes import Void, locate
+from results import Comparison, Row
+from workloads import Figure
 
 LEGENDS = {
     Figure.CPU_PER_REQUEST:
@@ -37,9 +37,13 @@ LEGENDS = {
 }
 
 
+@cache
 def version(program: str, option: str) -> str:
-    said = subprocess.run([locate(program), option], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                          text=True, check=False).stdout
+    try:
+        said = subprocess.run([locate(program), option], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                              text=True, check=False).stdout
+    except Void:
+        said = ""  # A kept row may name a build that is gone.
     number = re.search(r"\d+(\.\d+)+", said)
     return number[0] if number else "(unknown version)"
 
@@ -49,33 +53,59 @@ def hardware() -> str:
     return f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, Linux {platform.release()}"
 
 
-def ratio(contender: Contender, scores: Scores) -> str:
-    """Against the cheapest peer or, in a race without peers, the first contender."""
-    rivals = [one for one in scores if one.is_peer] or list(scores)[:1]
-    rival = min(rivals, key=lambda one: median(scores[one].samples))
-    if rival is contender or min(scores[rival].samples) <= 0:
+def describe(comparison: Comparison | None) -> str:
+    if comparison is None:
         return "-"
-    ratios = [ours / theirs for ours, theirs in zip(scores[contender].samples, scores[rival].samples)]
+    ratios = comparison.ratios
     spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
-    return f"**{median(ratios):.2f}** of {rival.name}{spread}"
+    return f"**{comparison.ratio:.2f}** of {comparison.rival.name}{spread}"
 
 
-def table(contenders: Sequence[Contender], results: dict[Workload, Scores]) -> str:
+def target(row: Row) -> str:
+    if row.workload.target_bytes is not None:
+        figure = f"{row.workload.target_bytes} B"
+    elif row.workload.target_ratio is not None:
+        figure = f"{row.workload.target_ratio:.2f}"
+    else:
+        return "-"
+    return figure + {True: ", met", False: ", **missed**", None: ""}[row.met]
+
+
+def table(contenders: Sequence[Contender], rows: Sequence[Row]) -> str:
+    """Ratios are against the cheapest peer or, in a race without peers, the first contender."""
     ours = [one for one in contenders if not one.is_peer]
-    heading = ["work", *(one.name for one in contenders), *(f"{one.name}'s ratio" for one in ours)]
-    rows = [heading, ["---"] * len(heading)]
-    for workload, scores in results.items():
-        rows.append([workload.title, *(scores[one].text if one in scores else "-" for one in contenders),
-                     *(ratio(one, scores) for one in ours)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    heading = ["work", *(one.name for one in contenders), *(f"{one.name}'s ratio" for one in ours), "target"]
+    lines = [heading, ["---"] * len(heading)]
+    for row in rows:
+        absent, rivals = "-" if row.scores else "void", row.peers or list(row.scores)[:1]
+        lines.append([row.workload.title,
+                      *(row.scores[one].text if one in row.scores else absent for one in contenders),
+                      *(describe(row.compare(one, rivals)) for one in ours), target(row)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def markdown(contenders: Sequence[Contender], results: dict[Workload, Scores], rounds: int) -> str:
-    figures = dict.fromkeys(workload.figure for workload in results)
-    legends = [LEGENDS[figure].format(rounds=rounds) for figure in figures]
+def distance(row: Row, floor: Contender) -> str:
+    facts = [f"On the row \"{row.workload.title}\",\n"
+             f"a relay that parses nothing, and is no peer, takes {row.scores[floor].text}."]
+    if row.peers:
+        facts.append(f"That is {describe(row.compare(floor, row.peers))}.")
+    if row.subject:
+        facts.append(f"Headrace takes {describe(row.compare(row.subject, [floor]))}.")
+    return "\n".join(facts)
+
+
+def legend(figure: Figure, rows: Sequence[Row]) -> str:
+    counts = sorted({row.rounds for row in rows if row.workload.figure is figure})
+    return LEGENDS[figure].format(rounds=" or ".join(map(str, counts)))
+
+
+def markdown(rows: Sequence[Row]) -> str:
+    contenders = list(dict.fromkeys(one for row in rows for one in row.scores if not one.is_floor))
+    notes = [distance(row, one) for row in rows for one in row.scores if one.is_floor]
+    notes += [legend(figure, rows) for figure in dict.fromkeys(row.workload.figure for row in rows)]
     versions = ", ".join(f"{one.name} {version(one.program, one.version_option)}" for one in contenders)
     loads = ", ".join(f"{program} {version(program, '--version')}" for program in ("wrk", "h2load"))
-    if any(workload.tls for workload in results):
-        legends.append(f"TLS is {tls.VERSION} with {tls.CIPHER}, {tls.GROUP} and an ECDSA P-256 certificate.")
+    if any(row.workload.tls for row in rows):
+        notes.append(f"TLS is {tls.VERSION} with {tls.CIPHER}, {tls.GROUP} and an ECDSA P-256 certificate.")
     setting = f"{versions}; {loads}.\n{hardware()}."
-    return "\n\n".join([table(contenders, results), *legends, setting]) + "\n"
+    return "\n\n".join([table(contenders, rows), *notes, setting]) + "\n"
