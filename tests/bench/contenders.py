@@ -190,6 +190,7 @@ def haproxy_config(site: Site) -> str:
               f" curves {tls.GROUP} alpn h2,http/1.1")
     # HAProxy reads this file once, at start, and answers from memory.
     static = f"http-request return status 200 content-type application/octet-stream file {site.static_file}"
+    defer = "defer-accept" if site.workload.reconnects or site.workload.full_handshakes else ""
     splices = site.large_responses and not site.holds_responses
     # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors.
     return f"""\
@@ -209,7 +210,7 @@ defaults
     {"option splice-response" if splices else ""}
 
 listen web
-    bind 127.0.0.1:{site.port} backlog 4096 {if_tls(site, secure)}
+    bind 127.0.0.1:{site.port} backlog 4096 {defer} {if_tls(site, secure)}
     {HAPROXY_COMBINED_LOG if site.workload.logged else ""}
     {static if site.workload.static else ""}
     http-reuse always
