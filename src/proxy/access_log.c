@@ -136,11 +136,10 @@ const struct access_log *access_log_compile(struct arena *arena, const struct lo
                                             struct report *report)
 {
     struct access_log *log = ARENA_NEW(arena, struct access_log);
-    struct slice name = config->format ? slice_from(config->format->text) : SLICE("combined");
 
-    if (slice_equal_nocase(name, SLICE("combined")))
+    if (!config->format || slice_equal_nocase(slice_from(config->format->text), SLICE("combined")))
         log->format = format_combined;
-    else if (slice_equal_nocase(name, SLICE("json")))
+    else if (slice_equal_nocase(slice_from(config->format->text), SLICE("json")))
         log->format = format_json;
     else
         compile_template(arena, log, config->format, report);

@@ -35,7 +35,7 @@ struct site {
     struct forward *forwards;        /* a handler for each upstream, likewise */
     const struct builtin **builtins; /* a list for each listener, likewise */
     const struct cidr_set **trusted; /* each listener's trusted_proxies, or NULL */
-    struct table media_types; /* empty unless a route has files */
+    struct table media_types;        /* empty unless a route has files */
     struct table routes_by_name, upstreams_by_name, terms;
     struct commons commons;
     const struct filter *unrouted_pages;
