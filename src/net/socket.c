@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/macros.h"
 
-enum { KEEPALIVE_PROBES = 3 };
+enum { KEEPALIVE_PROBES = 3, DEFER_SECONDS = 1 };
 
 static void set_option(int fd, int level, int name, int value)
 {
@@ -59,6 +59,7 @@ bool socket_adjust(int fd, const struct address *address, const struct listen_op
         return chmod(address->local.sun_path, options->mode) == 0 && listen(fd, options->backlog) == 0;
 
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, options->deferred ? DEFER_SECONDS : 0);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, options->keepalive_ms != UNLIMITED);
     if (options->keepalive_ms != UNLIMITED) {
         int seconds = (int)(options->keepalive_ms / 1000);

@@ -7,6 +7,7 @@ struct listen_options {
     int backlog;
     unsigned mode;         /* of a unix socket's file */
     uint64_t keepalive_ms; /* or UNLIMITED */
+    bool deferred;         /* a connection is accepted once it has sent something */
     bool shared;           /* SO_REUSEPORT */
 };
 

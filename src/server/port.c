@@ -78,7 +78,7 @@ static struct listen_options options_of(const struct binding *binding, bool shar
     const struct listener_config *listener = binding->listener;
 
     return (struct listen_options){(int)listener->backlog, (unsigned)listener->socket_mode,
-                                   listener->tcp_keepalive_ms, shared};
+                                   listener->tcp_keepalive_ms, listener->defer_accept, shared};
 }
 
 static void share_sockets(const struct port *port, bool shared)

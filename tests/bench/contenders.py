@@ -53,6 +53,10 @@ class Site:
         return self.workload.response_bytes >= LARGE_RESPONSE_BYTES
 
     @property
+    def short_connections(self) -> bool:
+        return self.workload.reconnects or self.workload.full_handshakes
+
+    @property
     def clients_leave(self) -> bool:
         return self.workload.figure is Figure.UPSTREAM_CONNECTIONS
 
@@ -89,12 +93,14 @@ tls_groups = {tls.GROUP}
 workers = 1
 max_connections = {site.clients}
 control_socket = {site.folder}/control
+{"tls_ticket_lifetime = off" if site.workload.full_handshakes else ""}
 
 [log]
 access = {site.output if site.workload.logged else "off"}
 
 [listener web]
 bind = 127.0.0.1:{site.port}
+{"defer_accept = on" if site.short_connections else ""}
 {if_tls(site, secure)}
 [upstream origin]
 server = 127.0.0.1:{site.origin_port}
@@ -155,7 +161,7 @@ http {{
         keepalive_timeout 300s;
     }}
     server {{
-        listen 127.0.0.1:{site.port} backlog=4096 {protocols};
+        listen 127.0.0.1:{site.port} backlog=4096 {protocols} {"deferred" if site.short_connections else ""};
         {nginx_tuning(site)}
         {if_tls(site, secure)}
         location / {{
@@ -190,7 +196,7 @@ def haproxy_config(site: Site) -> str:
               f" curves {tls.GROUP} alpn h2,http/1.1")
     # HAProxy reads this file once, at start, and answers from memory.
     static = f"http-request return status 200 content-type application/octet-stream file {site.static_file}"
-    defer = "defer-accept" if site.workload.reconnects or site.workload.full_handshakes else ""
+    defer = "defer-accept" if site.short_connections else ""
     splices = site.large_responses and not site.holds_responses
     # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors.
     return f"""\

@@ -143,3 +143,16 @@ def test_at_max_connections_busy_clients_stay_and_a_new_one_waits(proxy, origin,
     assert first.read_response().status == 200
     assert origin.next_request().target == "/late"
     assert second.is_quiet()
+
+
+def test_defer_accept_leaves_a_silent_client_with_the_kernel(proxy):
+    def is_deferred():
+        client = proxy.connect()
+        ends = "sport = :%d and dport = :%d" % (proxy.address[1], client.socket.getsockname()[1])
+        deferred = bool(sockets("state", "syn-recv", ends))
+        assert client.ask().status == 200
+        return deferred
+
+    proxy.start(listener="defer_accept = on", answer=HELLO)
+    eventually(is_deferred)
+    assert proxy.reload(answer=HELLO) and not is_deferred()
