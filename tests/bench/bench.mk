@@ -4,10 +4,10 @@
 .PHONY: bench
 
 bench: deps-bench
-	@$(MAKE) $(PARALLEL) build/headrace build/bench/origin build/bench/relay
+	@$(MAKE) $(PARALLEL) build/headrace build/bench/origin build/bench/relay build/bench/pace
 	@$(PYTHON) -B tests/bench/race.py $(BENCH)
 
-build/bench/origin: tests/bench/origin.c
+build/bench/origin build/bench/pace: build/bench/%: tests/bench/%.c
 	@mkdir -p $(@D)
 	$(call show,CC) $(COMPILE) -pie $(LDFLAGS) -o $@ $<
 

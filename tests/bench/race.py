@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import chart
 import fairness
+import latency
 import measure
 import report
 import results
@@ -39,7 +40,7 @@ def extra_binary(text: str) -> Contender:
 def option_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", metavar="A,B",
-                        help=f"some of: {', '.join(one.name for one in WORKLOADS)}")
+                        help=f"some of: {', '.join(one.name for one in WORKLOADS)}, latency")
     parser.add_argument("--contenders", metavar="A,B",
                         help=f"some of: headrace, {', '.join(one.name for one in PEERS)}, relay")
     parser.add_argument("--rounds", type=positive, default=7, metavar="N",
@@ -108,7 +109,7 @@ def main() -> int:
     parser = option_parser()
     options = parser.parse_args()
     build = options.build.absolute()
-    workloads = choose(parser, WORKLOADS, options.rows)
+    workloads = choose(parser, [*WORKLOADS, latency.WORKLOAD], options.rows)
     folder = build / "bench"
     known = [headrace(results.SUBJECT, str(build / "headrace")), *options.binary, *PEERS,
              relay(str(folder / "relay"))]
@@ -131,7 +132,12 @@ def main() -> int:
         with assemble(folder / "origin") as rig:
             if options.profile:
                 profile(rig, workloads[0], contenders[0], options.profile)
-            elif not race(rig, workloads, contenders, options.rounds, folder, kept):
+                return 0
+            rows = [one for one in workloads if one is not latency.WORKLOAD]
+            complete = not rows or race(rig, rows, contenders, options.rounds, folder, kept)
+            if latency.WORKLOAD in workloads:
+                latency.publish(rig, folder, contenders, options.rounds)
+            if not complete:
                 return 1
     except (Void, OSError) as error:
         complain("The run", error)
