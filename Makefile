@@ -1,6 +1,7 @@
 # make            build/headrace and the manual pages
 # make run        start a demo on 127.0.0.1:8080
 # make test       all tests; `make unit` and `make e2e` run one kind
+# make sharing    check that workers write no memory in common
 # make lint       all linters; `make tidy FILES=...` runs clang-tidy on a few files
 # make format     rewrite the C sources in the project's format
 # make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
@@ -62,7 +63,7 @@ show = $(if $(filter 1,$(V)),,@printf '  %-5s %s\n' $1 $@;)
 remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
            [ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" > $@
 
-.PHONY: all run test unit e2e e2e-threads install uninstall deb clean format lint tidy FORCE
+.PHONY: all run test unit e2e e2e-threads sharing install uninstall deb clean format lint tidy FORCE
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -162,6 +163,15 @@ e2e: all build/asan/headrace
 
 e2e-threads: build/tsan/headrace
 	TSAN_OPTIONS=suppressions=$(CURDIR)/tests/tools/tsan.supp HEADRACE=$< $(PYTEST) tests/e2e
+
+# Shows that workers write no cache line in common: ThreadSanitizer's objects, with a runtime of our own.
+WRAPPED := memcpy memmove memset pthread_mutex_lock ev_async_send
+
+build/tsan/headrace-stores: tests/tools/stores.c build/tsan/obj/src/main.o build/tsan/libheadrace.a
+	$(call show,LINK) $(COMPILE) -no-pie $(LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBRARIES) $(LDLIBS)
+
+sharing: build/tsan/headrace-stores
+	HEADRACE=$< $(PYTEST) tests/e2e/sharing.py
 
 # Linting
 
