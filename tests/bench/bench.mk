@@ -1,4 +1,4 @@
-# make bench                  race Headrace against nginx, HAProxy and H2O; writes build/bench/results.{md,svg,json}
+# make bench                  race Headrace against nginx, HAProxy and H2O; results go to build/bench/
 # make bench BENCH='--help'   the options
 
 .PHONY: bench

@@ -102,6 +102,8 @@ WORKLOADS = (
     Workload("jwt", "128 B responses behind a check of one repeated RS256 token", figure=Figure.TOKEN_COST),
     Workload("idle", "memory per idle client connection, at 9,000",
              figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000, target_bytes=320),
+    Workload("idle-tls", "memory per idle client connection over TLS, at 1,000",
+             figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=1000, tls=True),
     Workload("polls", "memory per waiting long poll, at 5,000",
              figure=Figure.MEMORY_PER_WAITING_REQUEST, connections=5000, target_ratio=0.50),
     Workload("leave", "upstream connections opened per 10,000 requests, when a fifth of the clients leave"
