@@ -198,7 +198,8 @@ def haproxy_config(site: Site) -> str:
     static = f"http-request return status 200 content-type application/octet-stream file {site.static_file}"
     defer = "defer-accept" if site.short_connections else ""
     splices = site.large_responses and not site.holds_responses
-    # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors.
+    # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors,
+    # and in a reload it closes idle clients at once, which loses the requests that are on their way.
     return f"""\
 global
     nbthread 1
@@ -213,6 +214,7 @@ defaults
     timeout connect 5s
     timeout client 300s
     timeout server 300s
+    option idle-close-on-response
     {"option splice-response" if splices else ""}
 
 listen web
