@@ -2,12 +2,13 @@
 # make run        start a demo on 127.0.0.1:8080
 # make test       all tests; `make unit` and `make e2e` run one kind
 # make sharing    check that workers write no memory in common
+# make soak       checked traffic amid failures and reloads, SOAK_SECONDS (600) under each sanitizer
 # make lint       all linters; `make tidy FILES=...` runs clang-tidy on a few files
 # make format     rewrite the C sources in the project's format
 # make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
 # make deb        a Debian package, in build/
 #
-# Only run, test, bench, deb and deps-GROUP install Debian packages, and they say which.
+# Only run, test, soak, bench, deb and deps-GROUP install Debian packages, and they say which.
 
 VERSION := 0.1.0
 
@@ -248,3 +249,4 @@ deb: deps-deb
 	@echo "To install it: sudo apt install ./build/$$(basename build/deb/headrace_*.deb)"
 
 -include tests/bench/bench.mk
+-include tests/soak/soak.mk

@@ -1,0 +1,69 @@
+"""Soaks one build of Headrace, and exits with 1 at the first broken promise."""
+
+import argparse
+import asyncio
+import logging
+import shutil
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from .daemon import Daemon
+from .ledger import Ledger
+from .run import Run
+from .site import Site
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="soak", description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--seconds", type=float, default=600, help="of traffic (600)")
+    parser.add_argument("--seed", type=int, default=1, help="fixes the choices, though not their timing (1)")
+    parser.add_argument("--cores", type=float, default=0.5, help="CPU for the daemon and its peers (0.5)")
+    return parser.parse_args()
+
+
+async def soak(options: argparse.Namespace, folder: Path) -> bool:
+    ledger = Ledger()
+    site = Site(folder, ledger)
+    daemon = Daemon(options.binary.resolve(), folder)
+    run = Run(site, daemon, options.seed, options.seconds, options.cores)
+    for backend in site.backends():
+        await backend.start()
+    site.configure(0, run.random("first"))
+    await daemon.start()
+    ledger.spawn(daemon.watch())
+    try:
+        done, _ = await asyncio.wait([ledger.failure, asyncio.create_task(run.conduct())],
+                                     return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.gather(*done)
+        return True
+    except Exception:
+        traceback.print_exc()
+        return False
+    finally:
+        print(run.report(), flush=True)
+        for task in ledger.tasks:
+            task.cancel()
+        await daemon.kill()
+        if daemon.process.returncode:
+            print(daemon.last_words(), file=sys.stderr)
+
+
+def main() -> int:
+    options = parse_options()
+    # asyncio warns of every write to a peer that has left.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
+    folder = Path(tempfile.mkdtemp(prefix="headrace-soak-"))
+    print(f"Soaking {options.binary} for {options.seconds:g} s with seed {options.seed}", flush=True)
+    if not asyncio.run(soak(options, folder)):
+        print(f"FAILED. The config and the logs are in {folder}", file=sys.stderr)
+        return 1
+    shutil.rmtree(folder)
+    print("Passed")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

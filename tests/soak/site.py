@@ -1,0 +1,181 @@
+"""The backends, the files and each generation of proxy.ini."""
+
+import datetime
+import ssl
+import subprocess
+from base64 import b64encode
+from pathlib import Path
+from random import Random
+
+import jwt
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from .backends import Backend, Port
+from .ledger import Ledger
+from .tickets import GUARDED, LARGE, Ticket
+
+HOST = "soak.test"
+FILE_SIZES = 1, 900, 16_384, 70_001, LARGE + 1
+
+# Each is a route and its upstream. Those in MORTAL have backends that die; no other may ever fail.
+STEADY = "http1", "http2", "tls", "http2-tls", "queued"
+MORTAL = "mortal-http1", "mortal-http2", "mortal-tls"
+FILTERED = "compressed", "buffered", "mortal-compressed", "mortal-buffered"
+ROUTES = *STEADY, *MORTAL, *FILTERED, *GUARDED, "files"
+
+FIXED = """\
+[global]
+workers = 4
+pin_workers = off
+control_socket = control.sock
+[log]
+access = access.log
+format = {{header.x-id}} {{status}} {{route}} {{server}} {{tries}} {{duration_ms}} {{error}}
+[admin]
+bind = {site.admin}
+[listener plain]
+bind = {site.plain}
+header_timeout = 60s
+[listener secure]
+bind = {site.secure}
+header_timeout = 60s
+tls_cert = site.pem
+[upstream_defaults]
+connect_timeout = 60s
+idle_timeout = {idle_ms}ms
+health_interval = 500ms
+health_timeout = 60s
+health_rise = 1
+fail_timeout = 200ms
+queue_timeout = 60s
+[route generation]
+path = /generation
+respond = 200 {generation}
+[route files]
+path = /files
+strip_prefix = on
+files = files
+[route volume]
+path = /volume
+rewrite = /generation
+upstream = {site.plain}
+[policy guarded]
+allow = 127.0.0.0/8
+rate_limit = {rate}/s
+forward_auth = {site.judge}/admit
+forward_auth_headers = X-Admitted
+[route basic]
+path = /basic
+upstream = http1
+use = guarded
+basic_auth = users
+[route bearer]
+path = /bearer
+upstream = http2
+use = guarded
+jwt_keys = tokens.pem
+[route passing-{generation}]
+path_regex = ^/passing/(?<name>{generation})$
+upstream = passing-{generation}
+[upstream passing-{generation}]
+server = {site.judge}
+health_check = tcp
+"""
+
+MISTAKES = (
+    "[route broken]\npath = /broken\nupstream = nowhere\n",
+    "[route broken]\npath_regex = (\nrespond = 200\n",
+    "[route broken]\npath = /broken\nrespond = 200\nbasic_auth = missing\n",
+    "[listener broken]\nbind = {site.spare}\ntls_cert = users\n",
+    "[listener taken]\nbind = {site.judge.port}\n",
+    "[global\n",
+)
+
+
+def write_identity(folder: Path) -> str:
+    """Makes one key for TLS and for tokens, and returns a token."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string(f"CN={HOST}")
+    now, margin = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(30)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - margin, now + margin)
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), False)
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (folder / "site.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret)
+    public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
+    (folder / "tokens.pem").write_bytes(public)
+    return jwt.encode({"exp": now + margin}, secret.decode(), "ES256")
+
+
+class Site:
+    def __init__(self, folder: Path, ledger: Ledger) -> None:
+        self.folder = folder
+        self.ledger = ledger
+        self.plain, self.secure, self.admin, self.spare = Port(), Port(), Port(), Port()
+        self.credentials = {"bearer": f"Bearer {write_identity(folder)}",
+                            "basic": f"Basic {b64encode(b'user:secret').decode()}"}
+        self.trusting = {http2: self.context(ssl.PROTOCOL_TLS_CLIENT, http2) for http2 in (False, True)}
+        self.upstreams = {name: [self.backend(name), self.backend(name)] for name in STEADY + MORTAL}
+        self.judge = self.backend("judge")
+        subprocess.run(["htpasswd", "-cbB", "-C4", folder / "users", "user", "secret"], check=True,
+                       capture_output=True)
+        (folder / "files").mkdir()
+        for size in FILE_SIZES:
+            (folder / f"files/{size}.txt").write_bytes(Ticket(0, "files", down=size).download())
+
+    def context(self, side: ssl._SSLMethod, http2: bool) -> ssl.SSLContext:
+        context = ssl.SSLContext(side)
+        context.load_cert_chain(self.folder / "site.pem")
+        context.load_verify_locations(self.folder / "site.pem")
+        context.set_alpn_protocols(["h2" if http2 else "http/1.1"])
+        return context
+
+    def backend(self, name: str) -> Backend:
+        http2 = "http2" in name
+        return Backend(self.ledger, http2,
+                       self.context(ssl.PROTOCOL_TLS_SERVER, http2) if "tls" in name else None)
+
+    def backends(self) -> list[Backend]:
+        return [self.judge, *(backend for group in self.upstreams.values() for backend in group)]
+
+    def upstream_lines(self, name: str, random: Random) -> list[str]:
+        """Servers come and go, and most of their settings change."""
+        members = random.sample(self.upstreams[name], random.choice((1, 2, 2, 2)))
+        balance = random.choice(("least_conn", "round_robin", "first", "hash {path}"))
+        lines = [f"[route {name}]", f"path = /{name}", f"upstream = {name}", f"[upstream {name}]",
+                 *(f"server = {backend} weight={random.randint(1, 3)}" for backend in members),
+                 f"balance = {balance}", f"max_idle = {random.choice((0, 4, 4096, 4096))}",
+                 f"health_check = {random.choice(('/health', '/health', 'tcp', 'off'))}"]
+        if "http2" in name:
+            lines.append("protocol = http2")
+        if "tls" in name:
+            lines += ["tls_ca = site.pem", f"tls_server_name = {HOST}"]
+        if name == "queued":
+            lines.append(f"max_connections = {random.randint(1, 2)}")
+        if name in MORTAL:
+            lines += [f"restart_grace = {random.choice(('off', '300ms'))}",
+                      f"max_connections = {random.choice(('off', 2))}"]
+        return lines
+
+    def filter_lines(self, name: str, random: Random) -> list[str]:
+        upstream = random.choice(MORTAL if name.startswith("mortal") else STEADY)
+        lines = [f"[route {name}]", f"path = /{name}", f"upstream = {upstream}"]
+        if name.endswith("compressed"):
+            return [*lines, "compress = on"]
+        return lines + [f"buffer_{side} = {random.choice(('16k', '1m', '4m'))}"
+                        for side in ("request", "response")]
+
+    def configure(self, generation: int, random: Random, broken: bool = False) -> None:
+        lines = [FIXED.format(site=self, generation=generation, idle_ms=random.choice((200, 2000)),
+                              rate=random.randint(10_000, 20_000))]
+        for name in self.upstreams:
+            lines += self.upstream_lines(name, random)
+        for name in FILTERED:
+            lines += self.filter_lines(name, random)
+        if broken:
+            lines.append(random.choice(MISTAKES).format(site=self))
+        elif generation % 2:
+            lines += ["[listener spare]", f"bind = {self.spare}"]
+        (self.folder / "proxy.ini").write_text("\n".join(lines))
