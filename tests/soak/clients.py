@@ -124,7 +124,8 @@ class Exchange:
             await self.receive_error(head)
         else:
             await self.receive_body(head)
-        if head[":status"] in ("502", "503"):
+        # An HTTP/2 backend can die between the last byte of a counted body and the end of its stream.
+        if self.mortal and "content-length" in head:
             return False
         return not (self.ticket.duplex and head.get("connection") == "close")
 

@@ -116,7 +116,7 @@ class Run:
             await asyncio.sleep(0.5)
 
     async def keep_dying(self, backend: Backend, random: Random) -> None:
-        while self.going:
+        while await self.turn():
             await asyncio.sleep(random.uniform(0.1, 3))
             backend.die(reset=random.random() < 0.5)
             self.ledger.count("upheaval", "deaths")
@@ -137,12 +137,12 @@ class Run:
         random = self.random("reloads")
         for generation in itertools.count(1):
             await asyncio.sleep(random.uniform(0, 1.5))
-            if not self.going:
+            if not await self.turn():
                 return
             await self.reload(generation, random, broken=generation % 5 == 3)
 
     async def keep_polling(self) -> None:
-        while self.going:
+        while await self.turn():
             require("headrace_" in await fetch(self.site.admin, "/metrics"), "/metrics is empty")
             answered, output = await self.daemon.command("status", "--json")
             require(answered and json.loads(output), f"status: {output}")
