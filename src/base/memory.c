@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/macros.h"
 
 /* Reuse would hide a use after free from AddressSanitizer. */
@@ -37,7 +38,6 @@ struct free_list {
 };
 
 static _Thread_local struct free_list lists[CLASSES];
-static _Thread_local int64_t bytes_in_use;
 
 static size_t class_of(size_t size)
 {
@@ -83,7 +83,7 @@ void *memory_take(size_t size)
     }
     if (UNLIKELY(!block) && !(block = malloc(size)))
         return NULL;
-    bytes_in_use += (int64_t)size;
+    budget_charge((int64_t)size);
     return block;
 }
 
@@ -92,7 +92,7 @@ void memory_give(void *block, size_t size)
     if (!block)
         return;
     if (!CACHING || size > LARGE_LIMIT) {
-        bytes_in_use -= (int64_t)size;
+        budget_charge(-(int64_t)size);
         free(block);
         return;
     }
@@ -101,12 +101,12 @@ void memory_give(void *block, size_t size)
     top->next = lists[kind].top;
     lists[kind].top = top;
     lists[kind].count++;
-    bytes_in_use -= (int64_t)size_of(kind);
+    budget_charge(-(int64_t)size_of(kind));
 }
 
 int64_t memory_bytes_in_use(void)
 {
-    return bytes_in_use;
+    return budget_own_bytes();
 }
 
 size_t memory_trim(void)
@@ -128,4 +128,5 @@ void memory_drop_cache(void)
     for (size_t kind = 0; kind < CLASSES; kind++)
         while (lists[kind].top)
             free(pop(&lists[kind]));
+    budget_report();
 }

@@ -1,6 +1,7 @@
 /*
  * Per-thread free lists, last in, first out, one for each size class. Everything on the request path comes
  * from here, so a warm worker never calls malloc. Any thread may give back a block that another took.
+ * Blocks in use are charged to the budget.
  */
 #pragma once
 

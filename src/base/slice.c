@@ -28,6 +28,7 @@ bool slice_to_number(struct slice digits, uint64_t *number)
         if (!ascii_is_digit(digits.data[i]) || __builtin_mul_overflow(value, 10, &value) ||
             __builtin_add_overflow(value, digits.data[i] - '0', &value))
             return false;
-    *number = (uint64_t)value;
+    if (digits.length)
+        *number = (uint64_t)value;
     return digits.length > 0;
 }

@@ -120,5 +120,5 @@ struct slice slice_cut(struct slice *rest, char separator);
 /* Returns the next run of bytes that are not blanks, and removes it from `rest`. Empty at the end. */
 struct slice slice_next_word(struct slice *rest);
 
-/* Accepts decimal digits alone, and nothing above INT64_MAX. */
+/* Accepts decimal digits alone, and nothing above INT64_MAX. Otherwise the number stays as it was. */
 bool slice_to_number(struct slice digits, uint64_t *number);

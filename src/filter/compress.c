@@ -1,5 +1,6 @@
 #include "filter/compress.h"
 
+#include "base/budget.h"
 #include "base/memory.h"
 #include "filter/encoder.h"
 #include "filter/relay.h"
@@ -263,7 +264,7 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
     };
     enum encoding encoding = encoding_choose(request->head, offered_by(filter));
 
-    if (encoding == ENCODING_IDENTITY || forbids_transforming(request->head))
+    if (encoding == ENCODING_IDENTITY || forbids_transforming(request->head) || budget_is(BUDGET_TIGHT))
         return inner;
 
     struct compression *self = memory_take(sizeof *self);

@@ -7,6 +7,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/budget.h"
 #include "base/list.h"
 #include "base/memory.h"
 
@@ -36,6 +37,7 @@ struct encoder_library {
     void *(*open)(void);
     enum outcome (*run)(void *state, enum encoder_step step, struct cursor *cursor);
     void (*close)(void *state);
+    int64_t usual_bytes; /* that it takes from malloc, which the budget does not see */
 };
 
 static void *gzip_open(void)
@@ -193,15 +195,18 @@ static void zstd_close(void *state)
 bool encoder_open(struct encoder *encoder, enum encoding encoding)
 {
     static const struct encoder_library libraries[ENCODINGS] = {
-        [ENCODING_GZIP] = {gzip_open, gzip_run, gzip_close},
-        [ENCODING_BROTLI] = {brotli_open, brotli_run, brotli_close},
-        [ENCODING_ZSTD] = {zstd_open, zstd_run, zstd_close},
+        [ENCODING_GZIP] = {gzip_open, gzip_run, gzip_close, 140 << 10},
+        [ENCODING_BROTLI] = {brotli_open, brotli_run, brotli_close, 800 << 10},
+        [ENCODING_ZSTD] = {zstd_open, zstd_run, zstd_close, 530 << 10},
     };
 
     ASSERT(libraries[encoding].open);
     encoder->state = libraries[encoding].open();
-    encoder->library = encoder->state ? &libraries[encoding] : NULL;
-    return encoder->library != NULL;
+    if (!encoder->state)
+        return false;
+    encoder->library = &libraries[encoding];
+    budget_charge(encoder->library->usual_bytes);
+    return true;
 }
 
 bool encoder_run(struct encoder *encoder, enum encoder_step step, struct slice input, struct buffer *out)
@@ -221,7 +226,9 @@ bool encoder_run(struct encoder *encoder, enum encoder_step step, struct slice i
 
 void encoder_close(struct encoder *encoder)
 {
-    if (encoder->library)
-        encoder->library->close(encoder->state);
+    if (!encoder->library)
+        return;
+    encoder->library->close(encoder->state);
+    budget_charge(-encoder->library->usual_bytes);
     *encoder = (struct encoder){0};
 }

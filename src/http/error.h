@@ -30,13 +30,14 @@
     ROW(CONNECT, 405, "http_request_denied", true, "CONNECT is not supported.")                             \
     ROW(HEAD_TIMEOUT, 408, "http_request_error", true, "The request head took too long.")                   \
     ROW(BODY_TIMEOUT, 408, "http_request_error", true, "The request body stalled.")                         \
+    ROW(BODY_TOO_SLOW, 408, "http_request_error", true, "The request body comes too slowly.")               \
     ROW(BODY_TOO_LARGE, 413, "http_request_denied", true, "The request body is too large.")                 \
     ROW(TARGET_TOO_LARGE, 414, "http_request_error", true, "The request target is too long.")               \
     ROW(RATE_LIMITED, 429, "http_request_denied", false, "Too many requests; try again later.")             \
     ROW(HEAD_TOO_LARGE, 431, "http_request_error", true, "The header fields are too large or too many.")    \
     ROW(CLIENT_GONE, 499, "client_gone", true, "The client left.")                                          \
     ROW(CLIENT_HUNG_UP, 499, "client_gone", true, "The client hung up before an answer came.")              \
-    ROW(SEND_TIMEOUT, 499, "send_timeout", true, "The client stopped reading.")                             \
+    ROW(SEND_TIMEOUT, 499, "send_timeout", true, "The client stopped reading, or nearly so.")               \
     ROW(FILE_UNREADABLE, 500, "proxy_internal_error", false, "The file could not be read.")                 \
     ROW(BAD_CODING, 501, "http_request_error", true, "The only transfer coding supported is chunked.")      \
     ROW(DNS, 502, "dns_error", false, "The upstream's name does not resolve.")                              \
@@ -57,6 +58,7 @@
     ROW(NO_KEYS, 503, "proxy_configuration_error", false, "The keys that verify tokens have not arrived.")  \
     ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                     \
         "The proxy is short of memory, descriptors or ports.")                                              \
+    ROW(OVER_BUDGET, 503, "proxy_internal_error", true, "The proxy is short of memory.")                    \
     ROW(NO_BUFFER, 503, "proxy_internal_error", true, "The proxy has no room to buffer the body.")          \
     ROW(PASSWORDS_BUSY, 503, "proxy_internal_response", false, "Too many passwords wait to be checked.")    \
     ROW(FILES_BUSY, 503, "proxy_internal_error", false, "Too many files are open or awaited.")              \
@@ -90,6 +92,12 @@ const struct http_error_info *http_error_info(enum http_error error);
 static inline bool http_error_is_departure(enum http_error error)
 {
     return http_error_info(error)->status == 499;
+}
+
+/* Whether output that still waits for the client is dropped, in place of being delivered before the cut. */
+static inline bool http_error_drops_output(enum http_error error)
+{
+    return error == HTTP_ERROR_SEND_TIMEOUT || error == HTTP_ERROR_OVER_BUDGET;
 }
 
 /* The usual reason phrase, or "". */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/budget.h"
 #include "http1/body.h"
 #include "http1/writer.h"
 
@@ -144,7 +145,7 @@ static void release(struct stream *stream, enum http_error why)
 
     client->codec = NULL;
     connection->owner = &client->task;
-    if (connection->write_error || connection->read_error || why == HTTP_ERROR_SEND_TIMEOUT ||
+    if (connection->write_error || connection->read_error || http_error_drops_output(why) ||
         self->sending == SENDING_UNTIL_CLOSE) {
         client_close_reset(client);
     } else if (self->sending == SENDING_DONE && self->keep_alive) {
@@ -207,15 +208,13 @@ static enum http1_result parse_input(struct client *client)
 
 static void wait_for_head(struct client *client, struct http1_stream *self)
 {
-    if (client->idle) {
-        client_work(client);
-        client_set_timeout(client, client->door->limits.header_timeout_ms);
-    }
+    if (client->state == CLIENT_IDLE)
+        client_expect(client);
     buffer_shrink(&client->connection.input);
-    if (client->expired) {
-        self->parser.error = HTTP_ERROR_HEAD_TIMEOUT;
-        hand_over(client, self);
-    }
+    if (!client->expired && !budget_is(BUDGET_TIGHT))
+        return;
+    self->parser.error = client->expired ? HTTP_ERROR_HEAD_TIMEOUT : HTTP_ERROR_OVER_BUDGET;
+    hand_over(client, self);
 }
 
 void http1_serve(struct task *task)

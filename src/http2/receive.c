@@ -1,3 +1,4 @@
+#include "base/budget.h"
 #include "http2/stream.h"
 
 /* Every stream starts with the protocol's small window. A few at a time, whose holders keep up, get a wide
@@ -38,6 +39,10 @@ void http2_stream_take_data(struct http2_stream *self, struct slice data)
 {
     if (!is_listening(self))
         return;
+    if (budget_is(BUDGET_OVERRUN)) {
+        give_up(self, HTTP_ERROR_OVERLOADED);
+        return;
+    }
     buffer_append(&self->received, data);
     if (self->received.failed)
         give_up(self, HTTP_ERROR_OVERLOADED);
@@ -108,7 +113,8 @@ static void reopen_window(struct http2_stream *self, size_t count)
 
     http2_session_check(session, nghttp2_session_consume_stream(session->engine, self->id, count));
     self->consumed_bytes = (uint32_t)LESSER(self->consumed_bytes + count, WIDEN_AFTER_BYTES);
-    if (self->wide || self->consumed_bytes < WIDEN_AFTER_BYTES || session->wide_count == MOST_WIDE_STREAMS)
+    if (self->wide || self->consumed_bytes < WIDEN_AFTER_BYTES || session->wide_count == MOST_WIDE_STREAMS ||
+        budget_is(BUDGET_TIGHT))
         return;
     self->wide = true;
     session->wide_count++;

@@ -1,5 +1,6 @@
 #include "http2/serve.h"
 
+#include "base/budget.h"
 #include "base/memory.h"
 #include "http2/stream.h"
 
@@ -19,6 +20,7 @@ struct visit {
     enum wait wait;
     enum farewell farewell;
     int32_t timed_block; /* the stream that WAIT_HEAD is about; 0 for the preface */
+    int64_t own_bytes;   /* what even an idle session takes; as with its client, that is outside the budget */
     bool quiet;          /* it has asked for nothing since it fell idle, so it has nothing left to read */
 };
 
@@ -59,7 +61,7 @@ static void release(struct stream *stream, enum http_error why)
     struct http2_stream *self = http2_stream_of(stream);
     const struct door *door = visit_of(self->session)->client->door;
 
-    http2_stream_release(self, why == HTTP_ERROR_SEND_TIMEOUT ? 0 : door->limits.send_timeout_ms);
+    http2_stream_release(self, http_error_drops_output(why) ? 0 : door->limits.send_timeout_ms);
 }
 
 static const struct stream_methods methods = {
@@ -189,6 +191,8 @@ static void keep_time(struct visit *visit)
 
     if (wait != visit->wait || visit->timed_block != visit->session.block_stream_id)
         begin_wait(visit, wait);
+    if (visit->session.block_stream_id && budget_is(BUDGET_TIGHT))
+        http2_session_end(&visit->session, NGHTTP2_ENHANCE_YOUR_CALM);
     if (!visit->client->expired)
         return;
     switch (wait) {
@@ -212,6 +216,7 @@ static void leave(struct visit *visit)
 
     http2_session_close(&visit->session);
     timer_stop(&visit->ping_timer);
+    budget_charge(visit->own_bytes);
     memory_give(visit, sizeof *visit);
     client->codec = NULL;
     if (hopeless)
@@ -251,6 +256,7 @@ static void resume(struct task *task)
 void http2_serve(struct task *task)
 {
     struct client *client = client_of(task);
+    int64_t bytes_before = budget_own_bytes();
     struct visit *visit = memory_take(sizeof *visit);
 
     if (visit)
@@ -261,6 +267,8 @@ void http2_serve(struct task *task)
         client_close(client);
         return;
     }
+    visit->own_bytes = budget_own_bytes() - bytes_before;
+    budget_charge(-visit->own_bytes);
     client->codec = visit;
     task->run = resume;
     resume(task);

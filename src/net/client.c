@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "base/budget.h"
 #include "base/memory.h"
 #include "net/census.h"
+#include "net/pace.h"
 #include "net/socket.h"
 
 enum {
@@ -11,12 +13,13 @@ enum {
     LINGER_MS = 5000,
     MOST_TETHERS = 16,
     /* A client that has been idle for less is probably about to send, and would lose that request. */
-    EVICTABLE_AFTER_MS = 250,
+    IDLE_SPARED_MS = 250,
+    EXPECTED_SPARED_MS = 1000,
 };
 
 _Static_assert(sizeof(struct client) <= 280, "an idle client stays within its size class");
 
-static _Thread_local struct list idle_clients, busy_clients; /* the idle ones oldest first */
+static _Thread_local struct list clients[CLIENT_STATES]; /* oldest first */
 
 static struct client *client_at(struct list *link)
 {
@@ -25,8 +28,27 @@ static struct client *client_at(struct list *link)
 
 void clients_init(void)
 {
-    list_init(&idle_clients);
-    list_init(&busy_clients);
+    for (size_t state = 0; state < CLIENT_STATES; state++)
+        list_init(&clients[state]);
+}
+
+static void enter_state(struct client *client, enum client_state state)
+{
+    client->state = (uint8_t)state;
+    client->since_ms = (uint32_t)clock_now_ms();
+    list_remove(&client->link);
+    list_append(&clients[state], &client->link);
+}
+
+static uint32_t age_ms(const struct client *client)
+{
+    return (uint32_t)clock_now_ms() - client->since_ms;
+}
+
+/* max_connections is what bounds these, so they are kept out of the budget. */
+static int64_t own_bytes(void)
+{
+    return (int64_t)memory_round(sizeof(struct client));
 }
 
 static void on_timeout(struct timer *timer)
@@ -43,12 +65,12 @@ bool client_adopt(struct door *door, int fd, struct ip ip, void (*run)(struct ta
 
     if (!client)
         return false;
+    budget_charge(-own_bytes());
     *client = (struct client){.task.run = run, .timer.expire = on_timeout, .door = door, .ip = ip};
     connection_init(&client->connection, fd, &client->task, false);
     /* The request is usually there already. */
     client->connection.readable = true;
-    list_append(&busy_clients, &client->link);
-    client_set_timeout(client, door->limits.header_timeout_ms);
+    client_expect(client);
     task_wake(&client->task);
     return true;
 }
@@ -106,21 +128,22 @@ void client_set_timeout(struct client *client, uint64_t delay_ms)
 
 void client_rest(struct client *client)
 {
-    client->idle = true;
-    client->idle_since_ms = (uint32_t)clock_now_ms();
-    list_remove(&client->link);
-    list_append(&idle_clients, &client->link);
+    client->evicted = false;
+    enter_state(client, CLIENT_IDLE);
     client_set_timeout(client,
                        client->door->closing ? CLOSING_GRACE_MS : client->door->limits.idle_timeout_ms);
 }
 
+void client_expect(struct client *client)
+{
+    enter_state(client, CLIENT_EXPECTED);
+    client_set_timeout(client, client->door->limits.header_timeout_ms);
+}
+
 void client_work(struct client *client)
 {
-    if (!client->idle)
-        return;
-    client->idle = false;
-    list_remove(&client->link);
-    list_append(&busy_clients, &client->link);
+    if (client->state != CLIENT_BUSY)
+        enter_state(client, CLIENT_BUSY);
 }
 
 bool client_is_stalled(struct client *client)
@@ -148,6 +171,7 @@ void client_close(struct client *client)
     task_cancel(&client->task);
     timer_stop(&client->timer);
     list_remove(&client->link);
+    budget_charge(own_bytes());
     memory_give(client, sizeof *client);
     door->left(door);
 }
@@ -158,12 +182,27 @@ void client_close_reset(struct client *client)
     client_close(client);
 }
 
+/* Holds a closing client to min_rate. The first period only finds out how much it has yet to take. */
+static bool is_dawdling(struct client *client)
+{
+    const struct door_limits *limits = &client->door->limits;
+    struct pace pace = {age_ms(client), -(int64_t)client->undelivered_bytes};
+    bool known = client->undelivered_bytes;
+
+    if (!pace_is_due(&pace, limits->min_rate, limits->send_timeout_ms))
+        return false;
+    client->since_ms = (uint32_t)clock_now_ms();
+    client->undelivered_bytes = (uint32_t)connection_undelivered_bytes(&client->connection);
+    return known && pace_is_too_slow(&pace, limits->min_rate, -(int64_t)client->undelivered_bytes);
+}
+
 /* True once the output has left. Closes a client that fails or stalls on the way. */
 static bool drain(struct client *client)
 {
     bool drained = connection_is_drained(&client->connection);
+    bool hopeless = !drained && client->expired && (client_is_stalled(client) || is_dawdling(client));
 
-    if (!client->connection.write_error && (drained || !client->expired || !client_is_stalled(client)))
+    if (!client->connection.write_error && !hopeless)
         return drained;
     client_close_reset(client);
     return false;
@@ -182,9 +221,9 @@ static void read_away(struct connection *connection)
 }
 
 /* After the close, one more byte from the client would make the kernel drop what it has yet to deliver. */
-static bool is_still_receiving(const struct client *client)
+static bool is_still_receiving(struct client *client)
 {
-    return socket_has_unsent(connection_fd(&client->connection)) &&
+    return connection_undelivered_bytes(&client->connection) && !is_dawdling(client) &&
            connection_send_silence_ms(&client->connection) < client->door->limits.send_timeout_ms;
 }
 
@@ -207,14 +246,14 @@ static void run_draining_to_linger(struct task *task)
     read_away(&client->connection);
     if (!drain(client))
         return;
-    client_set_timeout(client, client->door->closing ? CLOSING_GRACE_MS : LINGER_MS);
+    client_set_timeout(client, client->evicted ? 0 : client->door->closing ? CLOSING_GRACE_MS : LINGER_MS);
     task->run = run_lingering;
     task_wake(task);
 }
 
 static void begin_closing(struct client *client, void (*run)(struct task *))
 {
-    client_work(client);
+    enter_state(client, CLIENT_BUSY);
     client_set_timeout(client, client->door->limits.send_timeout_ms);
     client->connection.owner = &client->task;
     client->task.run = run;
@@ -236,67 +275,59 @@ void client_close_lingering(struct client *client)
     begin_closing(client, run_draining_to_linger);
 }
 
-static uint32_t idle_ms(const struct client *client)
+void door_visit_clients(const struct door *door, void (*visit)(struct client *client))
 {
-    return (uint32_t)clock_now_ms() - client->idle_since_ms;
+    for (size_t state = 0; state < CLIENT_STATES; state++)
+        LIST_EACH(link, &clients[state])
+            if (!door || client_at(link)->door == door)
+                visit(client_at(link));
 }
 
-/* A codec that carries many requests at once has to tell its client to send no more. */
-static void wake_codecs(struct list *clients, const struct door *door)
+static void give_notice(struct client *client)
 {
-    LIST_EACH(link, clients) {
-        struct client *client = client_at(link);
-        if (client->door == door && client->codec)
-            task_wake(&client->task);
-    }
+    /* A codec that carries many requests at once has to tell its client to send no more. */
+    if (client->codec)
+        task_wake(&client->task);
+    if (client->state == CLIENT_IDLE)
+        client_set_timeout(client, CLOSING_GRACE_MS - LESSER(age_ms(client), CLOSING_GRACE_MS));
+    else if (!client->requests && !client->codec)
+        client_set_timeout(client, CLOSING_GRACE_MS);
 }
 
 void door_close(struct door *door)
 {
     door->closing = true;
-    wake_codecs(&idle_clients, door);
-    wake_codecs(&busy_clients, door);
-    LIST_EACH(link, &idle_clients) {
-        struct client *client = client_at(link);
-        if (client->door == door)
-            client_set_timeout(client, CLOSING_GRACE_MS - LESSER(idle_ms(client), CLOSING_GRACE_MS));
-    }
-    LIST_EACH(link, &busy_clients) {
-        struct client *client = client_at(link);
-        bool silent = !client->requests && !client->codec;
-        if (client->door == door && silent)
-            client_set_timeout(client, CLOSING_GRACE_MS);
-    }
+    door_visit_clients(door, give_notice);
 }
 
-void door_visit_clients(const struct door *door, void (*visit)(struct client *client))
-{
-    LIST_EACH(link, &idle_clients)
-        if (client_at(link)->door == door)
-            visit(client_at(link));
-    LIST_EACH(link, &busy_clients)
-        if (client_at(link)->door == door)
-            visit(client_at(link));
-}
-
-size_t clients_evict_idle(size_t count)
+static size_t evict(enum client_state state, uint32_t spared_ms, size_t count)
 {
     size_t asked = 0;
 
-    LIST_EACH(link, &idle_clients) {
+    LIST_EACH(link, &clients[state]) {
         struct client *client = client_at(link);
-        if (asked == count || idle_ms(client) < EVICTABLE_AFTER_MS)
+        if (asked == count || age_ms(client) < spared_ms)
             break;
+        client->evicted = true;
         on_timeout(&client->timer);
         asked++;
     }
     return asked;
 }
 
+size_t clients_evict(size_t count)
+{
+    size_t asked = evict(CLIENT_IDLE, IDLE_SPARED_MS, count);
+
+    return asked + evict(CLIENT_EXPECTED, EXPECTED_SPARED_MS, count - asked);
+}
+
+static void abort_client(struct client *client)
+{
+    connection_fail(&client->connection, ECANCELED);
+}
+
 void clients_abort(void)
 {
-    LIST_EACH(link, &idle_clients)
-        connection_fail(&client_at(link)->connection, ECANCELED);
-    LIST_EACH(link, &busy_clients)
-        connection_fail(&client_at(link)->connection, ECANCELED);
+    door_visit_clients(NULL, abort_client);
 }

@@ -14,7 +14,7 @@ struct stream;
 
 struct door_limits {
     uint64_t header_timeout_ms, body_timeout_ms, send_timeout_ms, idle_timeout_ms;
-    uint64_t max_header_size, max_requests;
+    uint64_t min_rate, max_header_size, max_requests;
 };
 
 /* One worker's side of one listening address. It outlives its clients, and a reload updates it in place. */
@@ -41,6 +41,13 @@ struct dossier {
     struct tally *tally; /* its place under max_connections_per_ip, or NULL */
 };
 
+enum client_state {
+    CLIENT_IDLE,     /* between requests */
+    CLIENT_EXPECTED, /* it owes a handshake or a head */
+    CLIENT_BUSY,
+    CLIENT_STATES,
+};
+
 struct client {
     struct connection connection;
     struct task task;
@@ -53,9 +60,12 @@ struct client {
         struct ip ip; /* read it with client_ip */
         struct dossier *dossier;
     };
-    uint32_t requests, idle_since_ms;
+    uint32_t requests;
+    uint32_t since_ms;          /* in its state; while closing, since its pace was judged */
+    uint32_t undelivered_bytes; /* at that time */
+    uint8_t state;
     bool expired;
-    bool idle;
+    bool evicted; /* its place is needed, so its close does not linger */
     bool has_dossier;
 };
 
@@ -92,6 +102,9 @@ void client_set_timeout(struct client *client, uint64_t delay_ms);
 /* Between requests. The timer runs for idle_timeout, and `expired` also asks the codec to make room or to
  * leave. */
 void client_rest(struct client *client);
+
+/* Likewise for the rest of a head, and header_timeout. */
+void client_expect(struct client *client);
 void client_work(struct client *client);
 
 /* Holds a client that waits for its output to leave to send_timeout. Call when `expired`; true if it is over.
@@ -108,11 +121,12 @@ void client_close_lingering(
 /* Sets `closing`. Idle clients get a moment more, since their next request may be on its way. */
 void door_close(struct door *door);
 
-/* `visit` must not close a client, or change whether it is idle. */
+/* Of every door if it is NULL. `visit` must not close a client, or change its state. */
 void door_visit_clients(const struct door *door, void (*visit)(struct client *client));
 
-/* Asks this worker's longest-idle clients to leave. Returns how many it asked. */
-size_t clients_evict_idle(size_t count);
+/* Asks this worker's longest-idle clients to leave, and then the longest-expected. Returns how many it asked.
+ */
+size_t clients_evict(size_t count);
 
 /* Fails the connection of every client of this worker. */
 void clients_abort(void);

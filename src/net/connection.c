@@ -393,3 +393,9 @@ uint64_t connection_send_silence_ms(const struct connection *connection)
 {
     return socket_send_silence_ms(connection_fd(connection));
 }
+
+size_t connection_undelivered_bytes(const struct connection *connection)
+{
+    return unsent_bytes(connection) + (connection->pipe ? connection->pipe->length : 0) +
+           socket_undelivered_bytes(connection_fd(connection));
+}

@@ -95,3 +95,6 @@ static inline int connection_fd(const struct connection *connection)
 /* For how long output has not moved, or UNLIMITED if unknown. A slow reader wakes no writer for a long time.
  */
 uint64_t connection_send_silence_ms(const struct connection *connection);
+
+/* Output that the peer has not acknowledged, here and in the kernel. */
+size_t connection_undelivered_bytes(const struct connection *connection);

@@ -120,11 +120,11 @@ uint64_t socket_send_silence_ms(int fd)
     return info.tcpi_last_data_sent;
 }
 
-bool socket_has_unsent(int fd)
+size_t socket_undelivered_bytes(int fd)
 {
     int bytes;
 
-    return ioctl(fd, TIOCOUTQ, &bytes) == 0 && bytes > 0;
+    return ioctl(fd, TIOCOUTQ, &bytes) == 0 ? (size_t)bytes : 0;
 }
 
 bool socket_error_is_ours(int error)

@@ -30,8 +30,8 @@ void socket_reset_on_close(int fd);
 /* How long ago the kernel last sent data on a TCP socket, or UNLIMITED. */
 uint64_t socket_send_silence_ms(int fd);
 
-/* Whether the kernel holds output that the peer has not yet taken. */
-bool socket_has_unsent(int fd);
+/* Output that the kernel holds and the peer has not yet taken. */
+size_t socket_undelivered_bytes(int fd);
 
 /* Whether an errno value is a shortage here, and says nothing about the peer. */
 bool socket_error_is_ours(int error);

@@ -1,5 +1,6 @@
 #include "proxy/exchange.h"
 
+#include "base/budget.h"
 #include "base/memory.h"
 #include "http/date.h"
 #include "http/grpc.h"
@@ -24,6 +25,7 @@ struct exchange {
     uint64_t hung_up_timeout_ms; /* for a client that has closed its sending side, and so may be gone */
     uint64_t deadline_ms;        /* from the start */
     enum wait wait;
+    uint32_t charged_ms; /* the time up to which that wait has been added to a pace */
     bool expired;
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
     bool hung_up;
@@ -78,6 +80,8 @@ static enum http_error find_answer(struct exchange *exchange)
     const struct builtin *builtin =
         builtins_match(site->builtins[exchange->entrance->listener->section.index], &exchange->request);
 
+    if (budget_is(BUDGET_SPENT))
+        return HTTP_ERROR_OVER_BUDGET;
     if (!builtin)
         return open_route(exchange);
     exchange->response_timeout_ms = exchange->hung_up_timeout_ms = BUILTIN_TIMEOUT_MS;
@@ -273,6 +277,38 @@ static uint64_t time_to_deadline_ms(const struct exchange *exchange)
     return exchange->deadline_ms - LESSER(age_ms, exchange->deadline_ms);
 }
 
+/* What lies in the kernel's buffer has not been read, and a slow reader takes long to wake anybody. */
+static int64_t delivered_bytes(const struct exchange *exchange)
+{
+    const struct connection *connection = exchange->client->connection;
+
+    return (int64_t)exchange->request.bytes_out -
+           (int64_t)(connection ? connection_undelivered_bytes(connection) : 0);
+}
+
+/* Charges the client for the wait that has just ended, if it was the client's. */
+static enum http_error check_pace(struct exchange *exchange)
+{
+    const struct door_limits *limits = &exchange->entrance->door.limits;
+    const struct request *request = &exchange->request;
+    uint32_t waited_ms = (uint32_t)clock_now_ms() - exchange->charged_ms;
+    struct flow *upload = &exchange->upload, *download = &exchange->download;
+
+    exchange->charged_ms += waited_ms;
+    if (exchange->wait == WAIT_UPLOAD && upload->state == FLOW_BODY && request->head->body_length > 0) {
+        upload->pace.waited_ms += waited_ms;
+        if (pace_is_due(&upload->pace, limits->min_rate, limits->body_timeout_ms) &&
+            pace_is_too_slow(&upload->pace, limits->min_rate, (int64_t)request->bytes_in))
+            return HTTP_ERROR_BODY_TOO_SLOW;
+    } else if (exchange->wait == WAIT_DOWNLOAD && request->status != 101) {
+        download->pace.waited_ms += waited_ms;
+        if (pace_is_due(&download->pace, limits->min_rate, limits->send_timeout_ms) &&
+            pace_is_too_slow(&download->pace, limits->min_rate, delivered_bytes(exchange)))
+            return HTTP_ERROR_SEND_TIMEOUT;
+    }
+    return HTTP_OK;
+}
+
 static enum http_error time_silence(struct exchange *exchange)
 {
     uint64_t left_ms = time_to_deadline_ms(exchange);
@@ -355,12 +391,16 @@ static bool answer_with_error(struct exchange *exchange, enum http_error error)
 
 static void carry_on(struct exchange *exchange, enum http_error error)
 {
+    int64_t bytes_before = budget_own_bytes();
+
     while (!error || answer_with_error(exchange, error)) {
         if ((error = move_request(exchange)) || (error = move_response(exchange)))
             continue;
         if (exchange->download.state == FLOW_DONE && !upload_goes_on(exchange))
             break;
-        if (!(error = time_silence(exchange)))
+        if (budget_own_bytes() > bytes_before && !exchange->request.error && budget_is(BUDGET_OVERRUN))
+            error = HTTP_ERROR_OVER_BUDGET;
+        else if (!(error = check_pace(exchange)) && !(error = time_silence(exchange)))
             return;
     }
     finish(exchange, error);

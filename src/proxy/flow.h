@@ -2,10 +2,12 @@
 #pragma once
 
 #include "http/stream.h"
+#include "net/pace.h"
 
 enum flow_state { FLOW_HEAD, FLOW_BODY, FLOW_DONE, FLOW_ABANDONED };
 
 struct flow {
+    struct pace pace; /* the client's */
     enum flow_state state;
     bool blocked; /* it waits for the receiver, not for the sender */
     bool moved;   /* set by any progress; the owner clears it */

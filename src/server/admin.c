@@ -131,6 +131,7 @@ static const struct door admin_door = {
                .body_timeout_ms = 5000,
                .send_timeout_ms = REPLY_TIMEOUT_MS,
                .idle_timeout_ms = 120000,
+               .min_rate = UNLIMITED,
                .max_header_size = 32768,
                .max_requests = UNLIMITED},
     .serve = serve,
@@ -145,7 +146,7 @@ void admin_adopt(int fd, struct ip ip)
     if (!open_lobby && (open_lobby = malloc(sizeof *open_lobby)))
         *open_lobby = (struct lobby){.door = admin_door};
 
-    bool has_room = client_count < USUAL_CLIENTS || (clients_evict_idle(1) && client_count < MOST_CLIENTS);
+    bool has_room = client_count < USUAL_CLIENTS || (clients_evict(1) && client_count < MOST_CLIENTS);
     if (!open_lobby || !has_room || !client_adopt(&open_lobby->door, fd, ip, http1_serve)) {
         close(fd);
         return;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "loop/slot.h"
@@ -39,33 +40,56 @@ static void read_numbers(const char *folder, const char *name, uint64_t *first, 
         slice_to_number(line, second);
 }
 
-static uint64_t cpus_of_quota(uint64_t quota, uint64_t period)
+static uint64_t read_cpus(const char *folder)
 {
+    uint64_t quota = 0, period = 0;
+
+    read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
+    read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
+    read_numbers(folder, "cpu.max", &quota, &period);
     return quota && period ? (quota + period - 1) / period : UNLIMITED;
 }
 
-/* The tightest quota on the way from this process's cgroup to the root, rounded up. */
-static uint64_t cgroup_cpus(void)
+static uint64_t read_memory(const char *folder)
 {
-    char room[PATH_MAX];
-    uint64_t quota = 0, period = 0;
+    uint64_t most = UNLIMITED, high = UNLIMITED;
 
-    read_numbers("/cpu", "cpu.cfs_quota_us", &quota, NULL);
-    read_numbers("/cpu", "cpu.cfs_period_us", &period, NULL);
+    read_numbers(folder, "memory.limit_in_bytes", &most, NULL);
+    read_numbers(folder, "memory.max", &most, NULL);
+    read_numbers(folder, "memory.high", &high, NULL);
+    return LESSER(most, high);
+}
 
-    uint64_t cpus = cpus_of_quota(quota, period);
-    file_read_small("/proc/self/cgroup", room, sizeof room);
-    char *folder = strstr(room, "0::/");
-    if (!folder)
-        return cpus;
-    folder += strlen("0::");
-    for (char *end = strchrnul(folder, '\n'); end; end = strrchr(folder, '/')) {
-        *end = '\0';
-        quota = 0;
-        read_numbers(folder, "cpu.max", &quota, &period);
-        cpus = LESSER(cpus, cpus_of_quota(quota, period));
+static bool has_controller(struct slice controllers, struct slice wanted)
+{
+    while (controllers.length)
+        if (slice_equal(slice_cut(&controllers, ','), wanted))
+            return true;
+    return false;
+}
+
+/* The tightest from this process's cgroup up to the root. In version 1 each controller has its own tree. */
+static uint64_t cgroup_limit(const char *controller, uint64_t (*read_limit)(const char *folder))
+{
+    char room[PATH_MAX], folder[PATH_MAX];
+    struct slice lines = file_read_small("/proc/self/cgroup", room, sizeof room);
+    uint64_t tightest = UNLIMITED;
+
+    while (lines.length) {
+        struct slice path = slice_cut(&lines, '\n');
+        slice_cut(&path, ':');
+        struct slice controllers = slice_cut(&path, ':');
+        if (controllers.length && !has_controller(controllers, slice_from(controller)))
+            continue;
+        snprintf(folder, sizeof folder, "/%s%.*s", controllers.length ? controller : "",
+                 SLICE_ARGUMENTS(path));
+        for (char *end = strchr(folder, '\0'); end; end = strrchr(folder, '/')) {
+            *end = '\0';
+            uint64_t limit = read_limit(folder);
+            tightest = LESSER(tightest, limit);
+        }
     }
-    return cpus;
+    return tightest;
 }
 
 size_t machine_worker_count(const struct global_config *global)
@@ -74,7 +98,7 @@ size_t machine_worker_count(const struct global_config *global)
         return global->workers;
 
     cpu_set_t cpus = allowed_cpus();
-    uint64_t by_affinity = (uint64_t)CPU_COUNT(&cpus), by_quota = cgroup_cpus();
+    uint64_t by_affinity = (uint64_t)CPU_COUNT(&cpus), by_quota = cgroup_limit("cpu", read_cpus);
     return LESSER(by_affinity, by_quota);
 }
 
@@ -112,6 +136,16 @@ uint64_t machine_max_connections(const struct global_config *global)
     /* Each client may need a connection to an upstream. */
     uint64_t kept = LESSER(PROCESS_DESCRIPTORS + worker_count * WORKER_DESCRIPTORS, limit.rlim_cur / 2);
     return GREATER((limit.rlim_cur - kept) / 2, 1);
+}
+
+uint64_t machine_max_memory(const struct global_config *global)
+{
+    if (global->max_memory != CONFIG_AUTO)
+        return global->max_memory;
+
+    uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t allowed = cgroup_limit("memory", read_memory);
+    return LESSER(ram, allowed) / 2;
 }
 
 const char *machine_program_path(void)

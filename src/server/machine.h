@@ -14,6 +14,7 @@ void machine_pin_worker(const struct global_config *global, pthread_t thread, si
 void machine_raise_limits(void);
 
 uint64_t machine_max_connections(const struct global_config *global);
+uint64_t machine_max_memory(const struct global_config *global);
 
 /* As it was given to exec. Unlike /proc/self/exe, it leads to whatever has been installed there since. */
 const char *machine_program_path(void);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/budget.h"
 #include "base/thread.h"
 #include "local/document_cache.h"
 #include "loop/slot.h"
@@ -159,7 +160,7 @@ void workers_notify(void)
 
 static void make_room(struct message *message)
 {
-    clients_evict_idle(atomic_exchange(&CONTAINER_OF(message, struct worker, room_needed)->evictions, 0));
+    clients_evict(atomic_exchange(&CONTAINER_OF(message, struct worker, room_needed)->evictions, 0));
 }
 
 void workers_make_room(size_t count)
@@ -240,6 +241,7 @@ static void open_gate(const struct binding *binding, struct view *view)
         .body_timeout_ms = listener->body_timeout_ms,
         .send_timeout_ms = listener->send_timeout_ms,
         .idle_timeout_ms = listener->idle_timeout_ms,
+        .min_rate = listener->min_rate,
         .max_header_size = listener->max_header_size,
         .max_requests = listener->max_requests,
     };
@@ -262,6 +264,7 @@ static void open_gates(void *argument)
 void workers_open_gates(struct generation *generation)
 {
     max_clients = machine_max_connections(generation->config->global);
+    budget_set(machine_max_memory(generation->config->global), worker_count);
     for (size_t i = 0; i < worker_count; i++)
         machine_pin_worker(generation->config->global, workers[i].thread, i);
     workers_call(open_gates, generation);

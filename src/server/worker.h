@@ -45,7 +45,7 @@ bool clients_reserve(void);
 void clients_unreserve(void);
 size_t clients_count(void);
 
-/* Any thread. Has about that many of the longest-idle clients closed. */
+/* Any thread. Has about that many clients closed, as clients_evict chooses them. */
 void workers_make_room(size_t count);
 
 /* On the acceptor. The least loaded worker, or NULL if every inbox is full. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/budget.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "upstream/discard.h"
@@ -18,7 +19,8 @@ struct call {
     struct discard_limits discard;
 
     struct head *head;
-    struct buffer held; /* the body so far, while another try may need it */
+    struct buffer held;    /* the body so far, while another try may need it */
+    struct list copy_link; /* while all of that has been sent */
     const struct head *trailers;
     uint32_t replayed;
     uint8_t state, error;
@@ -26,6 +28,8 @@ struct call {
     bool answered; /* the final head has been judged, and the upstream may be gone */
     bool endless;  /* an event stream */
 };
+
+static _Thread_local struct list copies;
 
 static struct call *call_of(struct stream *stream)
 {
@@ -49,6 +53,7 @@ static void end_try(struct call *call, enum http_error why, bool read_away)
     struct stream *inner = call->inner;
     struct client *client = call->search.request->client;
 
+    list_remove(&call->copy_link);
     call->search.link = NULL;
     call->inner = NULL;
     call->stream.connection = NULL;
@@ -110,6 +115,12 @@ static void search(struct call *call)
         fail(call, call->search.error);
 }
 
+static void offer_copy(struct call *call)
+{
+    if (buffer_length(&call->held) && !list_is_linked(&call->copy_link))
+        list_append(&copies, &call->copy_link);
+}
+
 static void replay(struct call *call)
 {
     while (call->replayed < buffer_length(&call->held)) {
@@ -118,8 +129,10 @@ static void replay(struct call *call)
             return;
         call->replayed += (uint32_t)count;
     }
-    if (!call->ended || stream_send_end(call->inner, call->trailers))
-        call->state = CALL_OPEN;
+    if (call->ended && !stream_send_end(call->inner, call->trailers))
+        return;
+    call->state = CALL_OPEN;
+    offer_copy(call);
 }
 
 /* Returns whether more of the request can be sent. */
@@ -137,6 +150,19 @@ static void stop_holding(struct call *call)
     call->holding = false;
     if (call->state == CALL_OPEN)
         buffer_clear(&call->held);
+    list_remove(&call->copy_link);
+}
+
+static void drop_copies(void)
+{
+    while (!list_is_empty(&copies))
+        stop_holding(CONTAINER_OF(copies.next, struct call, copy_link));
+}
+
+void calls_init_thread(void)
+{
+    list_init(&copies);
+    budget_set_reclaimer(drop_copies);
 }
 
 /* An HTTP/2 server may yet say that it never looked at the request. */
@@ -283,7 +309,9 @@ static bool send_head(struct stream *stream, struct head *head)
 
 static bool hold(struct call *call, struct slice data)
 {
-    if (buffer_length(&call->held) + data.length > MOST_HELD_BYTES ||
+    /* Asking the budget may drop this very copy. */
+    if (budget_is(BUDGET_TIGHT) || !call->holding ||
+        buffer_length(&call->held) + data.length > MOST_HELD_BYTES ||
         !buffer_reserve(&call->held, data.length))
         return false;
     buffer_append(&call->held, data);
@@ -301,6 +329,7 @@ static size_t send_data(struct stream *stream, struct slice data)
     size_t count = stream_send_data(call->inner, data);
     if (count && call->holding && !(is_worth_holding(call) && hold(call, slice_take(data, count))))
         stop_holding(call);
+    offer_copy(call);
     return count;
 }
 

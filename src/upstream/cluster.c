@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "loop/slot.h"
 #include "net/discovery.h"
+#include "upstream/call.h"
 #include "upstream/discard.h"
 #include "upstream/drain.h"
 #include "upstream/probe.h"
@@ -22,6 +23,7 @@ void upstreams_init_thread(void)
 {
     pools_init();
     discards_init();
+    calls_init_thread();
     if (thread_slot < worker_count)
         queues_init_thread();
 }

@@ -1,5 +1,4 @@
 import os
-import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Backend, Certificate, Origin, Proxy, Service  # noqa: E402
+from harness.crowd import Crowd  # noqa: E402
 from harness.pairing import Pairing  # noqa: E402
 
 
@@ -94,17 +94,20 @@ def pairing(proxy, origins):
 
 
 @pytest.fixture
+def crowd(proxy, origins):
+    origins.append(Crowd(proxy))
+    return origins[-1]
+
+
+@pytest.fixture
 def flat_memory(proxy, monkeypatch):
     """Within `with flat_memory()`, the daemon's peak memory may rise by no more than 16 MiB."""
     # AddressSanitizer would keep hundreds of megabytes that were freed.
     monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1")
 
-    def peak_kib():
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{proxy.process.pid}/status").read_text())[1])
-
     @contextmanager
     def watch():
-        before = peak_kib()
+        before = proxy.memory_kib("VmHWM")
         yield
-        assert peak_kib() - before < 16 << 10
+        assert proxy.memory_kib("VmHWM") - before < 16 << 10
     return watch

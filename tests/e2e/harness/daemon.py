@@ -151,6 +151,12 @@ class Proxy:
         """What /proc lists for the daemon: "task" or "fd"."""
         return [int(entry) for entry in os.listdir(f"/proc/{self.process.pid}/{name}")]
 
+    def memory_kib(self, name="VmRSS"):
+        return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+
+    def is_sanitized(self):
+        return bool(re.search(r"lib[at]san", Path(f"/proc/{self.process.pid}/maps").read_text()))
+
     def cpu_seconds(self):
         user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -33,3 +33,11 @@ TEST(a_number_is_digits_up_to_int64_max)
     ck_assert(!slice_to_number(SLICE("9223372036854775808"), &number));
     ck_assert(!slice_to_number(SLICE(""), &number) && !slice_to_number(SLICE("+1"), &number));
 }
+
+TEST(what_is_no_number_leaves_the_number_alone)
+{
+    uint64_t number = 7;
+
+    ck_assert(!slice_to_number(SLICE(""), &number) && !slice_to_number(SLICE("1x"), &number));
+    ck_assert_uint_eq(number, 7);
+}

@@ -32,7 +32,7 @@ static void on_left(struct door *door)
     (void)door;
 }
 
-static struct door door = {{60000, 60000, 60000, 60000, 65536, UNLIMITED}, serve, on_left, false};
+static struct door door = {{60000, 60000, 60000, 60000, UNLIMITED, 65536, UNLIMITED}, serve, on_left, false};
 
 static void count_turn(struct task *task)
 {

@@ -1,0 +1,35 @@
+/*
+ * What all threads together hold for heads and bodies, against max_memory. A thread reports only once its
+ * share has moved by a step, so that ordinary traffic writes nothing shared. The total is off by at most a
+ * sixteenth of the limit.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* In quarters of the limit. */
+enum budget_mark {
+    BUDGET_TIGHT = 3,   /* whatever can be done without goes, to keep the rest for whole requests */
+    BUDGET_SPENT = 4,   /* new requests are refused */
+    BUDGET_OVERRUN = 5, /* requests that were admitted may not grow */
+};
+
+/* Any thread. Until this is called, and with UNLIMITED, no mark is ever passed. */
+void budget_set(uint64_t limit_bytes, size_t worker_count);
+
+/* Negative to give back, which another thread may do. */
+void budget_charge(int64_t bytes);
+
+/* This thread's charges, added up. */
+int64_t budget_own_bytes(void);
+
+/* A thread calls this before it ends. */
+void budget_report(void);
+
+/* `reclaim` frees what this thread can do without. */
+void budget_set_reclaimer(void (*reclaim)(void));
+
+/* Whether the total is past the mark, even after reclaiming. */
+bool budget_is(enum budget_mark mark);

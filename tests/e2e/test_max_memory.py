@@ -1,0 +1,124 @@
+"""What gives way, and in which order, as requests under way fill max_memory."""
+
+import select
+from contextlib import suppress
+
+import pytest
+
+from harness import Cut, eventually, request, response
+from harness.crowd import push
+
+LIMIT = 2 << 20
+SETTINGS = dict(process=f"max_memory = {LIMIT}", more="[route own]\npath = /own\nrespond = 200 ok")
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+HEAVY_BYTES = 30_000
+HEAVY = request("GET /", "A: " + "a" * HEAVY_BYTES)
+
+
+def is_refused(proxy):
+    got = proxy.connect().ask("GET /own")
+    assert (got.status, got.error) in ((200, None), (503, "proxy_internal_error"))
+    return got.status == 503
+
+
+def fill(proxy, origin):
+    """Leaves heavy requests waiting at the origin until one more would be refused."""
+    waiting = []
+    while True:
+        client = proxy.connect()
+        client.send(HEAVY)
+        eventually(lambda: origin.is_dialled() or not client.is_quiet())
+        if not client.is_quiet():
+            assert client.read_response().status == 503
+            return waiting
+        waiting.append((client, origin.next_request()))
+        assert len(waiting) * HEAVY_BYTES < LIMIT
+
+
+def test_past_it_new_requests_are_refused_and_those_under_way_finish(proxy, origin):
+    proxy.start(**SETTINGS)
+    waiting = fill(proxy, origin)
+    assert len(waiting) * HEAVY_BYTES > LIMIT * 0.7
+    proxy.error_log.wait_for("max_memory")
+    for client, seen in waiting:
+        seen.answer()
+        assert client.read_response().status == 200
+    assert not is_refused(proxy)
+
+
+def test_a_reload_changes_it(proxy, origin):
+    proxy.start(**SETTINGS)
+    fill(proxy, origin)
+    assert proxy.reload(**SETTINGS | dict(process="max_memory = 1m")) and is_refused(proxy)
+    assert proxy.reload(**SETTINGS | dict(process="max_memory = off")) and not is_refused(proxy)
+
+
+def test_it_holds_for_all_workers_together(proxy, origin):
+    proxy.start(workers=4, **SETTINGS)
+    assert LIMIT * 0.7 < len(fill(proxy, origin)) * HEAVY_BYTES < LIMIT
+
+
+@pytest.mark.parametrize("count, status", [(5, 200), (100, 502)])
+def test_copies_for_retries_go_before_any_request_is_refused(proxy, origin, count, status):
+    first = proxy.start(**SETTINGS).connect()
+    origin.exchange(first)
+    upload = request("PUT /", body=bytes(60_000))
+    seen = origin.receives(first, upload)
+    for _ in range(count):
+        origin.receives(proxy.connect(), upload)
+    assert not is_refused(proxy)
+    seen.wire.reset()
+    if status == 200:
+        origin.next_request().answer()
+    assert first.read_response().status == status
+
+
+def test_idle_clients_do_not_count(proxy, crowd, pairing):
+    pair = pairing(2, 1)
+    proxy.start(**SETTINGS | dict(process="max_memory = 256k"))
+    for _ in range(20):
+        assert pair.connect().request("GET /own").read_message().status == 200
+    for _ in range(1500):
+        assert crowd.join(1, request("GET /own"))[0].read_response().status == 200
+
+
+def test_unfinished_http2_heads_cannot_fill_it(proxy, crowd):
+    def frame(kind, stream, payload):
+        return len(payload).to_bytes(3, "big") + bytes([kind, 0]) + stream.to_bytes(4, "big") + payload
+
+    fields = (b"\0\x01a\x7e" + b"a" * 126) * 120
+    start = b"\x82\x86\x84\x01\x01a"  # GET http://a/
+    opening = PREFACE + frame(4, 0, b"") + frame(1, 1, start + fields) + frame(9, 1, fields)
+    proxy.start(listener="header_timeout = off", **SETTINGS)
+    crowd.join(150, opening)
+    assert crowd.first_to(select.POLLRDHUP).read_to_end().endswith(b"\0\0\0\x0b")  # ENHANCE_YOUR_CALM
+    eventually(lambda: not is_refused(proxy))  # The turn that greets them all takes more, for a moment.
+
+
+@pytest.mark.parametrize("route, fields", [("", ()), ("compress = on", ("Accept-Encoding: zstd",))])
+def test_requests_that_were_admitted_cannot_grow_far_past_it(proxy, crowd, flat_memory, route, fields):
+    count = 400
+    answer = response("200 OK", "Content-Type: text/plain") + bytes(200_000)
+    proxy.start(server=crowd.address, route=route, **SETTINGS)
+    with flat_memory():
+        crowd.join(count, request("GET /", *fields))
+        for server in crowd.accept(count):
+            push(server, answer)
+        proxy.error_log.wait_for("max_memory")
+        for server in crowd.servers:
+            server.reset()
+        for client in crowd.clients:
+            with suppress(Cut):
+                assert client.read_response().status in (502, 503)
+
+
+def test_http2_uploads_cannot_grow_far_past_it(pairing, crowd, proxy, flat_memory):
+    pair = pairing(2, 1)
+    proxy.start(server=crowd.address, upstream="max_connections = 1", **SETTINGS)
+    streams = [client.open("POST /") for client in (pair.connect() for _ in range(4)) for _ in range(100)]
+    with flat_memory():
+        for near in streams:
+            with suppress(Cut):
+                near.send(bytes(60_000))
+        streams[-1].connection.settle()
+    assert any(near.events and near.read_head().status == 503 for near in streams)

@@ -1,0 +1,102 @@
+"""A client that is never silent for long, but hardly moves."""
+
+import time
+from contextlib import suppress
+
+import pytest
+
+from harness import CHUNKED, LAST_CHUNK, PATIENCE, Cut, background, chunk, request, response
+from harness.crowd import narrow_connection, push
+
+TIMEOUTS = "body_timeout = 1s\nsend_timeout = 1s\n"
+DRIPS = 25
+
+
+def drip(client, piece):
+    """For two and a half timeouts, or until the proxy speaks. Returns whether it lasted."""
+    for _ in range(DRIPS):
+        client.send(piece)
+        if not client.is_quiet(0.1):
+            return False
+    return True
+
+
+def sip(client):
+    """Reads about 20 KB a second, for four timeouts or until the end. Returns whether it lasted."""
+    with suppress(ConnectionResetError):
+        for _ in range(40):
+            assert client.socket.recv(2048)
+            time.sleep(0.1)
+        return True
+    return False
+
+
+def test_an_upload_below_the_rate_is_a_408(proxy, origin):
+    client = proxy.start(listener=TIMEOUTS).connect()
+    client.send(request("PUT /", "Content-Length: 1000"))
+    assert not drip(client, "a")
+    got = client.read_response()
+    assert got.status == 408 and b"too slowly" in got.body
+    with pytest.raises(Cut):
+        origin.next_request()
+
+
+def test_a_fast_start_buys_one_period_only(proxy, origin):
+    client = proxy.start(listener=TIMEOUTS).connect()
+    client.send(request("PUT /", "Content-Length: 90000"), bytes(50_000))
+    assert not (drip(client, "a") and drip(client, "a"))
+    assert client.read_response().status == 408
+
+
+def test_an_http2_upload_is_held_to_it_too(pairing):
+    client = pairing(2, 1).start(listener=TIMEOUTS)
+    near = client.open("PUT /", "Content-Length: 1000")
+    with suppress(Cut):
+        for _ in range(DRIPS):
+            near.send("a")
+            time.sleep(0.1)
+    assert b"too slowly" in near.read_message().body
+
+
+@pytest.mark.parametrize("setting, piece", [("", "a" * 400), ("min_rate = off", "a")], ids=["above", "off"])
+def test_an_upload_that_keeps_the_rate_arrives(proxy, origin, setting, piece):
+    client = proxy.start(listener=TIMEOUTS + setting).connect()
+    client.send(request("PUT /", f"Content-Length: {DRIPS * len(piece)}"))
+    assert drip(client, piece)
+    assert origin.next_request().body == piece.encode() * DRIPS
+
+
+def test_an_upload_of_unknown_length_is_exempt(proxy, origin):
+    client = proxy.start(listener=TIMEOUTS).connect()
+    client.send(request("PUT /", CHUNKED))
+    assert drip(client, chunk("a"))
+    client.send(LAST_CHUNK)
+    assert origin.next_request().body == b"a" * DRIPS
+
+
+def test_waiting_for_the_backend_to_read_does_not_count(proxy, origin):
+    client = proxy.start(listener=TIMEOUTS + "min_rate = 1m").connect()
+    size = 64 << 20
+    sending = background(client.send, request("PUT /", body=bytes(size)))
+    assert client.is_quiet(2.5)
+    assert len(origin.next_request().body) == size
+    sending.result(PATIENCE)
+
+
+@pytest.mark.parametrize("rate, lasts", [("1m", False), ("256", True), ("off", True)])
+@pytest.mark.parametrize("size", [1 << 30, 120_000], ids=["streaming", "closing"])
+def test_a_download_is_judged_by_what_the_client_takes(proxy, origin, rate, lasts, size):
+    proxy.start(listener=f"{TIMEOUTS}min_rate = {rate}")
+    client = narrow_connection(proxy.address)
+    proxy.held.append(client)
+    server = origin.receives(client, request("GET /", "Connection: close")).wire
+    push(server, response("200 OK", f"Content-Length: {size}") + bytes(min(size, 1 << 20)))
+    assert sip(client) == lasts
+
+
+def test_a_tunnel_is_exempt(proxy, origin):
+    proxy.start(listener=TIMEOUTS + "min_rate = 1m")
+    client = narrow_connection(proxy.address)
+    proxy.held.append(client)
+    push(origin.tunnel(client), bytes(1 << 20))
+    assert sip(client)

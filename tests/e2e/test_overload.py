@@ -1,0 +1,110 @@
+"""Under a crowd, a healthy client is still served, nothing spins, and afterwards nothing is left."""
+
+import resource
+import select
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from harness import background, eventually, request, response
+from harness.crowd import push
+
+MANY = 2000
+PATIENT = "header_timeout = 100s"
+UNFINISHED_HEAD = b"GET / HTTP/1.1\r\nHost: example.test\r\nA: "
+UNFINISHED_BODY = request("PUT /", "Content-Length: 1000000") + b"a"
+
+
+@pytest.fixture
+def overload(proxy, crowd, backends):
+    """Within `with overload(**settings)`, a client of another route asks without pause."""
+    healthy, = backends("h")
+
+    def ask_on_a_new_connection():
+        client = proxy.connect()
+        got = client.ask("GET /healthy")
+        client.reset()
+        assert (got.status, got.body) == (200, b"h")
+
+    def keep_asking(state):
+        while state["asking"]:
+            ask_on_a_new_connection()
+            time.sleep(0.02)
+
+    @contextmanager
+    def watch(descriptors=None, **settings):
+        proxy.configure(workers=2, server=crowd.address, log="access = off",
+                        more=f"[route healthy]\npath = /healthy\nupstream = {healthy.address}",
+                        **{"listener": PATIENT} | settings)
+        proxy.launch("-c", proxy.config, preexec_fn=descriptors and (
+            lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))))
+        open_before, kib_before = len(proxy.entries("fd")), proxy.memory_kib()
+        state = dict(asking=True)
+        asker = background(keep_asking, state)
+        try:
+            yield
+            ask_on_a_new_connection()
+        finally:
+            state["asking"] = False
+        asker.result()
+        eventually(lambda: is_at_rest(proxy))
+        crowd.close()
+        healthy.close()
+        eventually(lambda: len(proxy.entries("fd")) <= open_before)
+        # A sanitizer keeps what was freed, and looks for leaks at the exit.
+        eventually(lambda: proxy.is_sanitized() or proxy.memory_kib() - kib_before < 3 << 10)
+    return watch
+
+
+def is_at_rest(proxy):
+    before = proxy.cpu_seconds()
+    time.sleep(0.5)
+    return proxy.cpu_seconds() - before < 0.04
+
+
+def test_slow_heads(overload, crowd):
+    with overload():
+        crowd.join(MANY, UNFINISHED_HEAD + b"a" * 4000)
+        for client in crowd.clients * 3:
+            client.send("a")
+
+
+def test_slow_heads_that_would_fill_max_memory(overload, crowd, proxy):
+    with overload(process="max_memory = 8m"):
+        crowd.join(MANY, UNFINISHED_HEAD + b"a" * 10_000)
+        assert crowd.first_to(select.POLLIN).read_response().status == 503
+        assert proxy.is_sanitized() or proxy.memory_kib("VmHWM") < 24 << 10
+
+
+def test_slow_bodies(overload, crowd):
+    with overload():
+        crowd.join(MANY, UNFINISHED_BODY)
+        crowd.accept(MANY)
+        for client in crowd.clients * 3:
+            client.send("a")
+
+
+@pytest.mark.parametrize("framing", ["Content-Length: 1000000000", "Connection: close"])
+def test_slow_readers(overload, crowd, framing):
+    answer = response("200 OK", framing) + bytes(150_000)
+    with overload():
+        crowd.join(MANY, request())
+        for server in crowd.accept(MANY):
+            push(server, answer)
+        for client in crowd.clients:
+            assert client.read_head().status == 200
+
+
+def test_a_backend_that_hangs(overload, crowd):
+    with overload(route="response_timeout = 2s", upstream="max_fails = off"):
+        crowd.join(MANY, request())
+        assert {client.read_response().status for client in crowd.clients} == {504}
+
+
+@pytest.mark.parametrize("sent", [b"", UNFINISHED_HEAD, request("GET /healthy")],
+                         ids=["silent", "slow heads", "idle"])
+def test_more_clients_than_descriptors(overload, crowd, proxy, sent):
+    with overload(descriptors=400):
+        crowd.join(500, sent)
+        proxy.error_log.wait_for("max_connections")
