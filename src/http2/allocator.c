@@ -1,32 +1,50 @@
 #include "http2/allocator.h"
 
+#include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/insist.h"
 #include "base/macros.h"
 #include "base/memory.h"
 
 /* nghttp2 does not say how large a block was, so a word in front of it does. It needs no wider alignment. */
+struct label {
+    _Alignas(8) uint32_t size;
+    bool insisted;
+};
+
 static void *take(size_t size, void *unused)
 {
-    size_t *block = size < UINT32_MAX ? memory_take(sizeof *block + size) : NULL;
+    struct label *block = size < UINT32_MAX ? memory_take(sizeof *block + size) : NULL;
 
     (void)unused;
     if (!block)
         return NULL;
-    *block = size;
+    *block = (struct label){.size = (uint32_t)size};
     return block + 1;
 }
 
-static size_t size_of(const void *memory)
+static void *insist(size_t size)
 {
-    return ((const size_t *)memory)[-1];
+    struct label *block = insist_realloc(NULL, sizeof *block + size);
+
+    *block = (struct label){(uint32_t)size, true};
+    return block + 1;
+}
+
+static struct label *label_of(void *memory)
+{
+    return (struct label *)memory - 1;
 }
 
 static void give(void *memory, void *unused)
 {
     (void)unused;
-    if (memory)
-        memory_give((size_t *)memory - 1, sizeof(size_t) + size_of(memory));
+    if (memory && label_of(memory)->insisted)
+        free(label_of(memory));
+    else if (memory)
+        memory_give(label_of(memory), sizeof(struct label) + label_of(memory)->size);
 }
 
 static void *take_zeroed(size_t count, size_t size, void *unused)
@@ -37,12 +55,15 @@ static void *take_zeroed(size_t count, size_t size, void *unused)
     return memory ? memset(memory, 0, total) : NULL;
 }
 
+/* Where its queue of streams cannot grow, nghttp2 1.52 frees a frame twice. */
 static void *resize(void *old, size_t size, void *unused)
 {
     void *memory = take(size, unused);
 
+    if (!memory && size < UINT32_MAX)
+        memory = insist(size);
     if (memory && old) {
-        memcpy(memory, old, LESSER(size, size_of(old)));
+        memcpy(memory, old, LESSER(size, label_of(old)->size));
         give(old, unused);
     }
     return memory;

@@ -6,6 +6,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "base/insist.h"
 #include "base/memory.h"
 #include "loop/task.h"
 #include "loop/timer.h"
@@ -153,12 +154,25 @@ static void after_poll(struct ev_loop *ev)
     clock_update();
 }
 
+/* libev aborts if one of its tables cannot grow. */
+static void *resize_table(void *table, long size)
+{
+    return insist_realloc(table, (size_t)size);
+}
+
+static void lend_allocator(void)
+{
+    ev_set_allocator(resize_table);
+}
+
 struct loop *loop_create(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct loop *loop = calloc(1, sizeof *loop);
 
     if (!loop)
         return NULL;
+    pthread_once(&once, lend_allocator);
     loop->ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV | EVFLAG_NOSIGMASK | EVFLAG_NOTIMERFD);
     if (!loop->ev) {
         free(loop);
