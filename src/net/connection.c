@@ -275,8 +275,10 @@ static bool open_received(struct connection *connection, struct buffer *received
 
     buffer_clear(received);
     buffer_consume(input, 0);
-    if (state != TRANSPORT_OPEN)
-        end_input(connection, state == TRANSPORT_ENDED ? 0 : input->failed ? ENOMEM : EPROTO);
+    if (state == TRANSPORT_ENDED)
+        end_input(connection, 0);
+    else if (state == TRANSPORT_BROKEN)
+        end_input(connection, input->failed || transport->sealed.failed ? ENOMEM : EPROTO);
     if (buffer_length(&transport->sealed))
         connection_send(connection);
     return buffer_length(input) > before;

@@ -44,6 +44,8 @@ static int bio_write(BIO *bio, const char *data, size_t length, size_t *count)
 {
     struct tls *tls = BIO_get_data(bio);
 
+    /* With the last read's flag still set, a failure would pass for a wait. */
+    BIO_clear_retry_flags(bio);
     buffer_append(&tls->transport.sealed, (struct slice){data, length});
     *count = length;
     return !tls->transport.sealed.failed;
