@@ -1,5 +1,17 @@
 #include "filter/jose.h"
 
+#include <pthread.h>
+#include <stdlib.h>
+
+struct parse {
+    struct jose_document *document;
+    struct slice text;
+};
+
+/* jansson's lexer skips a byte that it has no memory for, which would change a signed claim. So it parses
+ * into an arena, which leaves the parse at the first failure. */
+static _Thread_local struct arena *parse_arena;
+
 enum jose_algorithm jose_algorithm_named(struct slice name)
 {
     static const struct {
@@ -36,6 +48,40 @@ bool jose_decode(struct slice text, struct buffer *out)
         }
     }
     return count < 6 && !bits && !out->failed;
+}
+
+static void *take(size_t size)
+{
+    return parse_arena ? arena_alloc(parse_arena, size, 1, _Alignof(max_align_t)) : malloc(size);
+}
+
+static void give(void *block)
+{
+    if (!parse_arena)
+        free(block);
+}
+
+static void lend_allocator(void)
+{
+    json_set_alloc_funcs(take, give);
+}
+
+static void run_parse(void *context)
+{
+    struct parse *parse = context;
+
+    parse->document->root = json_loadb(parse->text.data, parse->text.length, JSON_REJECT_DUPLICATES, NULL);
+}
+
+void jose_parse(struct jose_document *document, struct slice text)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, lend_allocator);
+    *document = (struct jose_document){0};
+    parse_arena = &document->arena;
+    document->lacked_memory = !arena_try(parse_arena, run_parse, &(struct parse){document, text});
+    parse_arena = NULL;
 }
 
 static bool is_string(const json_t *value, const char *wanted)

@@ -1,8 +1,9 @@
-/* What tokens and keys share: the algorithms' names and base64url. No I/O; any thread. */
+/* What tokens and keys share: the algorithms' names, base64url and JSON. No I/O; any thread. */
 #pragma once
 
 #include <jansson.h>
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 /* Bits, so that a key can hold the set that it serves. */
@@ -21,6 +22,15 @@ enum jose_algorithm jose_algorithm_named(struct slice name);
 
 /* Appends to `out`. False unless `text` is the one unpadded spelling of some bytes, or if memory ran out. */
 bool jose_decode(struct slice text, struct buffer *out);
+
+/* `root` is NULL unless the text is JSON with no name twice in an object. Free `arena`, and never a value. */
+struct jose_document {
+    struct arena arena;
+    json_t *root;
+    bool lacked_memory;
+};
+
+void jose_parse(struct jose_document *document, struct slice text);
 
 /* NO_SLICE unless it is a string. */
 static inline struct slice jose_string(const json_t *value)

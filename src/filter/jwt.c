@@ -98,7 +98,8 @@ static enum http_error verify(const struct jwt *jwt, struct request *request, st
     struct key_set *keys = keyring_take(jwt->ring);
     struct buffer digest = {0};
     enum token_outcome outcome = token_verify(token, keys, jwt->rules, &digest);
-    enum http_error error = digest.failed ? HTTP_ERROR_OVERLOADED : HTTP_ERROR_TOKEN_INVALID;
+    enum http_error error =
+        digest.failed || outcome == TOKEN_NO_MEMORY ? HTTP_ERROR_OVERLOADED : HTTP_ERROR_TOKEN_INVALID;
 
     if (outcome == TOKEN_KEY_UNKNOWN)
         keyring_doubt(jwt->ring);

@@ -1,5 +1,6 @@
 #include "filter/key_set.h"
 
+#include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/param_build.h>
@@ -82,14 +83,16 @@ static unsigned algorithms_of(const EVP_PKEY *key)
     return EVP_PKEY_is_a(key, "HMAC") ? JOSE_HS256 : 0;
 }
 
-/* Takes over the key, which may be NULL. Returns the whole set's fault, if any. */
+/* Takes over the key, which may be NULL. Returns the whole set's fault, if any. The caller has cleared errno
+ * before making the key, because one that only lacked memory must not be left out as unusable. */
 static const char *add(struct key_set *set, EVP_PKEY *key, const char *id, unsigned allowed)
 {
     unsigned algorithms = key ? algorithms_of(key) & allowed : 0;
 
     if (!algorithms || set->count == KEY_SET_MOST_KEYS) {
+        const char *fault = algorithms ? "it holds too many keys" : errno == ENOMEM ? no_memory : NULL;
         EVP_PKEY_free(key);
-        return algorithms ? "it holds too many keys" : NULL;
+        return fault;
     }
     char *copy = id ? strdup(id) : NULL;
     set->keys[set->count++] = (struct token_key){key, copy, algorithms};
@@ -212,6 +215,7 @@ static const char *add_jwk(struct key_set *set, const json_t *jwk)
     if ((use && !jose_lists(use, "sig")) || (operations && !jose_lists(operations, "verify")))
         return NULL;
 
+    errno = 0;
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
     const char *fault = builder
                             ? add(set, read_key(jwk, builder), jose_member(jwk, "kid").data,
@@ -224,14 +228,17 @@ static const char *add_jwk(struct key_set *set, const json_t *jwk)
 struct key_set *key_set_from_jwks(struct slice text, const char **fault)
 {
     struct key_set *set = create(fault);
-    json_t *document = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, NULL);
-    const json_t *keys = json_object_get(document, "keys");
+    struct jose_document document;
 
-    if (!json_is_array(keys))
+    jose_parse(&document, text);
+    const json_t *keys = json_object_get(document.root, "keys");
+    if (document.lacked_memory)
+        *fault = no_memory;
+    else if (!json_is_array(keys))
         *fault = "it is not a JSON object with an array of \"keys\"";
     for (size_t i = 0; set && !*fault && i < json_array_size(keys); i++)
         *fault = add_jwk(set, json_array_get(keys, i));
-    json_decref(document);
+    arena_free(&document.arena);
     return finish(set, *fault);
 }
 
@@ -257,6 +264,7 @@ struct key_set *key_set_from_pem(struct slice text, const char **fault)
     long length;
 
     while (set && input && !*fault && PEM_read_bio(input, &label, &header, &der, &length)) {
+        errno = 0;
         *fault = add(set, read_block(label, der, length), NULL, ~0U);
         OPENSSL_free(label);
         OPENSSL_free(header);

@@ -1,5 +1,6 @@
 #include "filter/token.h"
 
+#include <errno.h>
 #include <math.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
@@ -90,8 +91,12 @@ static enum token_outcome try_keys(const struct key_set *keys, const char *id, c
         known |= id && key->id;
         if (!(key->algorithms & seal->algorithm))
             continue;
+        /* OpenSSL's own errors do not always tell a lack of memory from a wrong signature. */
+        errno = 0;
         if (is_sealed_by(key->key, seal))
             return TOKEN_GENUINE;
+        if (errno == ENOMEM)
+            return TOKEN_NO_MEMORY;
         tries++;
     }
     return known ? TOKEN_INVALID : TOKEN_KEY_UNKNOWN;
@@ -106,21 +111,20 @@ static size_t count_brackets(struct slice json)
     return count;
 }
 
-static json_t *read_json(struct slice encoded, size_t most_brackets)
+static void read_json(struct jose_document *document, struct slice encoded, size_t most_brackets)
 {
     struct buffer text = {0};
-    json_t *value = NULL;
 
+    *document = (struct jose_document){0};
     if (jose_decode(encoded, &text) && count_brackets(buffer_slice(&text)) <= most_brackets)
-        value = json_loadb(buffer_slice(&text).data, buffer_length(&text), JSON_REJECT_DUPLICATES, NULL);
+        jose_parse(document, buffer_slice(&text));
+    document->lacked_memory |= text.failed;
     buffer_clear(&text);
-    return value;
 }
 
-static enum token_outcome check_seal(const struct key_set *keys, struct slice encoded_header,
-                                     struct slice text, struct slice encoded_signature)
+static enum token_outcome check_seal(const struct key_set *keys, const json_t *header, struct slice text,
+                                     struct slice encoded_signature)
 {
-    json_t *header = read_json(encoded_header, MOST_HEADER_BRACKETS);
     const json_t *id = json_object_get(header, "kid");
     enum jose_algorithm algorithm = jose_algorithm_named(jose_member(header, "alg"));
     enum token_outcome outcome = TOKEN_INVALID;
@@ -131,8 +135,9 @@ static enum token_outcome check_seal(const struct key_set *keys, struct slice en
         jose_decode(encoded_signature, &signature))
         outcome =
             try_keys(keys, json_string_value(id), &(struct seal){algorithm, text, buffer_slice(&signature)});
+    if (signature.failed)
+        outcome = TOKEN_NO_MEMORY;
     buffer_clear(&signature);
-    json_decref(header);
     return outcome;
 }
 
@@ -203,13 +208,15 @@ enum token_outcome token_verify(struct slice token, const struct key_set *keys, 
     if (token.length > TOKEN_MOST_BYTES || !rest.length)
         return TOKEN_INVALID;
 
+    struct jose_document json;
+    read_json(&json, header, MOST_HEADER_BRACKETS);
     enum token_outcome outcome =
-        check_seal(keys, header, slice_between(token.data, slice_end(payload)), rest);
-    if (outcome != TOKEN_GENUINE)
-        return outcome;
-
-    json_t *claims = read_json(payload, SIZE_MAX);
-    bool fit = digest_claims(claims, rules, digest);
-    json_decref(claims);
-    return fit ? TOKEN_GENUINE : TOKEN_INVALID;
+        check_seal(keys, json.root, slice_between(token.data, slice_end(payload)), rest);
+    arena_free(&json.arena);
+    if (outcome == TOKEN_GENUINE) {
+        read_json(&json, payload, SIZE_MAX);
+        outcome = digest_claims(json.root, rules, digest) ? TOKEN_GENUINE : TOKEN_INVALID;
+        arena_free(&json.arena);
+    }
+    return json.lacked_memory ? TOKEN_NO_MEMORY : outcome;
 }

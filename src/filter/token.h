@@ -5,7 +5,7 @@
 
 enum { TOKEN_MOST_BYTES = 16 * 1024 };
 
-enum token_outcome { TOKEN_GENUINE, TOKEN_INVALID, TOKEN_KEY_UNKNOWN };
+enum token_outcome { TOKEN_GENUINE, TOKEN_INVALID, TOKEN_KEY_UNKNOWN, TOKEN_NO_MEMORY };
 
 /* Each is NULL where any will do. */
 struct token_rules {
