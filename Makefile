@@ -3,12 +3,13 @@
 # make test       all tests; `make unit` and `make e2e` run one kind
 # make sharing    check that workers write no memory in common
 # make soak       checked traffic amid failures and reloads, SOAK_SECONDS (600) under each sanitizer
+# make fuzz       fuzz each target for FUZZ_SECONDS (300); `make fuzz-replay` replays their corpus
 # make lint       all linters; `make tidy FILES=...` runs clang-tidy on a few files
 # make format     rewrite the C sources in the project's format
 # make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
 # make deb        a Debian package, in build/
 #
-# Only run, test, soak, bench, deb and deps-GROUP install Debian packages, and they say which.
+# Only run, test, soak, fuzz, bench, deb and deps-GROUP install Debian packages, and they say which.
 
 VERSION := 0.1.0
 
@@ -250,3 +251,4 @@ deb: deps-deb
 
 -include tests/bench/bench.mk
 -include tests/soak/soak.mk
+-include tests/fuzz/fuzz.mk

@@ -1,0 +1,71 @@
+/* Ranges, and the conditions around them. An input is lines: a file's size, Range, and then any fields. */
+#include "fuzz.h"
+#include "http/condition.h"
+
+void fuzz_prepare(void)
+{
+}
+
+static bool lies_within(struct byte_range range, uint64_t size)
+{
+    return range.offset <= size && range.length <= size - range.offset;
+}
+
+/* Asking for just what was granted gets the same again. */
+static void check_granted(struct byte_range range, uint64_t size)
+{
+    struct buffer text = {0};
+    struct byte_range again;
+
+    ASSERT(range.length > 0 && lies_within(range, size));
+    buffer_printf(&text, "bytes=%ju-%ju", (uintmax_t)range.offset,
+                  (uintmax_t)(range.offset + range.length - 1));
+    ASSERT(range_parse(buffer_slice(&text), size, &again) == RANGE_SATISFIABLE);
+    ASSERT(again.offset == range.offset && again.length == range.length);
+    buffer_clear(&text);
+}
+
+static struct head *make_request(struct slice range, struct slice lines)
+{
+    struct head *head = head_create(0, 0);
+
+    head_set_method(head, SLICE("GET"));
+    head_add_known(head, FIELD_RANGE, range);
+    while (lines.length) {
+        struct slice line = slice_cut(&lines, '\n'), name = slice_cut(&line, ':');
+        if (is_token(name) && line.data && field_value_is_clean(line))
+            head_add(head, name, slice_trim(line));
+    }
+    return head;
+}
+
+static void check_judgement(const struct head *request, uint64_t size, enum range_verdict verdict)
+{
+    struct representation file = {SLICE("\"tag\""), 784111777, size};
+    struct byte_range body;
+    unsigned status = condition_judge(request, &file, &body);
+
+    ASSERT(status == 200 || status == 206 || status == 304 || status == 412 || status == 416);
+    ASSERT(status != 200 || (body.offset == 0 && body.length == size));
+    ASSERT(status != 206 || (verdict == RANGE_SATISFIABLE && lies_within(body, size)));
+    ASSERT(status != 416 || verdict == RANGE_UNSATISFIABLE);
+}
+
+void fuzz_one(struct slice input)
+{
+    struct byte_range range;
+    uint64_t size;
+
+    if (!slice_to_number(slice_cut(&input, '\n'), &size) || !input.data)
+        return;
+
+    struct slice value = fuzz_isolate(slice_cut(&input, '\n'));
+    enum range_verdict verdict = range_parse(value, size, &range);
+    if (verdict == RANGE_SATISFIABLE)
+        check_granted(range, size);
+
+    struct head *request = make_request(value, input);
+    check_judgement(request, size, verdict);
+    head_free(request);
+    fuzz_release(value);
+}

@@ -1,0 +1,98 @@
+/* Targets, routing and templates. An input is a request's head, then "@@" and a template to render for it. */
+#include "base/escape.h"
+#include "fuzz.h"
+#include "http/target.h"
+#include "rehearsal.h"
+#include "scratch.h"
+
+static const char config[] =
+    "[listener web]\n bind = unix:web\n trusted_proxies = 127.0.0.1 10.0.0.0/8\n"
+    "[route_defaults]\n set_request_header = X-Seen: {target} {cookie.c} {client_ip}\n"
+    "[route admin]\n path = /admin\n priority = 1\n allow = 192.0.2.0/24\n upstream = unix:app\n"
+    "[route rest]\n method = GET POST OPTIONS\n upstream = unix:app\n"
+    "[route strip]\n path = /strip\n path = /a/{b}/c\n strip_prefix = on\n upstream = unix:app\n"
+    "[route user]\n path_exact = /user/{id:[0-9]+}/{tab?}\n rewrite = /u/{tab}?id={id}\n upstream = "
+    "unix:app\n"
+    "[route tail]\n path = /tail/{id}/{rest:*}\n rewrite = /t/{rest}/.{id}/{header.A}\n upstream = unix:app\n"
+    "[route regex]\n path_regex = ^/re/(?<id>[^/]*)-(?<tab>.*)$\n rewrite = /r/{id}/{tab}\n upstream = "
+    "unix:app\n"
+    "[route exact]\n host = app.test\n path_exact = /caf%C3%A9/\n redirect = /{query}\n"
+    "[route wild]\n host = *.app.test\n host_header = {header.A}\n upstream = unix:app\n"
+    "[route picky]\n path = /picky\n match_header = A: b\n match_cookie = c: d\n match_query = e: f g\n"
+    " respond = 200 {path}\n";
+
+static const struct generation *generation;
+
+void fuzz_prepare(void)
+{
+    generation = scratch_load(slice_from(config));
+}
+
+static bool has_any(struct slice text, struct slice bytes)
+{
+    for (size_t i = 0; i < bytes.length; i++)
+        if (slice_find(text, bytes.data[i]))
+            return true;
+    return false;
+}
+
+/* Whatever is harmful in the result was in the template already, and came from no value. */
+static void check_rendering(const struct text_template *parts, struct slice source,
+                            const struct request *request)
+{
+    struct buffer url = {0}, html = {0}, json = {0}, literal = {0};
+
+    template_render_url(parts, request, &url);
+    ASSERT(!buffer_length(&url) || target_is_clean(buffer_slice(&url)) || !target_is_clean(source));
+    template_render(parts, request, escape_html, &html);
+    ASSERT(!has_any(buffer_slice(&html), SLICE("<>\"'")) || has_any(source, SLICE("<>\"'")));
+    buffer_append_byte(&json, '"');
+    template_render(parts, request, escape_json, &json);
+    buffer_append_byte(&json, '"');
+    escape_json(&literal, source);
+    ASSERT(fuzz_is_json(buffer_slice(&json)) || buffer_length(&literal) != source.length);
+    buffer_clear(&url);
+    buffer_clear(&html);
+    buffer_clear(&json);
+    buffer_clear(&literal);
+}
+
+static void try_template(struct slice source, const struct route *route, const struct request *request)
+{
+    struct template_scope scope = {.for_logs = true};
+    struct arena arena = {0};
+    struct report report = {0};
+
+    if (route)
+        scope = *router_scope(generation->site->router, route->config);
+    check_rendering(template_compile_in(&scope, &arena, source, (struct origin){0}, &report), source,
+                    request);
+    report_free(&report);
+    arena_free(&arena);
+}
+
+/* However it is spelt, what a backend would decode to /admin takes no other route. */
+static void check_guard(const struct route *route, struct slice path)
+{
+    struct slice first;
+    char room[sizeof "%61%64%6d%69%6e"];
+
+    if (path_next_segment(&path, &first) && first.length <= sizeof room &&
+        slice_equal((struct slice){room, percent_decode(first, room)}, SLICE("admin")))
+        ASSERT(strcmp(route->name, "admin") == 0);
+}
+
+void fuzz_one(struct slice input)
+{
+    struct request request = {.head = rehearsal_head(fuzz_next_part(&input))};
+
+    if (!request.head)
+        return;
+
+    const struct route *route = rehearse(generation->site, generation->config->listeners[0], &request);
+    if (route)
+        check_guard(route, request.path);
+    if (input.data)
+        try_template(input, route, &request);
+    head_free(request.head);
+}
