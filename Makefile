@@ -4,6 +4,7 @@
 # make sharing    check that workers write no memory in common
 # make soak       checked traffic amid failures and reloads, SOAK_SECONDS (600) under each sanitizer
 # make fuzz       fuzz each target for FUZZ_SECONDS (300); `make fuzz-replay` replays their corpus
+# make coverage   the share of lines that the tests run; fails below 90%
 # make lint       all linters; `make tidy FILES=...` runs clang-tidy on a few files
 # make format     rewrite the C sources in the project's format
 # make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
@@ -65,7 +66,7 @@ show = $(if $(filter 1,$(V)),,@printf '  %-5s %s\n' $1 $@;)
 remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
            [ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" > $@
 
-.PHONY: all run test unit e2e e2e-threads sharing install uninstall deb clean format lint tidy FORCE
+.PHONY: all run test unit e2e e2e-threads sharing coverage install uninstall deb clean format lint tidy FORCE
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -107,6 +108,7 @@ ASAN     := $(SANITIZE) -fsanitize=address,undefined -fno-sanitize-recover=all
 $(eval $(call variant,build,$$(RELEASE)))
 $(eval $(call variant,build/asan,$$(ASAN)))
 $(eval $(call variant,build/tsan,$$(SANITIZE) -fsanitize=thread))
+$(eval $(call variant,build/coverage,-O0 -g0 -U_FORTIFY_SOURCE --coverage -fprofile-update=atomic))
 $(eval $(call variant,build/strict,-g0 -Werror $$(FORTIFY)))
 
 build/sources: FORCE
@@ -174,6 +176,14 @@ build/tsan/headrace-stores: tests/tools/stores.c build/tsan/obj/src/main.o build
 
 sharing: build/tsan/headrace-stores
 	HEADRACE=$< $(PYTEST) tests/e2e/sharing.py
+
+coverage: deps-test deps-coverage
+	@$(MAKE) $(PARALLEL) all build/coverage/headrace build/coverage/unit
+	@find build/coverage -name '*.gcda' -delete
+	build/coverage/unit
+	HEADRACE=build/coverage/headrace $(PYTEST) tests/e2e
+	gcovr --filter src/ --fail-under-line 90 --print-summary --html-details build/coverage/index.html \
+	    build/coverage/obj/src
 
 # Linting
 
