@@ -10,7 +10,7 @@ struct account {
     gid_t gid;
 };
 
-/* Reports names that this machine does not know. */
+/* Reports names that this host does not know. */
 struct account account_find(const struct global_config *global, struct report *report);
 
 /* For all threads and for good. Then warns of each file that a reload could not read. False after an error.

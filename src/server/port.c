@@ -171,7 +171,7 @@ static const char *cure_for(int error)
     if (error == EACCES)
         return "a port below 1024 needs CAP_NET_BIND_SERVICE, and a unix socket a folder that this user may "
                "write";
-    return "choose an address or a folder that this machine has";
+    return "choose an address or a folder that this host has";
 }
 
 bool ports_prepare(struct generation *next, const struct generation *old, struct report *report)

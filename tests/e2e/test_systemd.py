@@ -83,7 +83,7 @@ def test_the_watchdog_starves_while_one_worker_is_stuck(service, proxy, manager)
                   if Path(f"/proc/{pid}/task/{task}/comm").read_text() == "worker 1\n")
     ptrace = ctypes.CDLL(None).ptrace
     if ptrace(PTRACE_ATTACH, worker, None, None) != 0:
-        pytest.skip("this machine does not let a test stop one thread")
+        pytest.skip("this host does not let a test stop one thread")
     try:
         os.waitpid(worker, WAIT_FOR_THREADS)
         proxy.error_log.wait_for("watchdog is not fed")
