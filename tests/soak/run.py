@@ -117,7 +117,7 @@ class Run:
 
     async def keep_dying(self, backend: Backend, random: Random) -> None:
         while await self.turn():
-            await asyncio.sleep(random.uniform(0.1, 3))
+            await asyncio.sleep(random.uniform(0.1, 6))
             backend.die(reset=random.random() < 0.5)
             self.ledger.count("upheaval", "deaths")
             await asyncio.sleep(random.uniform(0, 1))
