@@ -50,6 +50,7 @@
         "The upstream's response is malformed or ambiguous.")                                               \
     ROW(RESPONSE_TOO_LARGE, 502, "http_response_header_section_size", false,                                \
         "The upstream's header fields are too large.")                                                      \
+    ROW(ENDLESS_INTERIM, 502, "http_protocol_error", false, "The upstream sent too many 1xx responses.")    \
     ROW(UNPROCESSED, 502, "connection_terminated", false, "The upstream refused the stream.")               \
     ROW(TLS_CERTIFICATE, 502, "tls_certificate_error", false, "The upstream's certificate is not trusted.") \
     ROW(TLS_PROTOCOL, 502, "tls_protocol_error", false, "TLS with the upstream failed.")                    \

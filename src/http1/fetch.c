@@ -27,6 +27,9 @@ static enum stream_event wait_for_head(struct http1_stream *self, struct stream_
     /* After any other write error, an answer may still be there to read. */
     if (connection->ended)
         return stream_failure(item, self->received ? HTTP_ERROR_RESPONSE_CUT : HTTP_ERROR_TERMINATED);
+    /* No limit counts the empty lines before a head, so they must not keep a timeout away. */
+    if (slice_starts_with(SLICE("\r"), buffer_slice(&connection->input)))
+        item->stirred = false;
     buffer_shrink(&connection->input);
     return STREAM_WAIT;
 }

@@ -8,7 +8,10 @@
 #include "upstream/discard.h"
 #include "upstream/search.h"
 
-enum { MOST_HELD_BYTES = 64 * 1024 };
+enum {
+    MOST_HELD_BYTES = 64 * 1024,
+    MOST_INTERIM_HEADS = 100, /* each starts response_timeout anew */
+};
 
 enum call_state { CALL_SEARCHING, CALL_REPLAYING, CALL_OPEN, CALL_FAILED };
 
@@ -23,7 +26,7 @@ struct call {
     struct list copy_link; /* while all of that has been sent */
     const struct head *trailers;
     uint32_t replayed;
-    uint8_t state, error;
+    uint8_t state, error, interim_heads;
     bool holding, ended;
     bool answered; /* the final head has been judged, and the upstream may be gone */
     bool endless;  /* an event stream */
@@ -233,9 +236,7 @@ static void set_sticky_cookie(const struct call *call, struct head *response)
         return;
     buffer_printf(&cookie, "%s=%.16s; Path=/; HttpOnly; SameSite=Lax%s", name, token,
                   call->search.request->secure ? "; Secure" : "");
-    head_add_known(response, FIELD_SET_COOKIE, head_copy(response, buffer_slice(&cookie)));
-    response->failed |= cookie.failed;
-    buffer_clear(&cookie);
+    head_add_known(response, FIELD_SET_COOKIE, head_keep(response, &cookie));
 }
 
 /* Returns whether the response is passed on. */
@@ -282,6 +283,9 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
             return STREAM_WAIT;
 
         enum stream_event event = stream_peek(call->inner, item);
+        if (UNLIKELY(call->interim_heads == MOST_INTERIM_HEADS) && event == STREAM_HEAD &&
+            head_is_interim(item->head))
+            event = stream_failure(item, HTTP_ERROR_ENDLESS_INTERIM);
         if (event == STREAM_FAILED && recover(call, item->error))
             continue;
         if (event != STREAM_HEAD || call->answered)
@@ -295,7 +299,10 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
 
 static void consume(struct stream *stream, size_t count)
 {
-    stream_consume(call_of(stream)->inner, count);
+    struct call *call = call_of(stream);
+
+    call->interim_heads += !call->answered;
+    stream_consume(call->inner, count);
 }
 
 static bool send_head(struct stream *stream, struct head *head)

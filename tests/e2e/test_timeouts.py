@@ -1,5 +1,7 @@
 """Each timeout ends its own wait and no other. The defaults are longer than a test's patience."""
 
+from contextlib import suppress
+
 import pytest
 
 from harness import CHUNKED, LAST_CHUNK, PATIENCE, Cut, Wire, chunk, request, response, takes_at_least
@@ -153,3 +155,32 @@ def test_a_pooled_connection_is_closed_when_idle(proxy, origin):
     client = proxy.start(upstream="idle_timeout = 400ms").connect()
     with takes_at_least(0.3):
         assert origin.exchange(client)[0].wire.ends()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("one_more, status", [(False, 200), (True, 502)])
+def test_interim_responses_cannot_put_the_answer_off_for_ever(pairing, version, one_more, status):
+    pair = pairing(1, version)
+    near, far = pair.begin(pair.start())
+    for _ in range(100):
+        far.inform(102)
+        assert near.read_head().status == 102
+    if one_more:
+        far.inform(102)
+    else:
+        far.answer()
+    assert near.read_message().status == status
+
+
+@pytest.mark.parametrize("pieces", [["\r\n"], ["\r", "\n"]], ids=["whole", "split"])
+def test_empty_lines_are_no_sign_of_life(proxy, origin, pieces):
+    client = proxy.start(route="response_timeout = 500ms").connect()
+    server = origin.receives(client, request()).wire
+    with suppress(ConnectionError):
+        for piece in pieces * 100:
+            server.send(piece)
+            if not client.is_quiet(0.05):
+                break
+        else:
+            pytest.fail("the timeout was kept away")
+    assert client.read_response().status == 504
