@@ -13,8 +13,10 @@
 enum budget_mark {
     BUDGET_TIGHT = 3,   /* whatever can be done without goes, to keep the rest for whole requests */
     BUDGET_SPENT = 4,   /* new requests are refused */
-    BUDGET_OVERRUN = 5, /* requests that were admitted may not grow */
+    BUDGET_OVERRUN = 5, /* requests that were admitted may hardly grow */
 };
+
+enum { BUDGET_SMALL_BYTES = 4096 };
 
 /* Any thread. Until this is called, and with UNLIMITED, no mark is ever passed. */
 void budget_set(uint64_t limit_bytes, size_t worker_count);
@@ -25,7 +27,7 @@ void budget_charge(int64_t bytes);
 /* This thread's charges, added up. */
 int64_t budget_own_bytes(void);
 
-/* A thread calls this before it ends. */
+/* A thread calls this before it ends, and after the limit has changed, since the step changes with it. */
 void budget_report(void);
 
 /* `reclaim` frees what this thread can do without. */
@@ -33,3 +35,9 @@ void budget_set_reclaimer(void (*reclaim)(void));
 
 /* Whether the total is past the mark, even after reclaiming. */
 bool budget_is(enum budget_mark mark);
+
+/* For a request that was admitted. A little is always allowed, so that short messages keep flowing. */
+static inline bool budget_allows_growth(int64_t bytes)
+{
+    return bytes <= BUDGET_SMALL_BYTES || !budget_is(BUDGET_OVERRUN);
+}

@@ -1,5 +1,6 @@
 #include "http2/block.h"
 
+#include "base/budget.h"
 #include "http/target.h"
 
 enum {
@@ -168,6 +169,9 @@ enum http_error block_read(const struct block *block, enum block_kind kind, stru
     struct reading reading = {.block = block, .kind = kind};
     enum http_error error = HTTP_OK;
 
+    *head = NULL;
+    if (!budget_allows_growth((int64_t)rest.length))
+        return HTTP_ERROR_OVERLOADED;
     *head = reading.head =
         head_create(LESSER(block->count, HEAD_MOST_FIELDS) + SPARE_FIELDS, rest.length + SPARE_BYTES);
     if (!*head)

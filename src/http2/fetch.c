@@ -80,7 +80,7 @@ static void release(struct stream *stream, enum http_error why)
     /* The path may be dead, and TCP would take many minutes to say so. */
     if (why == HTTP_ERROR_RESPONSE_TIMEOUT && self->read_count == self->session->read_count)
         CONTAINER_OF(self->session, struct http2_origin, session)->silent = true;
-    http2_stream_release(self, 0);
+    http2_stream_release(self, NULL);
 }
 
 static const struct stream_methods methods = {

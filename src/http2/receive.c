@@ -39,7 +39,7 @@ void http2_stream_take_data(struct http2_stream *self, struct slice data)
 {
     if (!is_listening(self))
         return;
-    if (budget_is(BUDGET_OVERRUN)) {
+    if (!budget_allows_growth((int64_t)(buffer_length(&self->received) + data.length))) {
         give_up(self, HTTP_ERROR_OVERLOADED);
         return;
     }

@@ -61,7 +61,7 @@ static void release(struct stream *stream, enum http_error why)
     struct http2_stream *self = http2_stream_of(stream);
     const struct door *door = visit_of(self->session)->client->door;
 
-    http2_stream_release(self, http_error_drops_output(why) ? 0 : door->limits.send_timeout_ms);
+    http2_stream_release(self, http_error_drops_output(why) ? NULL : &door->limits);
 }
 
 static const struct stream_methods methods = {
@@ -73,9 +73,10 @@ static const struct stream_methods methods = {
     .release = release,
 };
 
+/* One read can unfold into megabytes of heads, and every connection reads before any request is judged. */
 static struct http2_stream *accept_stream(struct http2_session *session)
 {
-    return http2_stream_create(session, &methods);
+    return budget_is(BUDGET_OVERRUN) ? NULL : http2_stream_create(session, &methods);
 }
 
 /* Any other fault makes a request malformed, which HTTP/2 answers with a reset. */
@@ -185,13 +186,19 @@ static void check_reader(struct visit *visit)
         http2_session_end(&visit->session, NGHTTP2_NO_ERROR);
 }
 
+/* Any read may end within a head, which is no reason to cut the requests that the connection carries. */
+static bool holds_unaffordable_head(const struct http2_session *session)
+{
+    return session->block_stream_id && budget_is(session->held_count ? BUDGET_OVERRUN : BUDGET_TIGHT);
+}
+
 static void keep_time(struct visit *visit)
 {
     enum wait wait = current_wait(visit);
 
     if (wait != visit->wait || visit->timed_block != visit->session.block_stream_id)
         begin_wait(visit, wait);
-    if (visit->session.block_stream_id && budget_is(BUDGET_TIGHT))
+    if (holds_unaffordable_head(&visit->session))
         http2_session_end(&visit->session, NGHTTP2_ENHANCE_YOUR_CALM);
     if (!visit->client->expired)
         return;

@@ -1,6 +1,8 @@
 #include "http2/stream.h"
 
 #include "base/memory.h"
+#include "net/client.h"
+#include "net/pace.h"
 
 /* Some clients discard a response that a reset follows at once, and a short upload mostly ends by itself. */
 enum { UPLOAD_GRACE_MS = 100 };
@@ -50,22 +52,36 @@ void http2_stream_reset(struct http2_stream *self, uint32_t code)
     http2_stream_wake(self);
 }
 
+/* Only progress at min_rate starts the timer anew, or a window opened byte by byte would last for days. */
+static void wait_for_reader(struct http2_stream *self)
+{
+    const struct door_limits *limits = self->limits;
+    struct pace pace = {.waited_ms = limits->send_timeout_ms};
+    uint16_t queued_bytes = (uint16_t)buffer_length(&self->queued);
+
+    if (timer_is_running(&self->timer) && limits->min_rate != UNLIMITED &&
+        pace_is_too_slow(&pace, limits->min_rate, self->timed_bytes - queued_bytes))
+        return;
+    self->timed_bytes = queued_bytes;
+    timer_start(&self->timer, limits->send_timeout_ms);
+}
+
 /* A reset overtakes whatever is queued, so it has to wait for that to leave. */
 static void wind_up(struct http2_stream *self)
 {
     if (!self->sent_end && (self->ending || self->queued_heads || buffer_length(&self->queued)))
-        timer_start(&self->timer, self->patience_ms);
+        wait_for_reader(self);
     else if (!self->sent_end)
         http2_stream_reset(self, NGHTTP2_INTERNAL_ERROR);
     else if (!self->got_end)
         timer_start(&self->timer, UPLOAD_GRACE_MS);
 }
 
-void http2_stream_release(struct http2_stream *self, uint64_t patience_ms)
+void http2_stream_release(struct http2_stream *self, const struct door_limits *limits)
 {
     self->released = true;
     self->stream.owner = NULL;
-    self->patience_ms = patience_ms;
+    self->limits = limits;
     self->session->held_count--;
     http2_session_stir(self->session);
     if (self->closed || !self->id) {
@@ -73,7 +89,7 @@ void http2_stream_release(struct http2_stream *self, uint64_t patience_ms)
         return;
     }
     http2_stream_drop_received(self);
-    if (patience_ms)
+    if (limits)
         wind_up(self);
     else
         http2_stream_reset(self, NGHTTP2_CANCEL);
@@ -85,7 +101,7 @@ void http2_stream_note_sent(struct http2_stream *self, bool head, bool end)
     self->sent_end |= end;
     if (head && self->queued_heads)
         self->queued_heads--;
-    if (self->released)
+    if (self->limits)
         wind_up(self);
     else if (self->owner_waits && !buffer_length(&self->queued))
         http2_stream_wake(self);

@@ -29,6 +29,7 @@ struct exchange {
     bool expired;
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
     bool hung_up;
+    bool gauged;    /* the download's pace has a starting point */
     bool amended;   /* the final head that waits to be sent */
     bool streaming; /* a tunnel or an event stream */
     bool grpc; /* the client reads the outcome from grpc-status, and either side may be silent for long */
@@ -162,9 +163,7 @@ static void add_allow(const struct exchange *exchange, struct head *head)
 
     router_list_methods(exchange->record.view->site->router, exchange->entrance->listener, &exchange->request,
                         &methods);
-    head_add(head, SLICE("Allow"), head_copy(head, buffer_slice(&methods)));
-    head->failed |= methods.failed;
-    buffer_clear(&methods);
+    head_add(head, SLICE("Allow"), head_keep(head, &methods));
 }
 
 static void amend_final_head(struct exchange *exchange, struct head *head)
@@ -277,13 +276,20 @@ static uint64_t time_to_deadline_ms(const struct exchange *exchange)
     return exchange->deadline_ms - LESSER(age_ms, exchange->deadline_ms);
 }
 
-/* What lies in the kernel's buffer has not been read, and a slow reader takes long to wake anybody. */
-static int64_t delivered_bytes(const struct exchange *exchange)
+/*
+ * What lies in the kernel's buffer has not been read, and a slow reader takes long to wake anybody. Earlier
+ * responses may lie there too, so the first period only finds out where the client stands.
+ */
+static bool reads_too_slowly(struct exchange *exchange, uint64_t min_rate)
 {
     const struct connection *connection = exchange->client->connection;
+    int64_t undelivered = (int64_t)(connection ? connection_undelivered_bytes(connection) : 0);
+    bool gauged = exchange->gauged;
 
-    return (int64_t)exchange->request.bytes_out -
-           (int64_t)(connection ? connection_undelivered_bytes(connection) : 0);
+    exchange->gauged = true;
+    return pace_is_too_slow(&exchange->download.pace, min_rate,
+                            (int64_t)exchange->request.bytes_out - undelivered) &&
+           gauged;
 }
 
 /* Charges the client for the wait that has just ended, if it was the client's. */
@@ -303,7 +309,7 @@ static enum http_error check_pace(struct exchange *exchange)
     } else if (exchange->wait == WAIT_DOWNLOAD && request->status != 101) {
         download->pace.waited_ms += waited_ms;
         if (pace_is_due(&download->pace, limits->min_rate, limits->send_timeout_ms) &&
-            pace_is_too_slow(&download->pace, limits->min_rate, delivered_bytes(exchange)))
+            reads_too_slowly(exchange, limits->min_rate))
             return HTTP_ERROR_SEND_TIMEOUT;
     }
     return HTTP_OK;
@@ -367,8 +373,7 @@ static void finish(struct exchange *exchange, enum http_error why)
     memory_give(exchange, sizeof *exchange);
 }
 
-/* Puts an error response in the answer's place. False if it is too late for that, or nobody is left to read
- * it. */
+/* Puts an error response in the answer's place. False if it is too late, or nobody is left to read it. */
 static bool answer_with_error(struct exchange *exchange, enum http_error error)
 {
     const struct record *record = &exchange->record;
@@ -398,7 +403,7 @@ static void carry_on(struct exchange *exchange, enum http_error error)
             continue;
         if (exchange->download.state == FLOW_DONE && !upload_goes_on(exchange))
             break;
-        if (budget_own_bytes() > bytes_before && !exchange->request.error && budget_is(BUDGET_OVERRUN))
+        if (!exchange->request.error && !budget_allows_growth(budget_own_bytes() - bytes_before))
             error = HTTP_ERROR_OVER_BUDGET;
         else if (!(error = check_pace(exchange)) && !(error = time_silence(exchange)))
             return;

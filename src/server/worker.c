@@ -256,6 +256,7 @@ static void open_gates(void *argument)
 {
     const struct generation *generation = argument;
 
+    budget_report();
     for (size_t i = 0; i < generation->binding_count; i++)
         if (!generation->bindings[i].admin)
             open_gate(&generation->bindings[i], generation_view(generation, thread_slot));
@@ -265,6 +266,7 @@ void workers_open_gates(struct generation *generation)
 {
     max_clients = machine_max_connections(generation->config->global);
     budget_set(machine_max_memory(generation->config->global), worker_count);
+    budget_report();
     for (size_t i = 0; i < worker_count; i++)
         machine_pin_worker(generation->config->global, workers[i].thread, i);
     workers_call(open_gates, generation);

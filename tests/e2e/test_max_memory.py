@@ -4,9 +4,11 @@ import select
 from contextlib import suppress
 
 import pytest
+from h2.errors import ErrorCodes
 
 from harness import Cut, eventually, request, response
 from harness.crowd import push
+from harness.http2 import Http2Stream, encode, request_fields
 
 LIMIT = 2 << 20
 SETTINGS = dict(process=f"max_memory = {LIMIT}", more="[route own]\npath = /own\nrespond = 200 ok")
@@ -122,3 +124,63 @@ def test_http2_uploads_cannot_grow_far_past_it(pairing, crowd, proxy, flat_memor
                 near.send(bytes(60_000))
         streams[-1].connection.settle()
     assert any(near.events and near.read_head().status == 503 for near in streams)
+
+
+def overrun(proxy, origin, **settings):
+    """Leaves far more waiting than the limit that it then sets."""
+    for _ in range(20):
+        origin.receives(proxy.connect(), HEAVY)
+    assert proxy.reload(process="max_memory = 256k", **settings)
+
+
+def test_short_messages_still_pass_through_a_tunnel_far_past_it(proxy, origin):
+    client = proxy.start().connect()
+    server = origin.tunnel(client)
+    overrun(proxy, origin)
+    for sender, receiver in ((client, server), (server, client)) * 2:
+        sender.send("ping")
+        assert receiver.read(4) == b"ping"
+
+
+def test_far_past_it_http2_heads_are_not_even_unpacked(proxy, pairing):
+    pair = pairing(2, 1)
+    client = pair.start()
+    short, long = client.open("POST /"), client.open("POST /")
+    far = [pair.origin.next_stream(), pair.origin.next_stream()]
+    overrun(proxy, pair.origin, **pair.settings())
+    assert client.request().wait_for_reset() == ErrorCodes.REFUSED_STREAM
+    long.end("A: " + "a" * 10_000)
+    assert long.read_head().status == 503
+    short.send("a")
+    short.end("A: a")
+    assert far[0].read_rest().body == b"a"
+
+
+def test_an_http2_head_in_pieces_does_not_cut_the_requests_beside_it(proxy, pairing):
+    pair = pairing(2, 1)
+    client = pair.start(**SETTINGS)
+    near, far = pair.begin(client)
+    fill(proxy, pair.origin)
+    with client as machine:
+        machine.send_headers(3, encode(request_fields("GET /own")), end_stream=True)
+        frame = machine.data_to_send()
+        client.streams[3] = Http2Stream(client, 3)
+    client.wire.send(frame[:-1])
+    for _ in range(2):  # By the second answer, the turn that read it has ended.
+        proxy.connect().ask("GET /own")
+    client.wire.send(frame[-1:])
+    far.answer()
+    assert near.read_message().status == 200
+
+
+def test_a_lower_limit_is_not_spent_by_what_idle_workers_have_freed(proxy, origin):
+    proxy.start(workers=2, **SETTINGS | dict(process="max_memory = 256m"))
+    client = proxy.connect()
+    assert client.ask("GET /own").status == 200
+    # 1.2 MB for each worker, which reports in steps of 0.9 MB.
+    waiting = [(other, origin.receives(other, HEAVY)) for other in (proxy.connect() for _ in range(80))]
+    for other, seen in waiting[:50]:
+        seen.answer()
+        assert other.read_response().status == 200
+    assert proxy.reload(workers=2, **SETTINGS | dict(process="max_memory = 1300k"))
+    assert client.ask("GET /own").status == 200

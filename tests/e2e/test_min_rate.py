@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 import pytest
+from h2.settings import SettingCodes
 
 from harness import CHUNKED, LAST_CHUNK, PATIENCE, Cut, background, chunk, request, response
 from harness.crowd import narrow_connection, push
@@ -100,3 +101,28 @@ def test_a_tunnel_is_exempt(proxy, origin):
     proxy.held.append(client)
     push(origin.tunnel(client), bytes(1 << 20))
     assert sip(client)
+
+
+def test_a_pipelining_client_is_not_blamed_for_the_response_that_it_is_still_reading(proxy):
+    proxy.start(listener=TIMEOUTS, answer="respond = 200 " + "a" * 60_000)
+    client = narrow_connection(proxy.address)
+    proxy.held.append(client)
+    client.send(request() * 20)
+    assert sip(client)
+
+
+@pytest.mark.parametrize("rate, lasts", [("256", False), ("off", True)])
+def test_the_end_of_an_http2_response_is_held_to_it_too(pairing, rate, lasts):
+    pair = pairing(2, 1)
+    client = pair.start(listener=f"{TIMEOUTS}min_rate = {rate}")
+    with client as machine:
+        machine.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: 1})
+    client.settle()
+    near, far = pair.begin(client)
+    far.answer("a" * 1000)
+    near.read_head()
+    with suppress(Cut):
+        for _ in range(DRIPS):
+            near.read(1)
+            time.sleep(0.1)
+    assert near.is_broken() != lasts
