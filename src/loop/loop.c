@@ -143,9 +143,13 @@ static void on_alarm(struct ev_loop *ev, ev_timer *alarm, int events)
     CONTAINER_OF(alarm, struct loop, alarm)->alarm_ms = UNLIMITED;
 }
 
+/* libev would sleep on the news that epoll has just refused a descriptor. */
 static void before_poll(struct ev_loop *ev)
 {
-    (void)ev;
+    struct loop *loop = ev_userdata(ev);
+
+    if (UNLIKELY(ev_pending_count(ev)))
+        ev_async_send(ev, &loop->doorbell);
 }
 
 static void after_poll(struct ev_loop *ev)
@@ -178,7 +182,6 @@ struct loop *loop_create(void)
         free(loop);
         return NULL;
     }
-    ev_set_loop_release_cb(loop->ev, before_poll, after_poll);
     ev_init(&loop->alarm, on_alarm);
     loop->alarm_ms = UNLIMITED;
     loop->trim.expire = on_trim;
@@ -187,6 +190,14 @@ struct loop *loop_create(void)
     list_init(&loop->mail);
     ev_async_init(&loop->doorbell, on_doorbell);
     ev_async_start(loop->ev, &loop->doorbell);
+    /* If epoll refuses the doorbell's descriptor, the only sign is that libev counts no active watcher. */
+    if (!ev_run(loop->ev, EVRUN_NOWAIT)) {
+        loop_destroy(loop);
+        errno = ENOSPC;
+        return NULL;
+    }
+    ev_set_userdata(loop->ev, loop);
+    ev_set_loop_release_cb(loop->ev, before_poll, after_poll);
     return loop;
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "loop/sentry.h"
 #include "net/socket.h"
 #include "server/account.h"
 #include "server/draining.h"
@@ -20,11 +21,12 @@ enum caller_state { CALLER_ASKING, CALLER_WAITING, CALLER_HEARING, CALLER_GONE }
 struct caller {
     struct list link;
     enum caller_state state;
-    struct watcher watcher;
+    struct sentry sentry;
     struct task task;
     struct timer deadline;
     struct petitioner petitioner;
     struct buffer answer;
+    bool is_owed_text; /* a verdict alone would not answer its command */
     size_t length;
     char request[CONTROL_REQUEST_BYTES];
 };
@@ -37,11 +39,24 @@ static struct {
     size_t caller_count;
 } state = {.intake.fd = -1, .callers = {&state.callers, &state.callers}};
 
+/* Needs no memory. */
+static void send_bare_verdict(int fd, enum verdict_kind verdict)
+{
+    const char line[] = {(char)('0' + verdict), ' ', '0', '\n'};
+
+    send(fd, line, sizeof line, 0);
+}
+
 static void answer(struct caller *caller, enum verdict_kind verdict, struct slice text)
 {
     buffer_printf(&caller->answer, "%d %zu\n", (int)verdict, text.length);
     buffer_append(&caller->answer, text);
     caller->state = CALLER_HEARING;
+    if (caller->answer.failed) {
+        send_bare_verdict(sentry_fd(&caller->sentry), caller->is_owed_text ? VERDICT_ASK_AGAIN : verdict);
+        buffer_clear(&caller->answer);
+        caller->state = CALLER_GONE;
+    }
     timer_start(&caller->deadline, TRANSFER_MS);
     task_wake(&caller->task);
 }
@@ -76,6 +91,7 @@ static void run_status(struct caller *caller, const char *const *words)
 {
     struct buffer text = {0};
 
+    caller->is_owed_text = true;
     if (strcmp(words[1], "json") == 0)
         status_write_json(&text);
     else
@@ -115,7 +131,7 @@ static void obey(struct caller *caller)
     for (const char *word = caller->request; *word && count < COUNT_OF(words); word += strlen(word) + 1)
         words[count++] = word;
     caller->state = CALLER_WAITING;
-    watcher_set(&caller->watcher, 0);
+    sentry_set(&caller->sentry, 0);
     timer_start(&caller->deadline, CONTROL_VERDICT_MS);
     if (!state.accepting) {
         answer(caller, VERDICT_ASK_AGAIN, SLICE(""));
@@ -132,7 +148,7 @@ static void obey(struct caller *caller)
 
 static void read_request(struct caller *caller)
 {
-    ssize_t count = read(watcher_fd(&caller->watcher), caller->request + caller->length,
+    ssize_t count = read(sentry_fd(&caller->sentry), caller->request + caller->length,
                          sizeof caller->request - caller->length);
 
     if (count == 0 || (count < 0 && errno != EAGAIN))
@@ -149,14 +165,14 @@ static void read_request(struct caller *caller)
 static void write_answer(struct caller *caller)
 {
     struct slice rest = buffer_slice(&caller->answer);
-    ssize_t count = write(watcher_fd(&caller->watcher), rest.data, rest.length);
+    ssize_t count = write(sentry_fd(&caller->sentry), rest.data, rest.length);
 
     if (count > 0)
         buffer_consume(&caller->answer, (size_t)count);
     if (!buffer_length(&caller->answer) || (count < 0 && errno != EAGAIN))
         caller->state = CALLER_GONE;
     else
-        watcher_set(&caller->watcher, WATCH_WRITE);
+        sentry_set(&caller->sentry, WATCH_WRITE);
 }
 
 static void dismiss(struct caller *caller)
@@ -165,8 +181,8 @@ static void dismiss(struct caller *caller)
     list_remove(&caller->petitioner.link);
     task_cancel(&caller->task);
     timer_stop(&caller->deadline);
-    watcher_set(&caller->watcher, 0);
-    close(watcher_fd(&caller->watcher));
+    sentry_set(&caller->sentry, 0);
+    close(sentry_fd(&caller->sentry));
     buffer_clear(&caller->answer);
     free(caller);
     state.caller_count--;
@@ -186,12 +202,6 @@ static void run_caller(struct task *task)
         dismiss(caller);
 }
 
-static void on_ready(struct watcher *watcher, int events)
-{
-    (void)events;
-    task_wake(&CONTAINER_OF(watcher, struct caller, watcher)->task);
-}
-
 static void on_deadline(struct timer *timer)
 {
     struct caller *caller = CONTAINER_OF(timer, struct caller, deadline);
@@ -202,12 +212,11 @@ static void on_deadline(struct timer *timer)
 
 static void adopt(int fd, struct ip ip)
 {
-    static const char ask_again[] = {'0' + VERDICT_ASK_AGAIN, ' ', '0', '\n'};
     struct caller *caller = state.caller_count < MOST_CALLERS ? calloc(1, sizeof *caller) : NULL;
 
     (void)ip;
     if (!caller) {
-        send(fd, ask_again, sizeof ask_again, 0);
+        send_bare_verdict(fd, VERDICT_ASK_AGAIN);
         close(fd);
         return;
     }
@@ -217,8 +226,7 @@ static void adopt(int fd, struct ip ip)
     caller->deadline.expire = on_deadline;
     caller->petitioner.hear = on_verdict;
     timer_start(&caller->deadline, TRANSFER_MS);
-    watcher_init(&caller->watcher, fd, on_ready);
-    watcher_set(&caller->watcher, WATCH_READ);
+    sentry_start(&caller->sentry, fd, &caller->task);
 }
 
 /* Returns NULL, or why not. */

@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "loop/helper.h"
+#include "loop/sentry.h"
 #include "loop/slot.h"
 #include "loop/spool.h"
 #include "server/admin.h"
@@ -30,7 +31,7 @@
 enum { STOP_POLL_MS = 5 };
 
 static struct {
-    struct watcher signals;
+    struct sentry signals;
     struct task read_signals;
     struct timer stop_poll, stop_deadline;
     bool stopping, told_to_stop;
@@ -87,7 +88,7 @@ static void read_signals(struct task *task)
     struct signalfd_siginfo info;
 
     (void)task;
-    while (read(watcher_fd(&state.signals), &info, sizeof info) == sizeof info) {
+    while (read(sentry_fd(&state.signals), &info, sizeof info) == sizeof info) {
         if (info.ssi_signo == SIGHUP)
             reload_request(NULL);
         else if (info.ssi_signo == SIGUSR1)
@@ -99,12 +100,6 @@ static void read_signals(struct task *task)
         else
             obey_stop_signal();
     }
-}
-
-static void on_signal(struct watcher *watcher, int events)
-{
-    (void)watcher, (void)events;
-    task_wake(&state.read_signals);
 }
 
 /* Before any thread starts, so that all inherit the mask. */
@@ -146,8 +141,7 @@ static struct loop *start_threads(int signal_fd)
     loop_enter(loop);
     upstreams_init_thread();
     state.read_signals.run = read_signals;
-    watcher_init(&state.signals, signal_fd, on_signal);
-    watcher_set(&state.signals, WATCH_READ);
+    sentry_start(&state.signals, signal_fd, &state.read_signals);
     return loop;
 }
 
@@ -214,6 +208,7 @@ static bool begin_serving(const struct source *source, struct generation *first,
     control_open(global, report);
     if (!report->errors)
         pid_file_open(global->pid_file, report);
+    heritage_check(report);
     if (global->user && geteuid() == 0)
         logs_create_for(first->config->log, account_find(global, report), report);
     if (!reload_begin_serving(source, first, report))

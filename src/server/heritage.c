@@ -16,6 +16,7 @@ static struct {
     char *bytes;
     size_t length;
     int channel;
+    bool lacked_descriptor;
 } state = {.channel = -1};
 
 void will_init(struct will *will)
@@ -132,11 +133,20 @@ bool heritage_next(const char *name, struct record *record)
     for (struct slice found; (found = advance(record)).data;) {
         if (!slice_equal(found, slice_from(name)))
             continue;
-        if (record->fd >= 0 && (record->fd = fcntl(record->fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        if (record->fd >= 0 && (record->fd = fcntl(record->fd, F_DUPFD_CLOEXEC, 0)) < 0) {
+            state.lacked_descriptor = true;
             continue;
+        }
         return true;
     }
     return false;
+}
+
+void heritage_check(struct report *report)
+{
+    if (state.lacked_descriptor)
+        report_error(report, (struct origin){0},
+                     "too few descriptors to take over; raise the descriptor limit");
 }
 
 void heritage_forget(void)

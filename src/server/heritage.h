@@ -47,5 +47,8 @@ int heritage_channel(void);
 /* Moves on to the next record of that name. */
 bool heritage_next(const char *name, struct record *record);
 
+/* Reports an error if heritage_next had to skip a record. */
+void heritage_check(struct report *report);
+
 /* Wipes the records, and closes their descriptors and the channel. */
 void heritage_forget(void);

@@ -9,6 +9,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "loop/sentry.h"
+#include "net/socket.h"
 #include "server/control.h"
 #include "server/draining.h"
 #include "server/machine.h"
@@ -38,7 +40,7 @@ static struct {
     enum phase phase;
     pid_t successor;
     int channel;
-    struct watcher watcher;
+    struct sentry sentry;
     struct task task;
     struct timer timer;
     struct buffer text;
@@ -60,7 +62,7 @@ bool upgrade_is_under_way(void)
 static void conclude(enum phase phase, enum verdict_kind verdict)
 {
     if (state.channel >= 0)
-        watcher_set(&state.watcher, 0);
+        sentry_set(&state.sentry, 0);
     file_close(state.channel);
     state.channel = -1;
     state.phase = phase;
@@ -125,8 +127,8 @@ static bool read_report(void)
         if (rest.data)
             return true;
     }
-    if (count == 0 || (count < 0 && errno != EAGAIN))
-        watcher_set(&state.watcher, 0);
+    if (count == 0 || (count < 0 && errno != EAGAIN && !socket_error_is_ours(errno)))
+        sentry_set(&state.sentry, 0);
     return false;
 }
 
@@ -154,17 +156,10 @@ static void hear_successor(struct task *task)
         hand_over();
 }
 
-static void on_readable(struct watcher *watcher, int events)
-{
-    (void)watcher, (void)events;
-    task_wake(&state.task);
-}
-
 static void watch(int channel, void (*run)(struct task *))
 {
     state.task.run = run;
-    watcher_init(&state.watcher, channel, on_readable);
-    watcher_set(&state.watcher, WATCH_READ);
+    sentry_start(&state.sentry, channel, &state.task);
 }
 
 /* Returns an errno value, or 0. */
@@ -269,7 +264,7 @@ void upgrade_cancel(void)
     case PHASE_AWAITING_RELOAD:
     case PHASE_AWAITING_SUCCESSOR: fail("the daemon is stopping"); break;
     case PHASE_AWAITING_HANDOVER:
-        watcher_set(&state.watcher, 0);
+        sentry_set(&state.sentry, 0);
         task_cancel(&state.task);
         break;
     case PHASE_IDLE:
@@ -287,7 +282,7 @@ void upgrade_report_failure(struct slice errors)
 static void hear_predecessor(struct task *task)
 {
     (void)task;
-    watcher_set(&state.watcher, 0);
+    sentry_set(&state.sentry, 0);
     state.phase = PHASE_IDLE;
     state.take_over();
 }
@@ -297,6 +292,8 @@ void upgrade_report_ready(struct slice warnings, void (*take_over)(void))
     state.phase = PHASE_AWAITING_HANDOVER;
     state.take_over = take_over;
     file_write(heritage_channel(), warnings);
-    file_write(heritage_channel(), (struct slice){"", 1});
+    /* A predecessor that lives and hears nothing would wait, and then kill this process with its clients. */
+    if (!file_write(heritage_channel(), (struct slice){"", 1}) && errno != EPIPE)
+        kill(getpid(), SIGTERM);
     watch(heritage_channel(), hear_predecessor);
 }
