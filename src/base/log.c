@@ -29,7 +29,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     pthread_t writer;
-    bool running;
+    bool running, line_is_cut;
     int fd;
     struct buffer queue;
     unsigned lost;
@@ -156,6 +156,16 @@ void log_folded(enum log_level level, const char *format, ...)
     pthread_mutex_unlock(&state.lock);
 }
 
+/* What a full disk cut short must not run into the next line. */
+static void write_lines(struct slice lines)
+{
+    if (state.line_is_cut && !file_write(state.fd, SLICE("\n")))
+        return;
+
+    size_t done = file_write(state.fd, lines);
+    state.line_is_cut = done && lines.data[done - 1] != '\n';
+}
+
 /* With the lock held, which it lets go of while writing. */
 static void write_queue(void)
 {
@@ -169,7 +179,7 @@ static void write_queue(void)
         state.lost = 0;
     }
     pthread_mutex_unlock(&state.lock);
-    file_write(state.fd, buffer_slice(&batch));
+    write_lines(buffer_slice(&batch));
     buffer_clear(&batch);
     memory_drop_cache();
     pthread_mutex_lock(&state.lock);
@@ -183,7 +193,8 @@ static void *run_writer(void *unused)
         if (buffer_length(&state.queue))
             write_queue();
         else if (counting)
-            pthread_cond_timedwait(&state.changed, &state.lock, &(struct timespec){.tv_sec = time(NULL) + 2});
+            pthread_cond_clockwait(&state.changed, &state.lock, CLOCK_MONOTONIC,
+                                   &(struct timespec){.tv_sec = monotonic_seconds() + 2});
         else
             pthread_cond_wait(&state.changed, &state.lock);
     }

@@ -101,9 +101,9 @@ static void write_ring(struct ring *ring)
 
     /* In one call, so that neither a rotation nor another process comes between the halves of a line. */
     struct iovec halves[] = {{ring->bytes + offset, first}, {ring->bytes, length - first}};
-    ssize_t count = writev(spool.fd, halves, COUNT_OF(halves));
+    ssize_t count = spool.line_is_cut ? 0 : writev(spool.fd, halves, COUNT_OF(halves));
     size_t done = count > 0 ? (size_t)count : 0, done_first = LESSER(done, first);
-    bool working = write_piece((struct slice){ring->bytes + offset, first}, done_first, true);
+    bool working = write_piece((struct slice){ring->bytes + offset, first}, done_first, !spool.line_is_cut);
     write_piece((struct slice){ring->bytes, length - first}, done - done_first, working);
     atomic_store_explicit(&ring->written, added, memory_order_release);
 }
