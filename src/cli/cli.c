@@ -124,12 +124,27 @@ static int dispatch(struct options *options)
     return command->run(options);
 }
 
+struct invocation {
+    struct arena arena;
+    char **arguments;
+    int count, status;
+};
+
+static void invoke(void *context)
+{
+    struct invocation *call = context;
+    struct options options;
+
+    call->status = options_read(&options, &call->arena, call->count, call->arguments) ? dispatch(&options)
+                                                                                      : EXIT_WRONG_CALL;
+}
+
 int cli_run(int count, char **arguments)
 {
-    struct arena arena = {0};
-    struct options options;
-    int status = options_read(&options, &arena, count, arguments) ? dispatch(&options) : EXIT_WRONG_CALL;
+    struct invocation call = {.arguments = arguments, .count = count, .status = EXIT_FAILURE};
 
-    arena_free(&arena);
-    return status;
+    if (!arena_try(&call.arena, invoke, &call))
+        fputs(OUT_OF_MEMORY, stderr);
+    arena_free(&call.arena);
+    return call.status;
 }

@@ -99,6 +99,7 @@ static void show_lines(struct buffer *out, const char *label, struct buffer *tex
         escape_controls(out, line);
         buffer_append_byte(out, '\n');
     }
+    out->failed |= text->failed;
     buffer_clear(text);
 }
 
@@ -116,6 +117,7 @@ static void show_route(struct buffer *out, const struct route *route, struct req
     chain_rehearse(route->chain, request);
     route->handler->describe(route->handler, request, &text);
     show_lines(out, "answer", &text);
+    out->failed |= request->head->failed;
     if (config->target) {
         http1_write_request(&text, request->head);
         show_lines(out, "sends", &text);
@@ -183,7 +185,10 @@ static int load_and_show(const struct source *source, const struct question *que
     int status = generation ? show(&out, generation, question, head) : EXIT_FAILURE;
 
     fputs(buffer_string(&report.text), stderr);
-    fputs(buffer_string(&out), stdout);
+    const char *text = buffer_string(&out);
+    fputs(out.failed ? OUT_OF_MEMORY : text, out.failed ? stderr : stdout);
+    if (out.failed)
+        status = EXIT_FAILURE;
     report_free(&report);
     buffer_clear(&out);
     generation_free(generation);
@@ -199,14 +204,18 @@ int explain_run(const struct source *source, const char *method, const char *con
     int status = EXIT_WRONG_CALL;
 
     http1_parser_init(&parser, HTTP1_REQUEST, UNLIMITED);
-    if (!read_url(&question, url, &room)) {
-        options_complain("\"%s\" is not a URL such as http://app.example.com/path", url);
-    } else {
+    bool is_url = read_url(&question, url, &room);
+    if (is_url)
         spell_request(&text, &question, method, headers, header_count);
-        if (http1_parse_head(&parser, &text) == HTTP1_READY)
-            status = load_and_show(source, &question, parser.head);
-        else
-            options_complain("the method, the URL or a header is malformed");
+    if (is_url && !text.failed && http1_parse_head(&parser, &text) == HTTP1_READY) {
+        status = load_and_show(source, &question, parser.head);
+    } else if (room.failed || text.failed || parser.error == HTTP_ERROR_OVERLOADED) {
+        fputs(OUT_OF_MEMORY, stderr);
+        status = EXIT_FAILURE;
+    } else if (is_url) {
+        options_complain("the method, the URL or a header is malformed");
+    } else {
+        options_complain("\"%s\" is not a URL such as http://app.example.com/path", url);
     }
     http1_parser_free(&parser);
     buffer_clear(&text);

@@ -89,7 +89,7 @@ bool options_read(struct options *options, struct arena *arena, int count, char 
 {
     enum option last = OPTIONS;
 
-    *options = (struct options){.arguments = arguments};
+    *options = (struct options){.arena = arena, .arguments = arguments};
     options->headers = ARENA_ARRAY(arena, const char *, (size_t)count);
     options->source.listen = ARENA_ARRAY(arena, const char *, (size_t)count);
     options->source.to = ARENA_ARRAY(arena, const char *, (size_t)count);

@@ -21,8 +21,11 @@ enum option {
 
 #define OPTION_BIT(option) (1U << (option))
 
+#define OUT_OF_MEMORY "headrace: out of memory\n"
+
 struct options {
-    unsigned given; /* OPTION_BITs */
+    struct arena *arena; /* lasts as long as the command, which ends if it runs out */
+    unsigned given;      /* OPTION_BITs */
     struct source source;
     char **arguments; /* main's */
     const char *socket, *method;

@@ -29,7 +29,7 @@ static int left_ms(const struct call *call)
 
 /* A file's errors are for the daemon to report. But one that cannot be read must not lead to another daemon.
  */
-static const char *find_socket(struct arena *arena, const struct options *options)
+static const char *find_socket(const struct options *options)
 {
     struct report ignored = {0};
 
@@ -40,7 +40,8 @@ static const char *find_socket(struct arena *arena, const struct options *option
                 options->source.path, error_text(errno));
         return NULL;
     }
-    const struct setting *path = config_load(arena, options->source.path, &ignored)->global->control_socket;
+    const struct setting *path =
+        config_load(options->arena, options->source.path, &ignored)->global->control_socket;
     report_free(&ignored);
     return path ? path->text : CONTROL_DEFAULT_SOCKET;
 }
@@ -103,7 +104,8 @@ static enum verdict_kind ask(struct call *call)
         return VERDICT_FAILED;
     }
     /* A daemon that is too busy answers without reading, so the answer tells more than a failed send. */
-    send(fd, request.data, request.length, MSG_NOSIGNAL);
+    if (send(fd, request.data, request.length, MSG_NOSIGNAL) != (ssize_t)request.length)
+        shutdown(fd, SHUT_WR);
     buffer_clear(&call->answer);
     read_answer(call, fd);
     close(fd);
@@ -125,12 +127,13 @@ static enum verdict_kind insist(struct call *call)
 
 int remote_run(const struct options *options)
 {
-    struct arena arena = {0};
-    struct call call = {.path = find_socket(&arena, options)};
+    struct call call = {.path = find_socket(options)};
     enum verdict_kind verdict = VERDICT_FAILED;
 
     write_request(&call.request, options);
-    if (buffer_length(&call.request) > CONTROL_REQUEST_BYTES)
+    if (call.request.failed)
+        fputs(OUT_OF_MEMORY, stderr);
+    else if (buffer_length(&call.request) > CONTROL_REQUEST_BYTES)
         fputs("headrace: the arguments are too long\n", stderr);
     else if (call.path && !address_from_path(&call.address, slice_from(call.path)))
         fprintf(stderr, "headrace: \"%s\" is longer than the 107 bytes that a socket's path may have\n",
@@ -139,6 +142,5 @@ int remote_run(const struct options *options)
         verdict = insist(&call);
     buffer_clear(&call.request);
     buffer_clear(&call.answer);
-    arena_free(&arena);
     return verdict == VERDICT_DONE ? EXIT_SUCCESS : EXIT_FAILURE;
 }
