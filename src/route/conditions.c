@@ -64,39 +64,62 @@ const struct conditions *conditions_compile(struct arena *arena, const struct ro
 }
 
 /* As a form is read: a plus is a space. */
+static char take_decoded(struct slice *encoded)
+{
+    char decoded[3];
+    bool escaped = encoded->length >= 3 && percent_decode(slice_take(*encoded, 3), decoded) == 1;
+
+    if (!escaped)
+        decoded[0] = (char)(encoded->data[0] == '+' ? ' ' : encoded->data[0]);
+    *encoded = slice_skip(*encoded, escaped ? 3 : 1);
+    return decoded[0];
+}
+
 static bool decodes_to(struct slice encoded, struct slice plain)
 {
-    for (; encoded.length && plain.length; plain = slice_skip(plain, 1)) {
-        char decoded[3];
-        bool escaped = encoded.length >= 3 && percent_decode(slice_take(encoded, 3), decoded) == 1;
-        if (!escaped)
-            decoded[0] = (char)(encoded.data[0] == '+' ? ' ' : encoded.data[0]);
-        if (decoded[0] != plain.data[0])
+    for (; encoded.length && plain.length; plain = slice_skip(plain, 1))
+        if (take_decoded(&encoded) != plain.data[0])
             return false;
-        encoded = slice_skip(encoded, escaped ? 3 : 1);
-    }
     return !encoded.length && !plain.length;
 }
 
-static bool query_satisfies(struct slice query, const struct probe *probe)
+static struct slice query_get(struct slice query, struct slice name)
 {
     while (query.length) {
         struct slice value = slice_cut(&query, '&');
-        if (decodes_to(slice_cut(&value, '='), probe->name))
-            return !probe->value.data || decodes_to(value, probe->value);
+        if (decodes_to(slice_cut(&value, '='), name))
+            return value.data ? value : SLICE("");
     }
-    return false;
+    return NO_SLICE;
 }
 
 /* Of repeats the first counts, so that no request satisfies two values of one name. */
-static bool probe_holds(const struct probe *probe, const struct request *request)
+static struct slice value_as_sent(const struct probe *probe, const struct request *request)
 {
     if (probe->kind == PROBE_QUERY)
-        return query_satisfies(request->query, probe);
+        return query_get(request->query, probe->name);
+    return probe->kind == PROBE_HEADER ? head_get_named(request->head, probe->name)
+                                       : head_get_cookie(request->head, probe->name);
+}
 
-    struct slice value = probe->kind == PROBE_HEADER ? head_get_named(request->head, probe->name)
-                                                     : head_get_cookie(request->head, probe->name);
-    return value.data && (!probe->value.data || slice_equal(value, probe->value));
+struct slice probe_read(const struct probe *probe, const struct request *request, struct buffer *scratch)
+{
+    struct slice value = value_as_sent(probe, request);
+
+    if (probe->kind != PROBE_QUERY || !value.length)
+        return value;
+    while (value.length)
+        buffer_append_byte(scratch, take_decoded(&value));
+    return buffer_slice(scratch);
+}
+
+static bool probe_holds(const struct probe *probe, const struct request *request)
+{
+    struct slice value = value_as_sent(probe, request);
+
+    if (!value.data || !probe->value.data)
+        return value.data;
+    return probe->kind == PROBE_QUERY ? decodes_to(value, probe->value) : slice_equal(value, probe->value);
 }
 
 static const struct probe *failing_probe(const struct conditions *conditions, const struct request *request)
@@ -147,13 +170,15 @@ static bool methods_overlap(const struct conditions *a, const struct conditions 
     return !a->method_count || !b->method_count;
 }
 
+bool probes_share_name(const struct probe *a, const struct probe *b)
+{
+    return a->kind == b->kind &&
+           (a->kind == PROBE_HEADER ? slice_equal_nocase(a->name, b->name) : slice_equal(a->name, b->name));
+}
+
 static bool contradict(const struct probe *a, const struct probe *b)
 {
-    bool same_name =
-        a->kind == PROBE_HEADER ? slice_equal_nocase(a->name, b->name) : slice_equal(a->name, b->name);
-
-    return a->kind == b->kind && same_name && a->value.data && b->value.data &&
-           !slice_equal(a->value, b->value);
+    return probes_share_name(a, b) && a->value.data && b->value.data && !slice_equal(a->value, b->value);
 }
 
 bool conditions_overlap(const struct conditions *a, const struct conditions *b)

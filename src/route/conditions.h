@@ -22,6 +22,12 @@ struct conditions {
     bool implies_head;
 };
 
+bool probes_share_name(const struct probe *a, const struct probe *b);
+
+/* The request's value under the probe's name, decoded, or NO_SLICE. It may lie in `scratch`, which starts
+ * empty and which the caller checks for failure. */
+struct slice probe_read(const struct probe *probe, const struct request *request, struct buffer *scratch);
+
 const struct conditions *conditions_compile(struct arena *arena, const struct route_config *route,
                                             struct report *report);
 

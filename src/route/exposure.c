@@ -1,13 +1,18 @@
 #include "route/exposure.h"
 
-struct guard {
-    const struct guard *next;
-    const struct entry *entry;
+#include "route/sieve.h"
+
+/* Restricted entries, filed by path segment, so that an open one is compared only with those near it. */
+struct place {
+    struct sieve entries;
+    struct table literals;
+    struct place *unknown; /* for a segment that is not known to the letter */
+    struct place *children, *sibling;
 };
 
 struct guards {
-    struct table by_host; /* by name, whether exact or wildcard; "" for none */
-    const struct guard *all;
+    struct table by_host; /* places by name, whether exact or wildcard; "" for none */
+    struct place all;
     int64_t lowest_priority;
 };
 
@@ -58,38 +63,86 @@ static bool paths_overlap(const struct entry *a, const struct entry *b)
     return (count_a < count_b ? a : b)->endings & ENDING_MORE;
 }
 
-static const struct entry *loser_among(const struct guard *guard, const struct entry *open)
+static bool loses_to(const struct entry *entry, void *context)
 {
-    for (; guard; guard = guard->next) {
-        const struct entry *entry = guard->entry;
-        if (entry_compare(open, entry) > 0 && paths_overlap(open, entry) &&
-            (host_covers(entry->host, open->host) || host_covers(open->host, entry->host)) &&
-            conditions_overlap(open->conditions, entry->conditions))
-            return entry;
+    const struct entry *open = context;
+
+    return entry_compare(open, entry) > 0 && paths_overlap(open, entry) &&
+           (host_covers(entry->host, open->host) || host_covers(open->host, entry->host)) &&
+           conditions_overlap(open->conditions, entry->conditions);
+}
+
+static struct slice literal_at(const struct entry *entry, size_t index)
+{
+    const struct pattern *pattern = entry->pattern;
+
+    if (index >= known_segments(entry) || pattern->segments[index].is_parameter ||
+        is_only_a_beginning(pattern, index))
+        return NO_SLICE;
+    return pattern->segments[index].text;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than PATTERN_MOST_SEGMENTS */
+static const struct entry *loser_below(const struct place *place, const struct entry *open, size_t depth)
+{
+    if (!place)
+        return NULL;
+
+    const struct entry *loser = NULL;
+    struct slice literal = literal_at(open, depth);
+    if (literal.data) {
+        loser = loser_below(table_get(&place->literals, literal), open, depth + 1);
+        loser = loser ? loser : loser_below(place->unknown, open, depth + 1);
+    } else if (depth < known_segments(open) || open->endings & ENDING_MORE) {
+        for (const struct place *child = place->children; child && !loser; child = child->sibling)
+            loser = loser_below(child, open, depth + 1);
     }
-    return NULL;
+    return loser ? loser : sieve_find(&place->entries, open->conditions, loses_to, (void *)open);
 }
 
 static const struct entry *find_loser(const struct guards *guards, const struct entry *open)
 {
     /* Only priority lets a route win on a host that another names more exactly. */
     if (!open->host->exact && open->priority > guards->lowest_priority)
-        return loser_among(guards->all, open);
+        return loser_below(&guards->all, open, 0);
     for (struct slice domain = open->host->name;; slice_cut(&domain, '.')) {
-        const struct entry *loser = loser_among(table_get(&guards->by_host, domain), open);
+        const struct entry *loser = loser_below(table_get(&guards->by_host, domain), open, 0);
         if (loser || !domain.length)
             return loser;
     }
 }
 
+static struct place *place_below(struct place *parent, struct arena *arena, struct slice literal)
+{
+    struct place *place = literal.data ? table_get(&parent->literals, literal) : parent->unknown;
+
+    if (place)
+        return place;
+    place = ARENA_NEW(arena, struct place);
+    place->sibling = parent->children;
+    parent->children = place;
+    if (literal.data)
+        table_put(&parent->literals, arena, literal, place);
+    else
+        parent->unknown = place;
+    return place;
+}
+
+static void file_below(struct place *place, struct arena *arena, const struct entry *entry)
+{
+    for (size_t i = 0; i < known_segments(entry); i++)
+        place = place_below(place, arena, literal_at(entry, i));
+    sieve_add(&place->entries, arena, entry);
+}
+
 static void add_guard(struct guards *guards, struct arena *arena, const struct entry *entry)
 {
-    struct guard *of_host = ARENA_NEW(arena, struct guard), *of_all = ARENA_NEW(arena, struct guard);
+    struct place *of_host = table_get(&guards->by_host, entry->host->name);
 
-    *of_host = (struct guard){table_get(&guards->by_host, entry->host->name), entry};
-    table_put(&guards->by_host, arena, entry->host->name, of_host);
-    *of_all = (struct guard){guards->all, entry};
-    guards->all = of_all;
+    if (!of_host)
+        table_put(&guards->by_host, arena, entry->host->name, of_host = ARENA_NEW(arena, struct place));
+    file_below(of_host, arena, entry);
+    file_below(&guards->all, arena, entry);
     guards->lowest_priority = LESSER(guards->lowest_priority, entry->priority);
 }
 

@@ -7,7 +7,7 @@ void readings_add(struct readings *readings, struct arena *arena, const struct e
     const struct pattern *pattern = entry->pattern;
 
     readings->caseless.caseless = true;
-    tree_add(&readings->caseless, arena, *entry);
+    tree_add(&readings->caseless, arena, tree_place(&readings->caseless, arena, entry), *entry);
     readings->final_slash_matters |= entry->rule->guarded && pattern->kind != PATTERN_PREFIX;
     readings->case_always_matters |= pattern->regex != NULL;
     for (size_t i = 0; i < entry->depth; i++) {

@@ -70,30 +70,34 @@ static size_t count_entries(const struct rule *rule)
     return count;
 }
 
-static void add_entries(struct router *router, struct arena *arena, const struct rule *rule)
+static void report_tie(const struct entry *entry, const struct entry *rival, struct report *report)
 {
-    for (const struct host *host = rule->hosts; host; host = host->next)
-        for (const struct pattern *pattern = rule->patterns; pattern; pattern = pattern->next)
-            for (size_t depth = pattern->required_count; depth <= deepest(pattern); depth++)
-                router->entries[router->entry_count++] =
-                    tree_add(&router->tree, arena, entry_make(rule, host, pattern, depth));
-}
-
-static void report_tie(const struct entry *entry, struct report *report)
-{
-    const struct entry *rival = entry->next;
-
-    while (rival && !entry_ties(entry, rival))
-        rival = rival->next;
-    if (!rival)
-        return;
-
     const struct section *own = &entry->route->section, *other = &rival->route->section;
     report_error(
         report, own->origin,
         "route \"%s\" matches %sthe same requests as route \"%s\" at %s:%u; give one of them another "
         "host, path or condition, or a priority",
         own->name, entry->conditions ? "some of " : "", other->name, other->origin.file, other->origin.line);
+}
+
+/* Without a report, no tie is looked for. */
+static void add_entry(struct router *router, struct arena *arena, struct entry entry, struct report *ties)
+{
+    struct node *place = tree_place(&router->tree, arena, &entry);
+    const struct entry *rival = ties ? tree_find_tie(place, &entry) : NULL;
+
+    if (rival)
+        report_tie(&entry, rival, ties);
+    router->entries[router->entry_count++] = tree_add(&router->tree, arena, place, entry);
+}
+
+static void add_entries(struct router *router, struct arena *arena, const struct rule *rule,
+                        struct report *ties)
+{
+    for (const struct host *host = rule->hosts; host; host = host->next)
+        for (const struct pattern *pattern = rule->patterns; pattern; pattern = pattern->next)
+            for (size_t depth = pattern->required_count; depth <= deepest(pattern); depth++)
+                add_entry(router, arena, entry_make(rule, host, pattern, depth), ties);
 }
 
 struct router *router_compile(struct arena *arena, const struct config *config, struct report *report)
@@ -117,9 +121,7 @@ struct router *router_compile(struct arena *arena, const struct config *config, 
     }
     router->entries = ARENA_ARRAY(arena, const struct entry *, entry_count);
     for (size_t i = 0; i < config->route_count; i++)
-        add_entries(router, arena, &router->rules[i]);
-    for (size_t i = 0; whole && i < entry_count; i++)
-        report_tie(router->entries[i], report);
+        add_entries(router, arena, &router->rules[i], whole ? report : NULL);
     return router;
 }
 

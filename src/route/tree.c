@@ -3,10 +3,18 @@
 #include "http/target.h"
 #include "route/spelling.h"
 
+enum { MOST_UNSIEVED = 8 };
+
+struct branch_key {
+    struct branch **list;
+    const struct regex *regex; /* NULL takes any segment */
+};
+
 struct branch {
     struct branch *next;
-    const struct regex *regex; /* NULL takes any segment */
+    struct branch_key key;
     struct node node;
+    struct branch *last; /* of the list, which its first branch knows */
 };
 
 static void lower(struct slice text, char *out)
@@ -27,21 +35,28 @@ static struct node *child_of(struct arena *arena, struct table *table, struct sl
     return node;
 }
 
-static struct node *branch_of(const struct tree *tree, struct arena *arena, struct branch **link,
-                              struct regex *regex)
+static struct slice bytes_of(const struct branch_key *key)
 {
-    if (regex && tree->caseless)
-        regex = regex_caseless(regex, arena);
-    while (*link && (*link)->regex != regex)
-        link = &(*link)->next;
-    if (!*link) {
-        *link = ARENA_NEW(arena, struct branch);
-        (*link)->regex = regex;
-    }
-    return &(*link)->node;
+    return (struct slice){(const char *)key, sizeof *key};
 }
 
-static struct node *node_below(const struct tree *tree, struct arena *arena, struct node *node,
+static struct node *branch_of(struct tree *tree, struct arena *arena, struct branch **list,
+                              struct regex *regex)
+{
+    struct branch_key key = {list, regex && tree->caseless ? regex_caseless(regex, arena) : regex};
+    struct branch *branch = table_get(&tree->branches, bytes_of(&key));
+
+    if (!branch) {
+        branch = ARENA_NEW(arena, struct branch);
+        branch->key = key;
+        table_put(&tree->branches, arena, bytes_of(&branch->key), branch);
+        *(*list ? &(*list)->last->next : list) = branch;
+        (*list)->last = branch;
+    }
+    return &branch->node;
+}
+
+static struct node *node_below(struct tree *tree, struct arena *arena, struct node *node,
                                const struct segment *segment)
 {
     char lowered[PATTERN_LONGEST_SEGMENT];
@@ -54,24 +69,64 @@ static struct node *node_below(const struct tree *tree, struct arena *arena, str
     return child_of(arena, &node->literals, (struct slice){lowered, segment->text.length});
 }
 
-const struct entry *tree_add(struct tree *tree, struct arena *arena, struct entry entry)
+struct node *tree_place(struct tree *tree, struct arena *arena, const struct entry *entry)
 {
+    const struct host *host = entry->host;
     struct node *node = &tree->any_host;
 
-    if (entry.host->text)
-        node =
-            child_of(arena, entry.host->exact ? &tree->exact_hosts : &tree->wildcard_hosts, entry.host->name);
-    if (entry.pattern->regex)
-        node = branch_of(tree, arena, &node->regexes, entry.pattern->regex);
-    for (size_t i = 0; i < entry.depth; i++)
-        node = node_below(tree, arena, node, &entry.pattern->segments[i]);
-    tree->top_priority = GREATER(tree->top_priority, entry.priority);
+    if (host->text)
+        node = child_of(arena, host->exact ? &tree->exact_hosts : &tree->wildcard_hosts, host->name);
+    if (entry->pattern->regex)
+        node = branch_of(tree, arena, &node->regexes, entry->pattern->regex);
+    for (size_t i = 0; i < entry->depth; i++)
+        node = node_below(tree, arena, node, &entry->pattern->segments[i]);
+    return node;
+}
 
+static bool ties_with(const struct entry *rival, void *entry)
+{
+    return entry_ties(entry, rival);
+}
+
+const struct entry *tree_find_tie(const struct node *place, const struct entry *entry)
+{
+    const struct entry *rival = place->entries;
+
+    if (place->sieve)
+        return sieve_find(place->sieve, entry->conditions, ties_with, (void *)entry);
+    while (rival && !entry_ties(entry, rival))
+        rival = rival->next;
+    return rival;
+}
+
+static void sieve_if_crowded(struct node *place, struct arena *arena)
+{
+    const struct entry *entries[MOST_UNSIEVED + 1];
+    size_t count = 0;
+
+    for (const struct entry *entry = place->entries; entry; entry = entry->next)
+        entries[count++] = entry;
+    if (count <= MOST_UNSIEVED)
+        return;
+    place->sieve = ARENA_NEW(arena, struct sieve);
+    while (count)
+        sieve_add(place->sieve, arena, entries[--count]);
+}
+
+const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node *place, struct entry entry)
+{
     struct entry *copy = ARENA_NEW(arena, struct entry);
+
     *copy = entry;
-    copy->next = node->entries;
+    copy->next = place->entries;
     copy->route_index = (uint32_t)entry.route->section.index;
-    return node->entries = copy;
+    place->entries = copy;
+    tree->top_priority = GREATER(tree->top_priority, entry.priority);
+    if (place->sieve)
+        sieve_add(place->sieve, arena, copy);
+    else
+        sieve_if_crowded(place, arena);
+    return copy;
 }
 
 static int suspicion(const struct search *search, const struct entry *entry)
@@ -109,18 +164,39 @@ static enum ending ending_of(struct slice rest)
     return rest.length ? ENDING_SLASH : ENDING_NONE;
 }
 
-static void offer(struct search *search, const struct entry *entries, struct slice rest)
+static inline void offer_entry(struct search *search, const struct entry *entry, struct slice rest)
 {
-    for (const struct entry *entry = entries; entry; entry = entry->next) {
-        if (entry->endings != ENDING_ANY && !(entry->endings & ending_of(rest)))
-            continue;
-        if (search->observe) {
-            search->observe(search, entry);
-        } else if (would_win(search, entry)) {
-            search->winner = entry;
-            search->matched_length = (size_t)(rest.data - search->path.data);
-        }
+    if (entry->endings != ENDING_ANY && !(entry->endings & ending_of(rest)))
+        return;
+    if (search->observe) {
+        search->observe(search, entry);
+    } else if (would_win(search, entry)) {
+        search->winner = entry;
+        search->matched_length = (size_t)(rest.data - search->path.data);
     }
+}
+
+struct offering {
+    struct search *search;
+    struct slice rest;
+};
+
+static bool offer_sieved(const struct entry *entry, void *context)
+{
+    const struct offering *offering = context;
+
+    offer_entry(offering->search, entry, offering->rest);
+    return false;
+}
+
+static void offer(struct search *search, const struct node *node, struct slice rest)
+{
+    if (UNLIKELY(node->sieve) && !search->observe) {
+        sieve_walk(node->sieve, search->request, offer_sieved, &(struct offering){search, rest});
+        return;
+    }
+    for (const struct entry *entry = node->entries; entry; entry = entry->next)
+        offer_entry(search, entry, rest);
 }
 
 static bool satisfies(struct search *search, const struct regex *regex, struct slice raw)
@@ -160,11 +236,11 @@ static void descend(const struct tree *tree, struct search *search, const struct
                     struct slice rest)
 {
     for (struct slice segment; node; node = find_literal(tree, node, segment)) {
-        offer(search, node->entries, rest);
+        offer(search, node, rest);
         if ((!node->literals.count && !node->parameters) || !path_next_segment(&rest, &segment))
             return;
         for (const struct branch *branch = node->parameters; branch; branch = branch->next)
-            if (!branch->regex || satisfies(search, branch->regex, segment))
+            if (!branch->key.regex || satisfies(search, branch->key.regex, segment))
                 descend(tree, search, &branch->node, rest);
     }
 }
@@ -185,8 +261,8 @@ static bool search_host(const struct tree *tree, struct search *search, const st
     /* The target `*` has no segments. */
     descend(tree, search, root, slice_take(search->path, search->path.data[0] == '/' ? UNLIMITED : 0));
     for (const struct branch *branch = root->regexes; branch; branch = branch->next)
-        if (is_worth_trying(search, branch) && satisfies(search, branch->regex, search->path))
-            offer(search, branch->node.entries, search->path);
+        if (is_worth_trying(search, branch) && satisfies(search, branch->key.regex, search->path))
+            offer(search, &branch->node, search->path);
     return search->winner && search->winner->priority == tree->top_priority;
 }
 

@@ -4,11 +4,12 @@
  */
 #pragma once
 
-#include "route/entry.h"
+#include "route/sieve.h"
 
 struct node {
     struct table literals; /* by decoded segment */
     const struct entry *entries;
+    struct sieve *sieve; /* the same entries, where they are many */
     struct branch *parameters;
     struct branch *regexes; /* only at a host's root */
 };
@@ -17,6 +18,7 @@ struct node {
 struct tree {
     struct table exact_hosts, wildcard_hosts;
     struct node any_host;
+    struct table branches; /* by their keys, for adding */
     int64_t top_priority;
     bool caseless; /* set before anything is added */
 };
@@ -35,7 +37,13 @@ struct search {
     enum http_error error; /* which voids the winner */
 };
 
-/* Adds a copy, and returns it. Its `next` are the others at the same place. */
-const struct entry *tree_add(struct tree *tree, struct arena *arena, struct entry entry);
+/* Finds or makes the entry's place. */
+struct node *tree_place(struct tree *tree, struct arena *arena, const struct entry *entry);
+
+/* An entry that is there and ties with this one, or NULL. */
+const struct entry *tree_find_tie(const struct node *place, const struct entry *entry);
+
+/* Adds a copy, and returns it. */
+const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node *place, struct entry entry);
 
 void tree_search(const struct tree *tree, struct search *search);

@@ -35,34 +35,62 @@ static void on_names_changed(void *context)
     timer_start(&cluster->rebuild, 0);
 }
 
-static bool is_same_name(const struct server_line *a, const struct server_line *b)
+/* Lives for one rebuild. */
+struct following {
+    struct arena arena;
+    struct cluster *cluster;
+    struct table names;
+    struct discovery **discoveries; /* by server line */
+};
+
+static struct slice key_of(struct arena *arena, const struct server_line *line)
 {
-    return a->srv == b->srv && a->endpoint.port == b->endpoint.port &&
-           strcmp(a->endpoint.host, b->endpoint.host) == 0;
+    return slice_from(arena_printf(arena, "%d %u %s", line->srv, line->endpoint.port, line->endpoint.host));
 }
 
-static struct discovery *follow(struct cluster *cluster, const struct server_line *line)
+static struct followed_name *start_following(struct cluster *cluster, const struct server_line *line)
 {
-    uint64_t refresh_ms = cluster->upstream->config->dns_refresh_ms;
-    struct followed_name *name = cluster->names;
+    struct discovery_options options = {line->endpoint.host, line->endpoint.port,
+                                        line->srv,           cluster->upstream->config->dns_refresh_ms,
+                                        on_names_changed,    cluster};
+    struct followed_name *name = malloc(sizeof *name);
+    struct discovery *discovery = name ? discovery_start(&options) : NULL;
 
-    while (name && !is_same_name(&name->line, line))
-        name = name->next;
-    if (name) {
-        discovery_set_refresh(name->discovery, refresh_ms);
-        name->wanted = true;
-        return name->discovery;
-    }
-    struct discovery_options options = {line->endpoint.host, line->endpoint.port, line->srv,
-                                        refresh_ms,          on_names_changed,    cluster};
-    struct discovery *discovery = (name = malloc(sizeof *name)) ? discovery_start(&options) : NULL;
     if (!discovery) {
         free(name);
         return NULL;
     }
     *name = (struct followed_name){cluster->names, discovery, *line, true};
-    cluster->names = name;
-    return discovery;
+    return cluster->names = name;
+}
+
+static struct discovery *follow(struct following *following, const struct server_line *line)
+{
+    struct slice key = key_of(&following->arena, line);
+    struct followed_name *name = table_get(&following->names, key);
+
+    if (name)
+        discovery_set_refresh(name->discovery, following->cluster->upstream->config->dns_refresh_ms);
+    else if ((name = start_following(following->cluster, line)))
+        table_put(&following->names, &following->arena, key, name);
+    else
+        arena_give_up(&following->arena);
+    name->wanted = true;
+    return name->discovery;
+}
+
+static void follow_all(void *context)
+{
+    struct following *following = context;
+    struct arena *arena = &following->arena;
+    const struct upstream *upstream = following->cluster->upstream;
+
+    for (struct followed_name *name = following->cluster->names; name; name = name->next)
+        table_put(&following->names, arena, key_of(arena, &name->line), name);
+    following->discoveries = ARENA_ARRAY(arena, struct discovery *, upstream->line_count);
+    for (size_t i = 0; i < upstream->line_count; i++)
+        if (server_line_is_name(&upstream->lines[i]))
+            following->discoveries[i] = follow(following, &upstream->lines[i]);
 }
 
 /* Stops following the names that were not asked for since the last call. */
@@ -82,18 +110,14 @@ static void prune_names(struct cluster *cluster)
 
 static struct roster *next_roster(struct cluster *cluster)
 {
-    const struct upstream *upstream = cluster->upstream;
-    struct discovery **discoveries = calloc(upstream->line_count, sizeof(struct discovery *));
-    bool whole = discoveries;
+    struct following following = {.cluster = cluster};
+    struct roster *roster = NULL;
 
-    for (size_t i = 0; whole && i < upstream->line_count; i++)
-        if (server_line_is_name(&upstream->lines[i]))
-            whole = (discoveries[i] = follow(cluster, &upstream->lines[i]));
-    if (whole)
+    if (arena_try(&following.arena, follow_all, &following)) {
         prune_names(cluster);
-
-    struct roster *roster = whole ? roster_build(upstream, discoveries, cluster->roster) : NULL;
-    free(discoveries);
+        roster = roster_build(cluster->upstream, following.discoveries, cluster->roster);
+    }
+    arena_free(&following.arena);
     return roster;
 }
 
