@@ -174,7 +174,13 @@ void head_drop_all(struct head *head, field_set ids)
 void head_drop(struct head *head, struct field *field)
 {
     field->dropped = true;
-    if (field->id != FIELD_OTHER && !find(head, field->id))
+    if (field->id == FIELD_OTHER)
+        return;
+    /* Repeats are dropped in order, and a search from the start would pass over them again and again. */
+    for (const struct field *later = field + 1; later < head->fields + head->field_count; later++)
+        if (later->id == field->id && !later->dropped)
+            return;
+    if (!find(head, field->id))
         head->present &= ~FIELD_BIT(field->id);
 }
 

@@ -1,23 +1,42 @@
 #include "http1/hop.h"
 
-/* Each option is looked for among all the fields. */
-enum { MOST_OPTIONS = 64 };
+#include "base/hash.h"
+
+enum { MOST_OPTIONS = 64, NAME_SLOTS = 256 };
 
 struct options {
-    size_t count;
+    size_t count, name_count;
     bool close, keep_alive, upgrade;
+    struct slice *names; /* of fields; room for MOST_OPTIONS */
 };
 
-static void drop_named(struct head *head, struct slice name)
+/* A slot holds an index plus one. Names that are made to collide cost no more than comparing with each. */
+static uint8_t *slot_for(uint8_t slots[NAME_SLOTS], const struct slice *names, struct slice name)
+{
+    uint64_t hash = 0;
+
+    for (size_t i = 0; i < name.length; i++)
+        hash = hash * 31 + (uint8_t)ascii_lower(name.data[i]);
+    for (hash = hash_mix(hash);; hash++) {
+        uint8_t *slot = &slots[hash % NAME_SLOTS];
+        if (!*slot || slice_equal_nocase(names[*slot - 1], name))
+            return slot;
+    }
+}
+
+static void drop_named(struct head *head, const struct options *options)
 {
     field_set kept = fields_with(TRAIT_PROTECTED) | fields_with(TRAIT_HOP);
+    uint8_t slots[NAME_SLOTS] = {0};
 
+    for (size_t i = 0; i < options->name_count; i++)
+        *slot_for(slots, options->names, options->names[i]) = (uint8_t)(i + 1);
     HEAD_EACH(field, head)
-        if (!(kept & FIELD_BIT(field->id)) && slice_equal_nocase(field_name(field), name))
+        if (!(kept & FIELD_BIT(field->id)) && *slot_for(slots, options->names, field_name(field)))
             head_drop(head, field);
 }
 
-static void read_options(struct head *head, struct slice list, struct options *options)
+static void read_options(struct slice list, struct options *options)
 {
     for (struct slice option; token_list_next(&list, &option) && ++options->count <= MOST_OPTIONS;) {
         if (slice_equal_nocase(option, SLICE("keep-alive")))
@@ -27,7 +46,7 @@ static void read_options(struct head *head, struct slice list, struct options *o
         else if (slice_equal_nocase(option, SLICE("upgrade")))
             options->upgrade = true;
         else
-            drop_named(head, option);
+            options->names[options->name_count++] = option;
     }
 }
 
@@ -65,17 +84,20 @@ static bool relays_upgrade(const struct head *head, const struct options *option
 
 enum http_error hop_fields_take(struct head *head, bool *keep_alive)
 {
-    struct options options = {0};
+    struct slice names[MOST_OPTIONS];
+    struct options options = {.names = names};
 
     *keep_alive = head->version == HTTP_1_1;
     if (!(head->present & fields_with(TRAIT_HOP)))
         return HTTP_OK;
     HEAD_EACH(field, head) {
         if (field->id == FIELD_CONNECTION)
-            read_options(head, field_value(field), &options);
+            read_options(field_value(field), &options);
         else if (field->id == FIELD_TE && !head->status)
             head->wants_trailers |= token_list_has(field_value(field), SLICE("trailers"));
     }
+    if (options.name_count)
+        drop_named(head, &options);
     *keep_alive = !options.close && (*keep_alive || options.keep_alive);
     head->upgrades = relays_upgrade(head, &options);
     head_drop_all(head, fields_with(TRAIT_HOP) & ~(head->upgrades ? FIELD_BIT(FIELD_UPGRADE) : 0));
