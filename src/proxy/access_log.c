@@ -7,7 +7,7 @@
 #include "loop/clock.h"
 #include "loop/spool.h"
 
-enum { USUAL_LINE_BYTES = 1000, LONGEST_REDACTED_NAME = 255 };
+enum { USUAL_LINE_BYTES = 1000 };
 
 struct access_log {
     void (*format)(const struct access_log *log, const struct request *request, struct buffer *line);
@@ -151,17 +151,25 @@ bool access_log_traces(const struct access_log *log)
     return log && log->format != format_combined;
 }
 
-static bool is_redacted(struct slice name, const struct setting *names)
+static bool is_listed(struct slice name, const struct setting *names)
 {
-    char decoded[3 * LONGEST_REDACTED_NAME];
-
-    if (name.length > sizeof decoded)
-        return false;
-    name = (struct slice){decoded, percent_decode(name, decoded)};
     SETTING_EACH(setting, names)
         if (slice_equal_nocase(name, slice_from(setting->text)))
             return true;
     return false;
+}
+
+/* True also if memory runs out. */
+static bool is_redacted(struct slice name, const struct setting *names)
+{
+    if (!slice_find(name, '%'))
+        return is_listed(name, names);
+
+    struct buffer scratch = {0};
+    char *room = buffer_reserve(&scratch, name.length);
+    bool redacted = !room || is_listed((struct slice){room, percent_decode(name, room)}, names);
+    buffer_clear(&scratch);
+    return redacted;
 }
 
 /* Empty if memory runs out, which hides the secret too. */

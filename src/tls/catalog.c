@@ -79,18 +79,22 @@ static bool is_issuer(const struct bundle *bundle, struct certificate *certifica
     return false;
 }
 
-static void build_chain(struct arena *arena, struct credential *credential, const struct bundle *bundle,
-                        struct certificate *leaf)
+static void build_chain(const struct loading *loading, struct credential *credential,
+                        const struct bundle *bundle, struct certificate *leaf)
 {
-    struct certificate *chain[MOST_CHAIN_LENGTH] = {leaf};
+    struct certificate *chain[MOST_CHAIN_LENGTH + 1] = {leaf};
     size_t length = 1;
 
     for (size_t link = 0; link < length; link++)
-        for (size_t i = 0; i < bundle->count && length < MOST_CHAIN_LENGTH; i++)
+        for (size_t i = 0; i < bundle->count && length < COUNT_OF(chain); i++)
             if (certificate_issued(bundle->members[i], chain[link]) &&
                 !is_among(chain, length, bundle->members[i]))
                 chain[length++] = bundle->members[i];
-    credential->chain = ARENA_ARRAY(arena, struct certificate *, length);
+    if (length > MOST_CHAIN_LENGTH)
+        report_error(loading->report, bundle->file->origin,
+                     "the chain in \"%s\" has more than %d certificates; use the one that came with \"%s\"",
+                     bundle->file->path, MOST_CHAIN_LENGTH, leaf->subject);
+    credential->chain = ARENA_ARRAY(loading->arena, struct certificate *, length);
     credential->chain_length = length;
     for (size_t link = 0; link < length; link++)
         credential->chain[link] = chain[link];
@@ -151,7 +155,7 @@ static void add_credential(struct loading *loading, const struct bundle *bundle,
     struct credential *credential = ARENA_NEW(loading->arena, struct credential);
 
     credential->key = key;
-    build_chain(loading->arena, credential, bundle, leaf);
+    build_chain(loading, credential, bundle, leaf);
     for (size_t i = 0; i < credential->chain_length; i++)
         judge_certificate(loading, bundle->file, credential->chain[i]);
     if (credential->chain_length == 1 && leaf->points_to_issuer && leaf->issuer_id != leaf->subject_id)
