@@ -2,6 +2,7 @@
 # make run        start a demo on 127.0.0.1:8080
 # make test       all tests; `make unit` and `make e2e` run one kind
 # make sharing    check that workers write no memory in common
+# make growth     check that cost grows no faster than the work, in instructions
 # make soak       checked traffic amid failures and reloads, SOAK_SECONDS (600) under each sanitizer
 # make fuzz       fuzz each target for FUZZ_SECONDS (300); `make fuzz-replay` replays their corpus
 # make coverage   the share of lines that the tests run; fails below 90%
@@ -260,5 +261,6 @@ deb: deps-deb
 	@echo "To install it: sudo apt install ./build/$$(basename build/deb/headrace_*.deb)"
 
 -include tests/bench/bench.mk
+-include tests/growth/growth.mk
 -include tests/soak/soak.mk
 -include tests/fuzz/fuzz.mk

@@ -1,0 +1,95 @@
+"""Configs that grow, and the requests that choose among what they hold."""
+
+import ssl
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from runpy import run_path
+
+from meter import Meter
+from talk import Client, head
+
+# The rest of that package needs pytest.
+Certificate = run_path(str(Path(__file__).parents[1] / "e2e/harness/certificates.py"))["Certificate"]
+
+OPEN = "respond = 200"
+GUARDED = "allow = 127.0.0.1\nrespond = 200"
+
+
+@dataclass
+class Config:
+    title: str
+    usual: int
+    text: Callable[[Path, int], str]
+    # Asks for the item of that number.
+    ask: Callable[[Meter, Client, int], None] | None = None
+    # Such items are tried one by one, so a request's cost is counted per item.
+    is_scanned: bool = False
+    requests: int = 200
+
+
+def routes(title: str, keys: str, line: str = "GET /", *fields: str, host: str = "site") -> Config:
+    """# stands for a route's number. Every other route has access rules."""
+    def text(folder: Path, size: int) -> str:
+        return "".join(f"[route r#]\n{keys}\n{GUARDED if number % 2 else OPEN}\n".replace("#", f"{number:05}")
+                       for number in range(size))
+
+    def ask(meter: Meter, client: Client, number: int) -> None:
+        client.ask(head(line, *fields, host=host).replace(b"#", b"%05d" % number))
+    return Config(title, 200, text, ask)
+
+
+def pool(lines: list[str], keys: str = "") -> str:
+    """No connection is kept, so that a request dials however many servers there are."""
+    return "\n".join(["[route pool]\nupstream = pool\n[upstream pool]\nmax_idle = 0\nserver = unix:origin",
+                      *(f"server = {line}" for line in lines), keys, ""])
+
+
+def aliases(folder: Path, count: int) -> list[str]:
+    for number in range(count):
+        if not (path := folder / f"s{number:05}").exists():
+            path.symlink_to("origin")
+    return [f"unix:s{number:05}" for number in range(count)]
+
+
+def ask_pool(meter: Meter, client: Client, number: int) -> None:
+    client.ask(head(f"GET /{number:05}", host="site"))
+
+
+def servers(title: str, keys: str) -> Config:
+    return Config(title, 100, lambda folder, size: pool(aliases(folder, size), keys), ask_pool)
+
+
+def certificates(folder: Path, size: int) -> str:
+    """All in one file, where each could be any other's issuer."""
+    authority = Certificate(folder)
+    leaves = [authority.issue(f"site{number:05}.test") for number in range(size + 1)]
+    (folder / "all.pem").write_bytes(b"".join(leaf.pem + leaf.key_pem() for leaf in leaves))
+    return ("[listener tls]\nbind = unix:tls\ntls_cert = all.pem\ntls_strict_sni = on\n"
+            "[route tls]\nrespond = 200\n")
+
+
+def shake_hands(meter: Meter, client: Client, number: int) -> None:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_ecdh_curve("prime256v1")
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    with context.wrap_socket(meter.dial("tls"), server_hostname=f"site{number:05}.test") as secured:
+        Client(secured).ask(head("GET /", host="site"))
+
+
+CONFIGS = [
+    routes("Routes, a host each", "host = *.site#", host="www.site#"),
+    routes("Routes on one host", "host = site\npath = /{tenant}/#", "GET /a/#"),
+    routes("Routes on one path, by header", "match_header = Stage: live\nmatch_header = Tenant: #", "GET /",
+           "Stage: live", "Tenant: #"),
+    replace(routes("Routes by regex", "path_regex = ^/#/", "GET /#/"), is_scanned=True, requests=10),
+    Config("Routes, an upstream each", 100, lambda folder, size: "".join(
+        f"[route r{number}]\npath = /{number}\nupstream = {alias}\n"
+        for number, alias in enumerate(aliases(folder, size)))),
+    servers("Servers, least_conn", ""),
+    servers("Servers, hash", "balance = hash {path}"),
+    Config("Servers by name", 200,
+           lambda folder, size: pool([f"localhost:{port + 1}" for port in range(size)])),
+    Config("Certificates", 30, certificates, shake_hands, requests=5),
+]

@@ -1,0 +1,7 @@
+# make growth                    count instructions at two sizes of each kind of work
+# make growth GROWTH='routes'    only the cases whose title has this text
+
+.PHONY: growth
+
+growth: build/headrace
+	@$(PYTHON) -B tests/growth/growth.py $< $(GROWTH)
