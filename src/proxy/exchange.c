@@ -6,35 +6,8 @@
 #include "http/grpc.h"
 #include "local/fixed.h"
 #include "local/last_hop.h"
-#include "proxy/flow.h"
 #include "proxy/forwarding.h"
-#include "proxy/record.h"
-
-/* Whose silence is being timed. Only one side is ever charged. */
-enum wait { WAIT_NOBODY, WAIT_UPLOAD, WAIT_DOWNLOAD, WAIT_ANSWER, WAIT_STREAM, WAIT_HUNG_UP };
-
-struct exchange {
-    struct task task;
-    struct timer timer;
-    struct request request;
-    struct entrance *entrance;
-    struct record record;
-    struct stream *client, *answer;
-    struct flow upload, download;
-    uint64_t response_timeout_ms, stream_timeout_ms;
-    uint64_t hung_up_timeout_ms; /* for a client that has closed its sending side, and so may be gone */
-    uint64_t deadline_ms;        /* from the start */
-    enum wait wait;
-    uint32_t charged_ms; /* the time up to which that wait has been added to a pace */
-    bool expired;
-    bool awaits_continue; /* the client may hold its body back until it hears from the backend */
-    bool hung_up;
-    bool gauged;    /* the download's pace has a starting point */
-    bool amended;   /* the final head that waits to be sent */
-    bool streaming; /* a tunnel or an event stream */
-    bool grpc; /* the client reads the outcome from grpc-status, and either side may be silent for long */
-    bool grpc_answer; /* and the response is gRPC too, and open to trailers */
-};
+#include "proxy/timing.h"
 
 static enum http_error read_request(struct exchange *exchange)
 {
@@ -204,9 +177,7 @@ static bool upload_goes_on(const struct exchange *exchange)
 {
     struct stream_item item = {0};
 
-    if (exchange->upload.state != FLOW_BODY || exchange->request.status >= 300)
-        return false;
-    return (!exchange->awaits_continue || exchange->request.bytes_in) &&
+    return exchange_is_owed_body(exchange) && exchange->request.status < 300 &&
            stream_peek(exchange->answer, &item) != STREAM_FAILED;
 }
 
@@ -220,127 +191,6 @@ static enum http_error move_response(struct exchange *exchange)
     if (download->state == FLOW_BODY)
         error = flow_move_body(download, exchange->answer, exchange->client, &exchange->request.bytes_out);
     return error;
-}
-
-static enum wait current_wait(const struct exchange *exchange)
-{
-    const struct flow *upload = &exchange->upload;
-    bool tunnel = exchange->request.status == 101;
-
-    if (exchange->download.blocked)
-        return WAIT_DOWNLOAD;
-    if (exchange->answer->preparing)
-        return WAIT_NOBODY;
-    if (exchange->hung_up && !tunnel)
-        return WAIT_HUNG_UP;
-    if (exchange->streaming || (exchange->grpc && exchange->record.route))
-        return WAIT_STREAM;
-    if (upload->state == FLOW_BODY && !upload->blocked &&
-        (!exchange->awaits_continue || exchange->request.bytes_in))
-        return WAIT_UPLOAD;
-    return WAIT_ANSWER;
-}
-
-struct patience {
-    uint64_t limit_ms;
-    enum http_error error;
-    const struct stream *reader; /* who is being waited on to take our output, if anyone */
-};
-
-static struct patience patience_for(const struct exchange *exchange)
-{
-    const struct door_limits *limits = &exchange->entrance->door.limits;
-
-    switch (exchange->wait) {
-    case WAIT_NOBODY: return (struct patience){UNLIMITED, HTTP_OK, NULL};
-    case WAIT_UPLOAD: return (struct patience){limits->body_timeout_ms, HTTP_ERROR_BODY_TIMEOUT, NULL};
-    case WAIT_DOWNLOAD:
-        return (struct patience){limits->send_timeout_ms, HTTP_ERROR_SEND_TIMEOUT, exchange->client};
-    case WAIT_ANSWER:
-        return (struct patience){exchange->response_timeout_ms, HTTP_ERROR_RESPONSE_TIMEOUT,
-                                 exchange->answer};
-    case WAIT_STREAM: return (struct patience){exchange->stream_timeout_ms, HTTP_ERROR_STREAM_TIMEOUT, NULL};
-    case WAIT_HUNG_UP:
-        return (struct patience){exchange->hung_up_timeout_ms, HTTP_ERROR_CLIENT_HUNG_UP, NULL};
-    }
-    UNREACHABLE();
-}
-
-static uint64_t time_to_deadline_ms(const struct exchange *exchange)
-{
-    uint64_t age_ms = clock_now_ms() - exchange->request.started_us / 1000;
-
-    /* The error itself is not cut off. */
-    if (exchange->deadline_ms == UNLIMITED || exchange->request.error)
-        return UNLIMITED;
-    return exchange->deadline_ms - LESSER(age_ms, exchange->deadline_ms);
-}
-
-/*
- * What lies in the kernel's buffer has not been read, and a slow reader takes long to wake anybody. Earlier
- * responses may lie there too, so the first period only finds out where the client stands.
- */
-static bool reads_too_slowly(struct exchange *exchange, uint64_t min_rate)
-{
-    const struct connection *connection = exchange->client->connection;
-    int64_t undelivered = (int64_t)(connection ? connection_undelivered_bytes(connection) : 0);
-    bool gauged = exchange->gauged;
-
-    exchange->gauged = true;
-    return pace_is_too_slow(&exchange->download.pace, min_rate,
-                            (int64_t)exchange->request.bytes_out - undelivered) &&
-           gauged;
-}
-
-/* Charges the client for the wait that has just ended, if it was the client's. */
-static enum http_error check_pace(struct exchange *exchange)
-{
-    const struct door_limits *limits = &exchange->entrance->door.limits;
-    const struct request *request = &exchange->request;
-    uint32_t waited_ms = (uint32_t)clock_now_ms() - exchange->charged_ms;
-    struct flow *upload = &exchange->upload, *download = &exchange->download;
-
-    exchange->charged_ms += waited_ms;
-    if (exchange->wait == WAIT_UPLOAD && upload->state == FLOW_BODY && request->head->body_length > 0) {
-        upload->pace.waited_ms += waited_ms;
-        if (pace_is_due(&upload->pace, limits->min_rate, limits->body_timeout_ms) &&
-            pace_is_too_slow(&upload->pace, limits->min_rate, (int64_t)request->bytes_in))
-            return HTTP_ERROR_BODY_TOO_SLOW;
-    } else if (exchange->wait == WAIT_DOWNLOAD && request->status != 101) {
-        download->pace.waited_ms += waited_ms;
-        if (pace_is_due(&download->pace, limits->min_rate, limits->send_timeout_ms) &&
-            reads_too_slowly(exchange, limits->min_rate))
-            return HTTP_ERROR_SEND_TIMEOUT;
-    }
-    return HTTP_OK;
-}
-
-static enum http_error time_silence(struct exchange *exchange)
-{
-    uint64_t left_ms = time_to_deadline_ms(exchange);
-    enum wait wait = current_wait(exchange);
-    /* Sending does not excuse a client from reading. */
-    bool fresh = wait != exchange->wait || exchange->download.moved ||
-                 (exchange->upload.moved && wait != WAIT_DOWNLOAD);
-    uint64_t silence_ms = 0;
-
-    if (!left_ms)
-        return HTTP_ERROR_DEADLINE;
-    if (!fresh && !exchange->expired)
-        return HTTP_OK;
-    exchange->wait = wait;
-    exchange->upload.moved = exchange->download.moved = exchange->expired = false;
-
-    struct patience patience = patience_for(exchange);
-    if (!fresh) {
-        /* A slow reader may be draining the kernel's buffer, which wakes nobody. */
-        const struct connection *connection = patience.reader ? patience.reader->connection : NULL;
-        silence_ms = connection ? connection_send_silence_ms(connection) : UNLIMITED;
-        if (silence_ms >= patience.limit_ms)
-            return patience.error;
-    }
-    timer_start(&exchange->timer, LESSER(patience.limit_ms - silence_ms, left_ms));
-    return HTTP_OK;
 }
 
 /* A reset would tell the client only that something went wrong. */
@@ -405,7 +255,7 @@ static void carry_on(struct exchange *exchange, enum http_error error)
             break;
         if (!exchange->request.error && !budget_allows_growth(budget_own_bytes() - bytes_before))
             error = HTTP_ERROR_OVER_BUDGET;
-        else if (!(error = check_pace(exchange)) && !(error = time_silence(exchange)))
+        else if (!(error = timing_check(exchange)))
             return;
     }
     finish(exchange, error);
@@ -426,14 +276,6 @@ static void begin(struct task *task)
     carry_on(exchange, error ? error : find_answer(exchange));
 }
 
-static void on_timeout(struct timer *timer)
-{
-    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, timer);
-
-    exchange->expired = true;
-    task_wake(&exchange->task);
-}
-
 struct task *exchange_serve(struct client *client, struct stream *stream)
 {
     struct exchange *exchange = memory_take(sizeof *exchange);
@@ -442,7 +284,7 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
         return NULL;
     *exchange = (struct exchange){
         .task.run = begin,
-        .timer.expire = on_timeout,
+        .timer.expire = timing_expire,
         .request = {.client = client,
                     .ip = *client_ip(client),
                     .secure = client->connection.transport != NULL},

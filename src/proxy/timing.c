@@ -1,0 +1,135 @@
+#include "proxy/timing.h"
+
+static enum wait current_wait(const struct exchange *exchange)
+{
+    bool tunnel = exchange->request.status == 101;
+
+    if (exchange->download.blocked)
+        return WAIT_DOWNLOAD;
+    if (exchange->answer->preparing)
+        return WAIT_NOBODY;
+    if (exchange->hung_up && !tunnel)
+        return WAIT_HUNG_UP;
+    if (exchange->streaming || (exchange->grpc && exchange->record.route))
+        return WAIT_STREAM;
+    if (exchange_is_owed_body(exchange) && !exchange->upload.blocked)
+        return WAIT_UPLOAD;
+    return WAIT_ANSWER;
+}
+
+struct patience {
+    uint64_t limit_ms;
+    enum http_error error;
+    const struct stream *reader; /* who is being waited on to take our output, if anyone */
+};
+
+static struct patience patience_for(const struct exchange *exchange)
+{
+    const struct door_limits *limits = &exchange->entrance->door.limits;
+
+    switch (exchange->wait) {
+    case WAIT_NOBODY: return (struct patience){UNLIMITED, HTTP_OK, NULL};
+    case WAIT_UPLOAD: return (struct patience){limits->body_timeout_ms, HTTP_ERROR_BODY_TIMEOUT, NULL};
+    case WAIT_DOWNLOAD:
+        return (struct patience){limits->send_timeout_ms, HTTP_ERROR_SEND_TIMEOUT, exchange->client};
+    case WAIT_ANSWER:
+        return (struct patience){exchange->response_timeout_ms, HTTP_ERROR_RESPONSE_TIMEOUT,
+                                 exchange->answer};
+    case WAIT_STREAM: return (struct patience){exchange->stream_timeout_ms, HTTP_ERROR_STREAM_TIMEOUT, NULL};
+    case WAIT_HUNG_UP:
+        return (struct patience){exchange->hung_up_timeout_ms, HTTP_ERROR_CLIENT_HUNG_UP, NULL};
+    }
+    UNREACHABLE();
+}
+
+static uint64_t time_to_deadline_ms(const struct exchange *exchange)
+{
+    uint64_t age_ms = clock_now_ms() - exchange->request.started_us / 1000;
+
+    /* The error itself is not cut off. */
+    if (exchange->deadline_ms == UNLIMITED || exchange->request.error)
+        return UNLIMITED;
+    return exchange->deadline_ms - LESSER(age_ms, exchange->deadline_ms);
+}
+
+/*
+ * What lies in the kernel's buffer has not been read, and a slow reader takes long to wake anybody. Earlier
+ * responses may lie there too, so the first period only finds out where the client stands.
+ */
+static bool reads_too_slowly(struct exchange *exchange, uint64_t min_rate)
+{
+    const struct connection *connection = exchange->client->connection;
+    int64_t undelivered = (int64_t)(connection ? connection_undelivered_bytes(connection) : 0);
+    bool gauged = exchange->gauged;
+
+    exchange->gauged = true;
+    return pace_is_too_slow(&exchange->download.pace, min_rate,
+                            (int64_t)exchange->request.bytes_out - undelivered) &&
+           gauged;
+}
+
+/* Charges the client for the wait that has just ended, if it was the client's. */
+static enum http_error check_pace(struct exchange *exchange)
+{
+    const struct door_limits *limits = &exchange->entrance->door.limits;
+    const struct request *request = &exchange->request;
+    uint32_t waited_ms = (uint32_t)clock_now_ms() - exchange->charged_ms;
+    struct flow *upload = &exchange->upload, *download = &exchange->download;
+
+    exchange->charged_ms += waited_ms;
+    if (exchange->wait == WAIT_UPLOAD && upload->state == FLOW_BODY && request->head->body_length > 0) {
+        upload->pace.waited_ms += waited_ms;
+        if (pace_is_due(&upload->pace, limits->min_rate, limits->body_timeout_ms) &&
+            pace_is_too_slow(&upload->pace, limits->min_rate, (int64_t)request->bytes_in))
+            return HTTP_ERROR_BODY_TOO_SLOW;
+    } else if (exchange->wait == WAIT_DOWNLOAD && request->status != 101) {
+        download->pace.waited_ms += waited_ms;
+        if (pace_is_due(&download->pace, limits->min_rate, limits->send_timeout_ms) &&
+            reads_too_slowly(exchange, limits->min_rate))
+            return HTTP_ERROR_SEND_TIMEOUT;
+    }
+    return HTTP_OK;
+}
+
+static enum http_error time_silence(struct exchange *exchange)
+{
+    uint64_t left_ms = time_to_deadline_ms(exchange);
+    enum wait wait = current_wait(exchange);
+    /* Sending does not excuse a client from reading. */
+    bool fresh = wait != exchange->wait || exchange->download.moved ||
+                 (exchange->upload.moved && wait != WAIT_DOWNLOAD);
+    uint64_t silence_ms = 0;
+
+    if (!left_ms)
+        return HTTP_ERROR_DEADLINE;
+    if (!fresh && !exchange->expired)
+        return HTTP_OK;
+    exchange->wait = wait;
+    exchange->upload.moved = exchange->download.moved = exchange->expired = false;
+
+    struct patience patience = patience_for(exchange);
+    if (!fresh) {
+        /* A slow reader may be draining the kernel's buffer, which wakes nobody. */
+        const struct connection *connection = patience.reader ? patience.reader->connection : NULL;
+        silence_ms = connection ? connection_send_silence_ms(connection) : UNLIMITED;
+        if (silence_ms >= patience.limit_ms)
+            return patience.error;
+    }
+    timer_start(&exchange->timer, LESSER(patience.limit_ms - silence_ms, left_ms));
+    return HTTP_OK;
+}
+
+enum http_error timing_check(struct exchange *exchange)
+{
+    enum http_error error = check_pace(exchange);
+
+    return error ? error : time_silence(exchange);
+}
+
+void timing_expire(struct timer *timer)
+{
+    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, timer);
+
+    exchange->expired = true;
+    task_wake(&exchange->task);
+}
