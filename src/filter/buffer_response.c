@@ -30,26 +30,6 @@ static struct download *download_of(struct stream *stream)
     return CONTAINER_OF(stream, struct download, relay.stream);
 }
 
-static struct head *copy_head(const struct head *original)
-{
-    struct head *copy = head_create(original->field_count, 0);
-
-    if (!copy)
-        return NULL;
-    copy->status = original->status;
-    copy->version = original->version;
-    copy->reason = head_copy(copy, original->reason);
-    copy->body_length = original->body_length;
-    copy->upgrades = original->upgrades;
-    copy->closes = original->closes;
-    HEAD_EACH(field, original)
-        head_add(copy, head_copy(copy, field_name(field)), head_copy(copy, field_value(field)));
-    if (!copy->failed && !original->failed)
-        return copy;
-    head_free(copy);
-    return NULL;
-}
-
 /* No try was made for an answer of the proxy's own, such as a file, and so nobody waits to be freed. */
 static bool is_worth_buffering(const struct download *self, const struct head *response)
 {
@@ -61,7 +41,7 @@ static bool is_worth_buffering(const struct download *self, const struct head *r
 static void take_head(struct download *self, const struct head *response)
 {
     self->phase = PHASE_PASSING;
-    if (!is_worth_buffering(self, response) || !(self->head = copy_head(response)) ||
+    if (!is_worth_buffering(self, response) || !(self->head = head_clone(response)) ||
         !(self->backlog = backlog_create(self->limit_bytes, "buffer_response", self->relay.stream.owner)))
         return;
     stream_consume(self->relay.inner, 0);
@@ -70,7 +50,7 @@ static void take_head(struct download *self, const struct head *response)
 
 static void take_end(struct download *self, const struct head *trailers)
 {
-    if (trailers && !(self->trailers = copy_head(trailers))) {
+    if (trailers && !(self->trailers = head_clone(trailers))) {
         self->error = HTTP_ERROR_OVERLOADED;
         return;
     }

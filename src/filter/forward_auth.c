@@ -35,26 +35,6 @@ static struct hearing *hearing_of(struct stream *stream)
     return CONTAINER_OF(stream, struct hearing, relay.stream);
 }
 
-static bool ignore_head(struct stream *stream, struct head *head)
-{
-    (void)stream;
-    (void)head;
-    return true;
-}
-
-static size_t ignore_data(struct stream *stream, struct slice data)
-{
-    (void)stream;
-    return data.length;
-}
-
-static bool ignore_end(struct stream *stream, const struct head *trailers)
-{
-    (void)stream;
-    (void)trailers;
-    return true;
-}
-
 static void release_refusal(struct stream *stream, enum http_error why)
 {
     end_hearing(hearing_of(stream), why);
@@ -65,9 +45,9 @@ static struct stream *relay_refusal(struct hearing *hearing)
     static const struct stream_methods methods = {
         .peek = relay_peek,
         .consume = relay_consume,
-        .send_head = ignore_head,
-        .send_data = ignore_data,
-        .send_end = ignore_end,
+        .send_head = stream_ignore_head,
+        .send_data = stream_ignore_data,
+        .send_end = stream_ignore_end,
         .release = release_refusal,
     };
     struct stream *call = hearing->inquiry.call;

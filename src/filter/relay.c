@@ -1,17 +1,10 @@
 #include "filter/relay.h"
 
-static void mirror(struct relay *relay)
-{
-    relay->stream.connection = relay->inner->connection;
-    relay->stream.preparing = relay->inner->preparing;
-    relay->stream.queued = relay->inner->queued;
-}
-
 enum stream_event relay_peek(struct stream *stream, struct stream_item *item)
 {
     enum stream_event event = stream_peek(relay_of(stream)->inner, item);
 
-    mirror(relay_of(stream));
+    stream_mirror(stream, relay_of(stream)->inner);
     return event;
 }
 
@@ -19,7 +12,7 @@ bool relay_send_head(struct stream *stream, struct head *head)
 {
     bool sent = stream_send_head(relay_of(stream)->inner, head);
 
-    mirror(relay_of(stream));
+    stream_mirror(stream, relay_of(stream)->inner);
     return sent;
 }
 

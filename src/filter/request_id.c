@@ -4,8 +4,8 @@ static void set_id(struct head *head, const struct request *request)
 {
     char room[REQUEST_ID_BYTES];
 
-    head_drop_alike(head, SLICE("X-Request-Id"));
-    head_add(head, SLICE("X-Request-Id"), head_copy(head, request_id(request, room)));
+    head_drop_alike(head, REQUEST_ID_FIELD);
+    head_add(head, REQUEST_ID_FIELD, head_copy(head, request_id(request, room)));
 }
 
 static struct verdict admit(const struct filter *filter, struct passage *passage)

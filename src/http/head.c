@@ -139,6 +139,26 @@ void head_add_known(struct head *head, enum field_id id, struct slice value)
     append(head, id, field_usual_name(id), value);
 }
 
+struct head *head_clone(const struct head *original)
+{
+    struct head *copy = head_create(original->field_count, 0);
+
+    if (!copy)
+        return NULL;
+    copy->status = original->status;
+    copy->version = original->version;
+    copy->reason = head_copy(copy, original->reason);
+    copy->body_length = original->body_length;
+    copy->upgrades = original->upgrades;
+    copy->closes = original->closes;
+    HEAD_EACH(field, original)
+        head_add(copy, head_copy(copy, field_name(field)), head_copy(copy, field_value(field)));
+    if (!copy->failed && !original->failed)
+        return copy;
+    head_free(copy);
+    return NULL;
+}
+
 static struct field *find(const struct head *head, enum field_id id)
 {
     if (head_has(head, id))

@@ -62,6 +62,9 @@ struct head {
  * out. */
 struct head *head_create(size_t field_count, size_t bytes);
 
+/* Of a response or of trailers, without the dropped fields. NULL if memory ran out. */
+struct head *head_clone(const struct head *original);
+
 /* NULL is ignored. */
 void head_free(struct head *head);
 

@@ -127,3 +127,30 @@ static inline enum stream_event stream_failure(struct stream_item *item, enum ht
     item->error = error;
     return STREAM_FAILED;
 }
+
+/* Shows the holder of a stream that stands for another what that one is doing. */
+static inline void stream_mirror(struct stream *stream, const struct stream *inner)
+{
+    stream->connection = inner->connection;
+    stream->preparing = inner->preparing;
+    stream->queued = inner->queued;
+}
+
+/* The sending methods of an answer that has no use for the request. */
+static inline bool stream_ignore_head(struct stream *stream, struct head *head)
+{
+    (void)stream, (void)head;
+    return true;
+}
+
+static inline size_t stream_ignore_data(struct stream *stream, struct slice data)
+{
+    (void)stream;
+    return data.length;
+}
+
+static inline bool stream_ignore_end(struct stream *stream, const struct head *trailers)
+{
+    (void)stream, (void)trailers;
+    return true;
+}

@@ -203,16 +203,6 @@ size_t http2_send_data(struct stream *stream, struct slice data)
     return count || self->closed ? count : enqueue(self, data);
 }
 
-static struct head *copy_trailers(const struct head *trailers)
-{
-    struct head *copy = head_create(trailers->field_count, 0);
-
-    if (copy)
-        HEAD_EACH(field, trailers)
-            head_add(copy, head_copy(copy, field_name(field)), head_copy(copy, field_value(field)));
-    return copy;
-}
-
 bool http2_send_end(struct stream *stream, const struct head *trailers)
 {
     struct http2_stream *self = http2_stream_of(stream);
@@ -220,8 +210,8 @@ bool http2_send_end(struct stream *stream, const struct head *trailers)
     if (self->ending || self->closed || self->resetting)
         return true;
     if (trailers && trailers->present) {
-        self->queued_trailers = copy_trailers(trailers);
-        if (!self->queued_trailers || self->queued_trailers->failed) {
+        self->queued_trailers = head_clone(trailers);
+        if (!self->queued_trailers) {
             fail(self);
             return true;
         }

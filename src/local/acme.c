@@ -133,24 +133,6 @@ static void consume(struct stream *stream, size_t count)
     stream_consume(lookup_of(stream)->answer, count);
 }
 
-static bool ignore_head(struct stream *stream, struct head *head)
-{
-    (void)stream, (void)head;
-    return true;
-}
-
-static size_t ignore_data(struct stream *stream, struct slice data)
-{
-    (void)stream;
-    return data.length;
-}
-
-static bool ignore_end(struct stream *stream, const struct head *trailers)
-{
-    (void)stream, (void)trailers;
-    return true;
-}
-
 static void release(struct stream *stream, enum http_error why)
 {
     struct lookup *lookup = lookup_of(stream);
@@ -165,9 +147,9 @@ static void release(struct stream *stream, enum http_error why)
 static const struct stream_methods methods = {
     .peek = peek,
     .consume = consume,
-    .send_head = ignore_head,
-    .send_data = ignore_data,
-    .send_end = ignore_end,
+    .send_head = stream_ignore_head,
+    .send_data = stream_ignore_data,
+    .send_end = stream_ignore_end,
     .release = release,
 };
 

@@ -50,24 +50,6 @@ static void consume(struct stream *stream, size_t count)
         answer->unsent = slice_skip(answer->unsent, count);
 }
 
-static bool ignore_head(struct stream *stream, struct head *head)
-{
-    (void)stream, (void)head;
-    return true;
-}
-
-static size_t ignore_data(struct stream *stream, struct slice data)
-{
-    (void)stream;
-    return data.length;
-}
-
-static bool ignore_end(struct stream *stream, const struct head *trailers)
-{
-    (void)stream, (void)trailers;
-    return true;
-}
-
 static void release(struct stream *stream, enum http_error why)
 {
     struct answer *answer = answer_of(stream);
@@ -90,9 +72,9 @@ static bool offer_file(struct stream *stream, bool sending, struct stream_bypass
 static const struct stream_methods methods = {
     .peek = peek,
     .consume = consume,
-    .send_head = ignore_head,
-    .send_data = ignore_data,
-    .send_end = ignore_end,
+    .send_head = stream_ignore_head,
+    .send_data = stream_ignore_data,
+    .send_end = stream_ignore_end,
     .release = release,
     .bypass = offer_file,
 };
@@ -109,9 +91,7 @@ static void add_content_range(struct head *head, struct byte_range range, uint64
     }
     buffer_append_byte(&text, '/');
     buffer_append_number(&text, size);
-    head_add_known(head, FIELD_CONTENT_RANGE, head_copy(head, buffer_slice(&text)));
-    head->failed |= text.failed;
-    buffer_clear(&text);
+    head_add_known(head, FIELD_CONTENT_RANGE, head_keep(head, &text));
 }
 
 static void add_fields(struct head *head, const struct file_choice *choice, struct byte_range range)

@@ -193,13 +193,6 @@ static struct stream *settle(struct visit *visit)
     return visit->outcome.answer;
 }
 
-static void mirror(struct stream *stream, const struct stream *answer)
-{
-    stream->connection = answer->connection;
-    stream->preparing = answer->preparing;
-    stream->queued = answer->queued;
-}
-
 static enum stream_event peek(struct stream *stream, struct stream_item *item)
 {
     struct visit *visit = visit_of(stream);
@@ -209,7 +202,7 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
         return visit->outcome.error ? stream_failure(item, visit->outcome.error) : STREAM_WAIT;
 
     enum stream_event event = stream_peek(answer, item);
-    mirror(stream, answer);
+    stream_mirror(stream, answer);
     return event;
 }
 
@@ -226,7 +219,7 @@ static bool send_head(struct stream *stream, struct head *head)
         return false;
 
     bool sent = stream_send_head(answer, head);
-    mirror(stream, answer);
+    stream_mirror(stream, answer);
     return sent;
 }
 

@@ -50,12 +50,6 @@ static bool send_head(struct stream *stream, struct head *request)
     return true;
 }
 
-static size_t send_data(struct stream *stream, struct slice data)
-{
-    (void)stream;
-    return data.length;
-}
-
 static bool send_end(struct stream *stream, const struct head *trailers)
 {
     struct fixed *fixed = fixed_of(stream);
@@ -79,7 +73,7 @@ static const struct stream_methods methods = {
     .peek = peek,
     .consume = consume,
     .send_head = send_head,
-    .send_data = send_data,
+    .send_data = stream_ignore_data,
     .send_end = send_end,
     .release = release,
 };
@@ -117,9 +111,7 @@ static void add_proxy_status(struct head *head, const struct http_error_info *in
     struct buffer text = {0};
 
     buffer_printf(&text, "headrace; error=%s", info->type);
-    head_add(head, SLICE("Proxy-Status"), head_copy(head, buffer_slice(&text)));
-    head->failed |= text.failed;
-    buffer_clear(&text);
+    head_add(head, SLICE("Proxy-Status"), head_keep(head, &text));
 }
 
 struct stream *fixed_grpc_error(enum http_error error)

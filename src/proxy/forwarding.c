@@ -121,9 +121,7 @@ static void extend_chain(const struct request *request)
     }
     buffer_append(&chain, ip_format(request->client ? client_ip(request->client) : &ip_loopback, room));
     head_drop_all(head, FIELD_BIT(FIELD_X_FORWARDED_FOR) | FIELD_BIT(FIELD_X_REAL_IP));
-    head_add_known(head, FIELD_X_FORWARDED_FOR, head_copy(head, buffer_slice(&chain)));
-    head->failed |= chain.failed;
-    buffer_clear(&chain);
+    head_add_known(head, FIELD_X_FORWARDED_FOR, head_keep(head, &chain));
 }
 
 void forwarding_fields_set(struct request *request)

@@ -42,9 +42,7 @@ static void write_dashboard(struct buffer *body, struct head *head)
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; "
         "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
         nonce);
-    head_add(head, SLICE("Content-Security-Policy"), head_copy(head, buffer_slice(&policy)));
-    head->failed |= policy.failed;
-    buffer_clear(&policy);
+    head_add(head, SLICE("Content-Security-Policy"), head_keep(head, &policy));
 }
 
 static void write_refusal(struct buffer *body, struct head *head)
