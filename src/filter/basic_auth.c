@@ -76,7 +76,7 @@ static void trial_done(struct message *message)
     enum http_error error = trial_verdict(trial);
 
     if (!error)
-        memo_keep(trial->verifier, trial->credentials, NO_SLICE, UNLIMITED);
+        memo_keep(trial->verifier, trial->credentials, NO_SLICE);
     for (struct list *link; (link = list_shift(&trial->waiters));) {
         struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
         waiter->trial = NULL;
@@ -201,7 +201,7 @@ static struct verdict admit(const struct filter *filter, struct passage *passage
     struct slice credentials = credentials_of(passage->request->head);
     if (!credentials.length || !auth->file->count)
         return (struct verdict){.error = HTTP_ERROR_BAD_PASSWORD};
-    if (memo_find(auth->file->verifier, credentials, 0).data)
+    if (memo_find(auth->file->verifier, credentials).data)
         return (struct verdict){0};
     return await_trial(auth->file, credentials, passage);
 }

@@ -104,7 +104,7 @@ static enum http_error verify(const struct jwt *jwt, struct request *request, st
     if (outcome == TOKEN_KEY_UNKNOWN)
         keyring_doubt(jwt->ring);
     if (outcome == TOKEN_GENUINE && !digest.failed) {
-        memo_keep(verifier_of(jwt, keys->edition), token, buffer_slice(&digest), UNLIMITED);
+        memo_keep(verifier_of(jwt, keys->edition), token, buffer_slice(&digest));
         error = honour(request, buffer_slice(&digest));
     }
     buffer_clear(&digest);
@@ -130,7 +130,7 @@ static struct verdict admit(const struct filter *filter, struct passage *passage
     if (passage->pending)
         end_vigil(filter, passage);
 
-    struct slice digest = memo_find(verifier_of(jwt, edition), token, 0);
+    struct slice digest = memo_find(verifier_of(jwt, edition), token);
     return (struct verdict){.error = digest.data ? honour(request, digest) : verify(jwt, request, token)};
 }
 

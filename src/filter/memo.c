@@ -21,7 +21,7 @@ enum {
 struct entry {
     struct list by_use;
     struct entry *next;
-    uint64_t hash, verifier, expiry;
+    uint64_t hash, verifier;
     uint32_t credential_length, value_length;
     char bytes[]; /* the credential, then the value */
 };
@@ -131,7 +131,7 @@ static bool holds(const struct entry *entry, uint64_t hash, uint64_t verifier, s
            are_same(entry->bytes, credential.data, credential.length);
 }
 
-struct slice memo_find(uint64_t verifier, struct slice credential, uint64_t now)
+struct slice memo_find(uint64_t verifier, struct slice credential)
 {
     struct memo *memo = own;
 
@@ -142,7 +142,7 @@ struct slice memo_find(uint64_t verifier, struct slice credential, uint64_t now)
     struct entry *entry = memo->chains[hash % MOST_ENTRIES];
     while (entry && !holds(entry, hash, verifier, credential))
         entry = entry->next;
-    if (!entry || now >= entry->expiry)
+    if (!entry)
         return NO_SLICE;
     list_remove(&entry->by_use);
     list_append(&memo->by_use, &entry->by_use);
@@ -163,7 +163,7 @@ static void make_room(struct memo *memo, uint64_t hash, uint64_t verifier, struc
         forget_stalest(memo);
 }
 
-void memo_keep(uint64_t verifier, struct slice credential, struct slice value, uint64_t expiry)
+void memo_keep(uint64_t verifier, struct slice credential, struct slice value)
 {
     size_t size = sizeof(struct entry) + credential.length + value.length;
 
@@ -182,7 +182,6 @@ void memo_keep(uint64_t verifier, struct slice credential, struct slice value, u
     *entry = (struct entry){.next = *chain,
                             .hash = hash,
                             .verifier = verifier,
-                            .expiry = expiry,
                             .credential_length = (uint32_t)credential.length,
                             .value_length = (uint32_t)value.length};
     memcpy(entry->bytes, credential.data, credential.length);

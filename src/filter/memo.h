@@ -10,11 +10,8 @@
 /* Any thread. Names one verifier in one state: take a new one when its keys or its rules change. Never 0. */
 uint64_t memo_new_verifier(void);
 
-/*
- * The value that was kept, or NO_SLICE if there is none or `now` has reached its expiry. It is unaligned, and
- * valid until this thread's next memo_keep. Times are on whichever clock the verifier likes.
- */
-struct slice memo_find(uint64_t verifier, struct slice credential, uint64_t now);
+/* The value that was kept, or NO_SLICE. It is unaligned, and valid until this thread's next memo_keep. */
+struct slice memo_find(uint64_t verifier, struct slice credential);
 
-/* Copies both slices. `value` may be empty, but may not come from memo_find. UNLIMITED never expires. */
-void memo_keep(uint64_t verifier, struct slice credential, struct slice value, uint64_t expiry);
+/* Copies both slices. `value` may be empty, but may not come from memo_find. */
+void memo_keep(uint64_t verifier, struct slice credential, struct slice value);

@@ -30,11 +30,6 @@ struct pool {
 
 void pool_init(struct pool *pool, struct server *server);
 
-static inline size_t pool_active_count(const struct pool *pool)
-{
-    return counter_read(&pool->link_count) - counter_read(&pool->idle_count);
-}
-
 /* Each of these makes the caller a user of the link that it returns, which may not be ready yet. */
 struct link *pool_take_idle(struct pool *pool);
 struct link *pool_share(struct pool *pool);

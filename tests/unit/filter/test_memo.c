@@ -6,17 +6,16 @@
 
 static bool knows(uint64_t verifier, struct slice credential)
 {
-    return memo_find(verifier, credential, 0).data != NULL;
+    return memo_find(verifier, credential).data != NULL;
 }
 
-TEST(a_value_is_kept_for_its_verifier_until_its_expiry)
+TEST(the_latest_value_is_kept_for_its_verifier)
 {
     uint64_t verifier = memo_new_verifier();
 
-    memo_keep(verifier, SLICE("token"), SLICE("old"), 5);
-    memo_keep(verifier, SLICE("token"), SLICE("new"), 10);
-    ck_assert(slice_equal(memo_find(verifier, SLICE("token"), 9), SLICE("new")));
-    ck_assert_ptr_null(memo_find(verifier, SLICE("token"), 10).data);
+    memo_keep(verifier, SLICE("token"), SLICE("old"));
+    memo_keep(verifier, SLICE("token"), SLICE("new"));
+    ck_assert(slice_equal(memo_find(verifier, SLICE("token")), SLICE("new")));
     ck_assert(!knows(memo_new_verifier(), SLICE("token")));
 }
 
@@ -25,7 +24,7 @@ TEST(every_byte_of_a_credential_counts)
     char token[701] = {0};
     struct slice credential = {token, sizeof token};
 
-    memo_keep(1, credential, NO_SLICE, UNLIMITED);
+    memo_keep(1, credential, NO_SLICE);
     for (size_t i = 0; i < sizeof token; i++) {
         token[i] = 1;
         ck_assert(!knows(1, credential));
@@ -37,17 +36,17 @@ TEST(every_byte_of_a_credential_counts)
 
 TEST(the_stalest_credential_makes_room)
 {
-    memo_keep(1, SLICE("stale"), NO_SLICE, UNLIMITED);
+    memo_keep(1, SLICE("stale"), NO_SLICE);
     for (uint64_t i = 0; i < 10000; i++)
-        memo_keep(1, (struct slice){(const char *)&i, sizeof i}, NO_SLICE, UNLIMITED);
-    memo_keep(1, SLICE("fresh"), NO_SLICE, UNLIMITED);
+        memo_keep(1, (struct slice){(const char *)&i, sizeof i}, NO_SLICE);
+    memo_keep(1, SLICE("fresh"), NO_SLICE);
     ck_assert(!knows(1, SLICE("stale")));
     ck_assert(knows(1, SLICE("fresh")));
 }
 
 static void *keep_elsewhere(void *argument)
 {
-    memo_keep(1, SLICE("token"), NO_SLICE, UNLIMITED);
+    memo_keep(1, SLICE("token"), NO_SLICE);
     return argument;
 }
 
