@@ -103,7 +103,15 @@ static void show_lines(struct buffer *out, const char *label, struct buffer *tex
     buffer_clear(text);
 }
 
-static void show_route(struct buffer *out, const struct route *route, struct request *request)
+static int show_refusal(struct buffer *out, enum http_error error)
+{
+    const struct http_error_info *info = http_error_info(error);
+
+    buffer_printf(out, "answer    %u %s: %s\n", info->status, http_status_reason(info->status), info->text);
+    return EXIT_FAILURE;
+}
+
+static int show_route(struct buffer *out, const struct route *route, struct request *request)
 {
     const struct route_config *config = route->config;
     struct buffer text = {0};
@@ -114,7 +122,10 @@ static void show_route(struct buffer *out, const struct route *route, struct req
     }
     show_lines(out, "does", &text);
     forwarding_fields_set(request);
-    chain_rehearse(route->chain, request);
+
+    enum http_error error = chain_rehearse(route->chain, request);
+    if (error)
+        return show_refusal(out, error);
     route->handler->describe(route->handler, request, &text);
     show_lines(out, "answer", &text);
     out->failed |= request->head->failed;
@@ -122,6 +133,7 @@ static void show_route(struct buffer *out, const struct route *route, struct req
         http1_write_request(&text, request->head);
         show_lines(out, "sends", &text);
     }
+    return EXIT_SUCCESS;
 }
 
 static int show_builtin(struct buffer *out, const struct builtin *builtin, const struct request *request)
@@ -133,14 +145,6 @@ static int show_builtin(struct buffer *out, const struct builtin *builtin, const
     builtin->handler.describe(&builtin->handler, request, &text);
     show_lines(out, "answer", &text);
     return EXIT_SUCCESS;
-}
-
-static int show_refusal(struct buffer *out, enum http_error error)
-{
-    const struct http_error_info *info = http_error_info(error);
-
-    buffer_printf(out, "answer    %u %s: %s\n", info->status, http_status_reason(info->status), info->text);
-    return EXIT_FAILURE;
 }
 
 static int show(struct buffer *out, const struct generation *generation, const struct question *question,
@@ -173,8 +177,7 @@ static int show(struct buffer *out, const struct generation *generation, const s
     show_lines(out, "because", &why);
     if (!config)
         return show_refusal(out, error);
-    show_route(out, &site->routes[config->section.index], &request);
-    return EXIT_SUCCESS;
+    return show_route(out, &site->routes[config->section.index], &request);
 }
 
 static int load_and_show(const struct source *source, const struct question *question, struct head *head)

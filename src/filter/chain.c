@@ -177,9 +177,12 @@ void chain_amend(const struct filter *chain, const struct request *request, stru
             filter->methods->amend(filter, request, response);
 }
 
-void chain_rehearse(const struct filter *chain, struct request *request)
+enum http_error chain_rehearse(const struct filter *chain, struct request *request)
 {
-    for (const struct filter *filter = chain; filter; filter = filter->next)
+    enum http_error error = HTTP_OK;
+
+    for (const struct filter *filter = chain; filter && !error; filter = filter->next)
         if (filter->methods->admit && !filter->methods->guards)
-            filter->methods->admit(filter, &(struct passage){.request = request});
+            error = filter->methods->admit(filter, &(struct passage){.request = request}).error;
+    return error;
 }

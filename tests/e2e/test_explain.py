@@ -25,6 +25,18 @@ def test_it_shows_a_fixed_answer(proxy):
     assert "hello a.test" in explain(proxy, "a.test/", answer="respond = 200 hello {host}").stdout
 
 
+def test_a_request_that_an_edit_refuses_is_not_shown_as_sent(proxy):
+    route = "rewrite = /files/{header.A}"
+    assert "GET /files/a HTTP/1.1" in explain(proxy, "-H", "A: a", "/", route=route).stdout
+    result = explain(proxy, "-H", "A: ..", "/", route=route)
+    assert result.returncode == 1 and "answer    400" in result.stdout and "sends" not in result.stdout
+
+
+def test_a_body_over_the_limit_is_shown_as_refused(proxy):
+    result = explain(proxy, "-X", "PUT", "-H", "Content-Length: 11", "/", route="max_body_size = 10")
+    assert result.returncode == 1 and "answer    413" in result.stdout
+
+
 def test_no_route_is_a_failure(proxy):
     result = explain(proxy, "/other", route="path = /api")
     assert result.returncode == 1 and "404" in result.stdout

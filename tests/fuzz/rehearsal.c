@@ -57,7 +57,8 @@ static void edit(const struct route *route, struct request *request, struct buff
     for (const struct filter *filter = route->chain; filter; filter = filter->next)
         filter->methods->describe(filter, text);
     forwarding_fields_set(request);
-    chain_rehearse(route->chain, request);
+    if (chain_rehearse(route->chain, request))
+        return;
     route->handler->describe(route->handler, request, text);
     check_head(request->head);
 }
