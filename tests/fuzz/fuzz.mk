@@ -44,8 +44,10 @@ fuzz_run = @mkdir -p build/fuzz/findings build/fuzz/corpus/$*; \
                tests/fuzz/corpus/$* > $<.log 2>&1 || { tail -n 80 $<.log; exit 1; }; \
            printf '%-13s %s\n' $* "$$(grep DONE $<.log)"
 
+# With thousands of features to an input, the entropic schedule takes a third of the time.
 fuzz/%: build/fuzz/% build/fuzz/%.dict FORCE
-	$(call fuzz_run,-max_total_time=$(FUZZ_SECONDS) -max_len=4096 -dict=$<.dict build/fuzz/corpus/$*)
+	$(call fuzz_run,-max_total_time=$(FUZZ_SECONDS) -max_len=4096 -entropic=0 -dict=$<.dict \
+	    build/fuzz/corpus/$*)
 
 fuzz-replay/%: build/fuzz/% FORCE
 	$(call fuzz_run,-runs=0)

@@ -86,6 +86,15 @@ static bool says(struct slice json, const char *name, const char *value)
     return same;
 }
 
+static void check_tampering(struct buffer *token, size_t place)
+{
+    char *byte = token->data + token->start + place, original = *byte;
+
+    *byte = original == 'A' ? 'B' : 'A';
+    ASSERT(!is_genuine(buffer_slice(token), own_keys, (struct token_rules){0}));
+    *byte = original;
+}
+
 static void try_signed(struct slice header, struct slice claims)
 {
     struct token_rules none = {0}, strict = {"issuer", "audience"};
@@ -95,9 +104,9 @@ static void try_signed(struct slice header, struct slice claims)
     if (is_genuine(buffer_slice(&token), own_keys, none)) {
         ASSERT(says(header, "alg", "HS256"));
         ASSERT(!is_genuine(buffer_slice(&token), own_keys, strict) || says(claims, "iss", "issuer"));
-        /* Any one changed bit spoils it. */
-        token.data[token.end - 1 - claims.length % buffer_length(&token)] ^= 1;
-        ASSERT(!is_genuine(buffer_slice(&token), own_keys, none));
+        /* Anywhere, and then within the signature. */
+        check_tampering(&token, claims.length % buffer_length(&token));
+        check_tampering(&token, buffer_length(&token) - 2 - claims.length % 32);
     }
     buffer_clear(&token);
 }

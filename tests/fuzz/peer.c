@@ -10,7 +10,7 @@
 
 enum { READ_BYTES = 64 * 1024, LARGEST_HEAD_BYTES = 1 << 20 };
 
-/* The last byte of the target chooses, so "/0" gets the first. */
+/* A digit at the end of the target chooses. Without one it is the first. */
 static const char *const answers[] = {
     "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok",
     ("HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -86,9 +86,11 @@ static void check_request(const struct head *head)
 
 static struct slice answer_to(const struct head *request)
 {
+    char last = slice_end(request->target)[-1];
+
     if (request->upgrades)
         return SLICE("HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n");
-    return slice_from(answers[(uint8_t)slice_end(request->target)[-1] % COUNT_OF(answers)]);
+    return slice_from(answers[ascii_is_digit(last) ? (size_t)(last - '0') % COUNT_OF(answers) : 0]);
 }
 
 static void read_requests(struct peer *peer)
