@@ -18,14 +18,27 @@
 #include "local/fixed.h"
 
 /* In the order of work: addresses, rate limit, header removals, authentication, other edits, bodies. */
+/* clang-format off */
 static filter_compile *const compilers[] = {
-    addresses_compile,       rate_limit_compile,       header_removals_compile,
-    request_id_compile,      basic_auth_compile,       jwt_compile,
-    forward_auth_compile,    strip_prefix_compile,     rewrite_compile,
-    request_headers_compile, rewrite_location_compile, response_headers_compile,
-    compress_compile,        buffer_response_compile,  buffer_request_compile,
-    body_limit_compile,      error_page_compile,
+    addresses_compile,
+    rate_limit_compile,
+    header_removals_compile,
+    request_id_compile,
+    basic_auth_compile,
+    jwt_compile,
+    forward_auth_compile,
+    strip_prefix_compile,
+    rewrite_compile,
+    request_headers_compile,
+    rewrite_location_compile,
+    response_headers_compile,
+    compress_compile,
+    buffer_response_compile,
+    buffer_request_compile,
+    body_limit_compile,
+    error_page_compile,
 };
+/* clang-format on */
 
 /* How far a request has come. */
 struct progress {

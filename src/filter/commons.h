@@ -25,8 +25,7 @@ static inline void *commons_find(const struct commons *commons, const char *key)
     return commons ? table_get(&commons->things, slice_from(key)) : NULL;
 }
 
-/* The key is kept. A thing found in `previous` must be held, and released by arena_defer, before it is added
- * here. */
+/* The key is kept. A thing found in `previous` must first be held, with its release left to arena_defer. */
 static inline void commons_add(struct commons *commons, struct arena *arena, const char *key, void *thing)
 {
     table_put(&commons->things, arena, slice_from(key), thing);

@@ -14,8 +14,7 @@
 struct verdict {
     enum http_error error; /* refuses it with an error of the proxy's own */
     struct stream *answer; /* or answers it in the handler's place */
-    bool waits; /* or has `admit` called again when the owner is woken, which may also happen for other
-                   reasons */
+    bool waits;            /* or has `admit` called again whenever the owner is woken, for any reason */
 };
 
 /* One request at one filter. */

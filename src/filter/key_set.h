@@ -1,5 +1,4 @@
-/* The keys that may have signed a token. No I/O. A set never changes, and any thread may use or release it.
- */
+/* The keys that may have signed a token. No I/O. A set never changes, and any thread may hold it. */
 #pragma once
 
 #include <openssl/types.h>

@@ -46,8 +46,7 @@ struct site {
     size_t resolver_count;
 };
 
-/* One worker's hold on a site. Requests pin it, not connections, so a client's next request sees a new
- * config. */
+/* One worker's hold on a site. Requests pin it, not connections, so the next request sees a new config. */
 struct view {
     _Alignas(CACHE_LINE) const struct site *site;
     size_t pins;

@@ -1,5 +1,4 @@
-/* Sees to it that a guarded path has no unguarded spelling, by routing a request as each backend may read it.
- */
+/* Leaves a guarded path no unguarded spelling, by routing a request as each backend may read it. */
 #pragma once
 
 #include "route/tree.h"

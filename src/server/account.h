@@ -13,6 +13,5 @@ struct account {
 /* Reports names that this host does not know. */
 struct account account_find(const struct global_config *global, struct report *report);
 
-/* For all threads and for good. Then warns of each file that a reload could not read. False after an error.
- */
+/* For all threads and for good. Then warns of files that a reload could not read. False after an error. */
 bool account_assume(const struct generation *generation, struct report *report);

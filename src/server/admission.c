@@ -9,8 +9,7 @@
 #include "server/greeting.h"
 #include "server/handshake.h"
 
-/* A refused client stays only so that the close does not destroy its answer, and must not crowd others out.
- */
+/* A refused client stays only so that the close spares its answer, and must not crowd others out. */
 enum { REFUSED_LINGER_MS = 1000, MOST_REFUSED_LINGERING = 32 };
 
 static _Thread_local unsigned refused_lingering;

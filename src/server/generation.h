@@ -48,8 +48,7 @@ struct generation *generation_load(const struct source *source, const struct gen
 /* For one that was never published. */
 void generation_free(struct generation *generation);
 
-/* On the control thread. From here on it is freed there, once it is retired and no worker's view is pinned.
- */
+/* On the control thread. It is freed there, once it is retired and no worker's view is pinned. */
 void generation_publish(struct generation *generation);
 void generation_retire(struct generation *generation);
 

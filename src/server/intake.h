@@ -11,8 +11,8 @@ struct intake {
     int fd;
     struct port *port;
     struct worker *worker; /* NULL for the acceptor */
-    void (*adopt)(int fd,
-                  struct ip ip); /* if set, takes each on the control thread, outside max_connections */
+    /* If set, takes each on the control thread, outside max_connections. */
+    void (*adopt)(int fd, struct ip ip);
     struct watcher watcher;
     struct task task;
     struct timer pause;
@@ -25,6 +25,5 @@ void acceptor_stop(void);
 /* Set the members above `watcher` first. */
 void intake_start(struct intake *intake);
 
-/* Accepts the clients that are waiting first, because closing the socket would reset it. The socket stays
- * open. */
+/* First accepts the waiting clients, whom closing the socket would reset. The socket stays open. */
 void intake_stop(struct intake *intake);

@@ -8,8 +8,7 @@
 #include "base/log.h"
 #include "loop/spool.h"
 
-/* The descriptor that a setting stands for, or -1 for a file. The journal's sockets cannot be opened by path.
- */
+/* The descriptor that a setting names, or -1 for a file. The journal's sockets cannot be opened by path. */
 static int standard_fd(const struct setting *setting)
 {
     if (strcmp(setting->text, "stdout") == 0 || strcmp(setting->text, "/dev/stdout") == 0)

@@ -25,8 +25,7 @@ static cpu_set_t allowed_cpus(void)
     return cpus;
 }
 
-/* Reads up to two numbers from a cgroup's file. Those that are missing, "max" or negative stay as they were.
- */
+/* Reads up to two numbers from a cgroup's file. One that is missing, "max" or negative stays as it was. */
 static void read_numbers(const char *folder, const char *name, uint64_t *first, uint64_t *second)
 {
     char path[PATH_MAX + 64], room[64];

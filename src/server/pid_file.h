@@ -1,5 +1,4 @@
-/* The pid file. It stays open, so that an upgrade can rewrite it without privileges. On the control thread.
- */
+/* The pid file. It stays open, so an upgrade can rewrite it without privileges. On the control thread. */
 #pragma once
 
 #include "config/config.h"

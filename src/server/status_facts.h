@@ -1,5 +1,4 @@
-/* Gathers what the forms of the status show. On the control thread; the workers are never asked or held up.
- */
+/* Gathers what the forms of the status show. On the control thread; no worker is asked or held up. */
 #pragma once
 
 #include "metrics/route_stats.h"

@@ -1,5 +1,4 @@
-/* The threads that serve clients. Each has its own loop, clients, free lists and pools, and shares nothing it
- * writes. */
+/* The threads that serve clients. Each has its own loop, clients, free lists and pools. */
 #pragma once
 
 #include "server/generation.h"
@@ -26,10 +25,9 @@ bool workers_start(void);
 /* Once no client is left. */
 void workers_stop(void);
 
-/* Each waits until all workers have done it. */
+/* Each waits until all workers have done it. `next` may be NULL. */
 void workers_open_gates(struct generation *generation);
-void workers_close_gates(const struct generation *old,
-                         const struct generation *next); /* `next` may be NULL */
+void workers_close_gates(const struct generation *old, const struct generation *next);
 void workers_abort_clients(void);
 void workers_call(void (*function)(void *), void *argument);
 

@@ -1,5 +1,4 @@
-/* A request to an upstream, as an answering stream. Choosing a server, connecting and trying again happen
- * inside. */
+/* A request to an upstream, as an answering stream. It chooses a server, connects and tries again. */
 #pragma once
 
 #include "http/request.h"

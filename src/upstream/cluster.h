@@ -42,8 +42,7 @@ struct cluster *cluster_create(void);
 struct cluster *cluster_hold(struct cluster *cluster);
 void cluster_release(struct cluster *cluster);
 
-/* On the control thread. Follows this upstream's settings from now on. If memory is short, it keeps trying.
- */
+/* On the control thread. Follows this upstream's settings from now on. Short of memory, it keeps trying. */
 void cluster_commit(struct cluster *cluster, const struct upstream *upstream);
 void cluster_retire(struct cluster *cluster);
 

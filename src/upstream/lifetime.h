@@ -18,6 +18,5 @@ struct lifetime {
 uint64_t lifetime_announced_ms(const struct head *response);
 uint64_t lifetime_learnt_ms(const struct lifetime *lifetime);
 
-/* The server closed a connection that had been idle for this long. Returns whether that taught something new.
- */
+/* The server closed a connection that had been idle this long. Returns whether that taught anything new. */
 bool lifetime_observe_close(struct lifetime *lifetime, uint64_t age_ms);

@@ -41,8 +41,7 @@ struct link *pool_dial(struct pool *pool, const struct request *request);
 /* Whether one of the first three would probably succeed. */
 bool pool_has_room(struct pool *pool);
 
-/* Ends a use. A link that is `fit` for another is kept, or passed to a request that waits; any other is
- * closed. */
+/* Ends a use. A link that is `fit` for another is kept or passed to a waiting request; others are closed. */
 void link_leave(struct link *link, bool fit);
 
 /* For the link: something has happened to it while it was idle. */
@@ -51,8 +50,7 @@ void pool_check_idle(struct link *link);
 /* Ends a use, and keeps a personal or announced link for its client's next request. */
 void link_keep_for(struct link *link, struct client *client);
 
-/* The personal link that is kept for this request's client, if it leads to the upstream with that queue; or
- * NULL. */
+/* The personal link kept for this request's client, if it leads to the upstream with that queue; or NULL. */
 struct link *link_take_from(const struct request *request, const struct queue *queue);
 
 /* A reused link turned out to be closed when a request was sent on it. */

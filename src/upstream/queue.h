@@ -24,8 +24,7 @@ struct tried;
 struct need {
     uint64_t server_id; /* that one alone; or 0 */
     bool backups, down_servers;
-    const struct tried
-        *except; /* may be NULL; other threads read it, so it must not change during the wait */
+    const struct tried *except; /* or NULL; other threads read it, so it must not change meanwhile */
 };
 
 /* What a waiting request was given: a link on its own thread, or else a reserved place to dial in. */
@@ -44,8 +43,7 @@ void queue_release(struct queue *queue);
 /* Each worker calls this first. */
 void queues_init_thread(void);
 
-/* Any thread. Has each worker pass on the idle links that are waited for, and close those to retired servers.
- */
+/* Any thread. Has each worker pass on idle links that are waited for, and close those to retired servers. */
 void workers_review_pools(void);
 
 /* NULL if the queue is full or memory ran out. `owner` is woken when there is a grant. */

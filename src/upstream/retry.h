@@ -7,9 +7,8 @@
 struct setback {
     enum http_error error; /* HTTP_OK for a response with a retry_status */
     bool sent;             /* some of the request may have arrived */
-    bool
-        repeatable; /* all that was sent is still held, no response was passed on, and the method allows it */
-    bool stale;     /* a reused connection turned out to be dead */
+    bool repeatable;  /* all that was sent is held, no response was passed on, and the method allows it */
+    bool stale;       /* a reused connection turned out to be dead */
     bool has_sibling; /* the server's name has another address */
 };
 

@@ -1,5 +1,4 @@
-/* The servers of an upstream at one moment, laid out for choosing among them. Read-only once built, and
- * shared. */
+/* The servers of an upstream at one moment, laid out for choosing among them. Shared and read-only. */
 #pragma once
 
 #include "base/table.h"
@@ -21,9 +20,8 @@ struct point {
 
 /* The primaries, or the backups. */
 struct tier {
-    struct point
-        *turns; /* each member as often as its weight, evenly spread; in the order written for `first` */
-    struct point *ring; /* for `hash` only */
+    struct point *turns; /* each member as often as its weight, evenly spread; as written for `first` */
+    struct point *ring;  /* for `hash` only */
     size_t turn_count, ring_count;
 };
 

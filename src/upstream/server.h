@@ -1,5 +1,4 @@
-/* One address of an upstream. It outlives configs and DNS answers, so its pools and its health survive both.
- */
+/* One address of an upstream. It outlives configs and DNS answers, and so do its pools and its health. */
 #pragma once
 
 #include <stdatomic.h>
