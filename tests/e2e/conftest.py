@@ -1,4 +1,5 @@
 import os
+import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +8,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Backend, Certificate, Origin, Proxy, Service  # noqa: E402
+from harness import PATIENCE, Backend, Certificate, Origin, Proxy, Service  # noqa: E402
+from harness.apps import APPS, ENVIRONMENT  # noqa: E402
 from harness.crowd import Crowd  # noqa: E402
 from harness.pairing import Pairing  # noqa: E402
 
@@ -91,6 +93,22 @@ def pairing(proxy, origins):
         origins.append(pair.origin)
         return pair
     return create
+
+
+@pytest.fixture
+def serve():
+    """Starts an application on an origin's listening socket, so that there is no start to wait for."""
+    started = []
+
+    def start(origin, *command):
+        descriptor = origin.listener.fileno()
+        started.append(subprocess.Popen([word.format(fd=descriptor) for word in command], cwd=APPS,
+                                        env=ENVIRONMENT, pass_fds=[descriptor]))
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.wait(PATIENCE)
 
 
 @pytest.fixture

@@ -2,34 +2,14 @@
 
 import hashlib
 import json
-import os
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import CHUNKED, LAST_CHUNK, PATIENCE, chunk, request, spell
-
-APPS = Path(__file__).with_name("apps")
-ENVIRONMENT = os.environ | {"NODE_PATH": "/usr/share/nodejs"}
-
-
-@pytest.fixture
-def serve():
-    """Starts an application on an origin's listening socket, so that there is no start to wait for."""
-    started = []
-
-    def start(origin, *command):
-        descriptor = origin.listener.fileno()
-        started.append(subprocess.Popen([word.format(fd=descriptor) for word in command], cwd=APPS,
-                                        env=ENVIRONMENT, pass_fds=[descriptor]))
-
-    yield start
-    for process in started:
-        process.terminate()
-        process.wait(PATIENCE)
+from harness.apps import APPS, ENVIRONMENT
 
 
 @pytest.mark.parametrize("worker", ["sync", "gthread"])

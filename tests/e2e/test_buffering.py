@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from harness import CHUNKED, LAST_CHUNK, Cut, background, chunk, request, response
-from test_apps import serve  # noqa: F401
 
 BOTH = "buffer_request = 64m\nbuffer_response = 64m"
 DATA = random.Random(1).randbytes(1_000_003)
@@ -161,7 +160,7 @@ def test_a_response_that_cannot_be_stored_streams(cramped, origin):
     assert client.read_response().body == LONG
 
 
-def test_a_slow_upload_does_not_tie_up_gunicorns_one_worker(serve, proxy, origin):  # noqa: F811
+def test_a_slow_upload_does_not_tie_up_gunicorns_one_worker(serve, proxy, origin):
     serve(origin, sys.executable, "-m", "gunicorn", "-k", "sync", "-w1", "-b", "fd://{fd}", "flask_app:app")
     slow = proxy.start(route=BOTH).connect()
     slow.send(request("PUT /digest", CHUNKED), chunk(DATA))
