@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "filter/backlog.h"
 #include "filter/relay.h"
+#include "http/trailers.h"
 
 struct buffer_response {
     struct filter filter;
@@ -116,7 +117,7 @@ static enum stream_event peek_body(struct download *self, struct stream_item *it
         return STREAM_WAIT;
     if (self->error)
         return stream_failure(item, self->error);
-    item->head = self->trailers;
+    item->head = trailers_screen(self->trailers, self->head);
     return self->response_ended ? STREAM_END : STREAM_WAIT;
 }
 

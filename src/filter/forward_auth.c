@@ -4,6 +4,7 @@
 #include "filter/bypass.h"
 #include "filter/inquiry.h"
 #include "filter/relay.h"
+#include "http/trailers.h"
 
 struct forward_auth {
     struct filter filter;
@@ -161,7 +162,7 @@ static struct verdict admit(const struct filter *filter, struct passage *passage
 
     if (!passage->pending) {
         SETTING_EACH(name, auth->headers)
-            head_drop_alike(passage->request->head, slice_from(name->text));
+            trailers_bar(passage->request->head, slice_from(name->text));
         if (!auth->upstream || bypass_covers(auth->bypass, passage->request))
             return (struct verdict){0};
         if (!(passage->pending = begin_hearing(auth, passage)))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/escape.h"
+#include "http/trailers.h"
 
 enum action { ACTION_REMOVE, ACTION_SET, ACTION_ADD };
 
@@ -30,7 +31,10 @@ static void apply(const struct rule *rule, const struct request *request, struct
     struct buffer value = {0};
 
     template_render(rule->value, request, escape_controls, &value);
-    if (rule->action != ACTION_ADD)
+    /* A backend may trust a field that is set for it, so the client must not send its own as a trailer. */
+    if (rule->action == ACTION_REMOVE || (rule->action == ACTION_SET && !head->status))
+        trailers_bar(head, rule->name);
+    else if (rule->action == ACTION_SET)
         head_drop_alike(head, rule->name);
     head->failed |= value.failed;
     if (slice_trim(buffer_slice(&value)).length)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/memory.h"
+#include "http/trailers.h"
 #include "http1/writer.h"
 
 struct http1_stream *http1_stream_create(const struct stream_methods *methods, struct connection *connection,
@@ -34,7 +35,7 @@ enum stream_event http1_peek_body(struct http1_stream *self, struct stream_item 
 
     switch (result) {
     case HTTP1_READY: return STREAM_DATA;
-    case HTTP1_END: item->head = self->parser.trailers; return STREAM_END;
+    case HTTP1_END: item->head = trailers_screen(self->parser.trailers, self->parser.head); return STREAM_END;
     case HTTP1_FAILED: return stream_failure(item, self->parser.error);
     case HTTP1_MORE: break;
     }

@@ -1,4 +1,5 @@
 #include "base/budget.h"
+#include "http/trailers.h"
 #include "http2/stream.h"
 
 /* Every stream starts with the protocol's small window. A few at a time, whose holders keep up, get a wide
@@ -95,7 +96,7 @@ enum stream_event http2_peek(struct http2_stream *self, struct stream_item *item
         item->data = buffer_slice(&self->received);
         if (item->data.length)
             return STREAM_DATA;
-        item->head = self->trailers;
+        item->head = trailers_screen(self->trailers, self->head);
         return self->got_end ? STREAM_END : STREAM_WAIT;
     case HTTP2_READING_DONE: return STREAM_WAIT;
     }

@@ -110,6 +110,26 @@ def test_bodies_flow_both_ways_at_once(pair):
         assert receiver.read_rest().body == b""
 
 
+@pytest.mark.parametrize("buffers", ["", "buffer_request = 1m\nbuffer_response = 1m"], ids=["live", "held"])
+@pytest.mark.parametrize("kept", [(), ("sum: 1",)], ids=["alone", "among others"])
+def test_a_removed_field_does_not_pass_as_a_trailer(pair, buffers, kept):
+    near = pair.start(route="remove_request_header = X-A\nset_request_header = X-B: ours\nuse = inherited\n"
+                            f"remove_response_header = X-A, X-B, X-C\n{buffers}",
+                      more="[policy inherited]\nforward_auth_headers = X-C").open("POST /", "TE: trailers")
+
+    def finish(sender):
+        sender.send("abc")
+        sender.end("x_a: hush", *kept, "X-B: hush", "X-C: hush")
+
+    finish(near)
+    far = pair.origin.next_stream()
+    seen = far.read_rest()
+    far.begin()
+    finish(far)
+    for message in seen, near.read_message():
+        assert (message.body, lowered(message.trailers)) == (b"abc", [("sum", "1")] * len(kept))
+
+
 @pytest.mark.parametrize("body", [b"", b"abc"])
 def test_trailers_pass_both_ways(pair, body):
     near = pair.start().open("POST /", "TE: trailers")
