@@ -190,6 +190,13 @@ void chain_amend(const struct filter *chain, const struct request *request, stru
             filter->methods->amend(filter, request, response);
 }
 
+void chain_let_go(const struct filter *chain, struct request *request)
+{
+    for (const struct filter *filter = chain; filter; filter = filter->next)
+        if (filter->methods->let_go)
+            filter->methods->let_go(filter, request);
+}
+
 enum http_error chain_rehearse(const struct filter *chain, struct request *request)
 {
     enum http_error error = HTTP_OK;

@@ -15,5 +15,8 @@ struct stream *chain_present(const struct filter *chain, enum http_error error);
 
 void chain_amend(const struct filter *chain, const struct request *request, struct head *response);
 
+/* Leaves nothing in the request that points into the chain. */
+void chain_let_go(const struct filter *chain, struct request *request);
+
 /* Makes the edits that a request would get if every guard let it pass. An edit too may refuse it. */
 enum http_error chain_rehearse(const struct filter *chain, struct request *request);

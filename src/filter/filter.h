@@ -44,6 +44,9 @@ struct filter_methods {
     /* Edits each final response's head, whoever made it, even if `admit` was never reached. */
     void (*amend)(const struct filter *filter, const struct request *request, struct head *response);
 
+    /* The request is about to outlive the config, so it needs copies of what `admit` lent it. */
+    void (*let_go)(const struct filter *filter, struct request *request);
+
     /* The answer for an error of the proxy's own, or NULL for the usual one. */
     struct stream *(*present)(const struct filter *filter, enum http_error error);
 

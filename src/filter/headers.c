@@ -56,6 +56,23 @@ static struct verdict admit(const struct filter *filter, struct passage *passage
     return (struct verdict){0};
 }
 
+/* The log looks fields up by name, dropped ones too. */
+static void copy_names(const struct filter *filter, struct request *request)
+{
+    const struct headers *headers = headers_of(filter);
+    struct head *head = request->head;
+
+    for (const struct rule *rule = headers->rules; rule < headers->rules + headers->count; rule++) {
+        for (struct field *field = head->fields; field < head->fields + head->field_count; field++) {
+            if (field->name != rule->name.data)
+                continue;
+            struct slice name = head_copy(head, rule->name);
+            field->name = name.data;
+            field->name_length = (uint16_t)name.length;
+        }
+    }
+}
+
 static void describe(const struct filter *filter, struct buffer *out)
 {
     static const char *const verbs[] = {"removes", "sets", "adds"};
@@ -66,7 +83,8 @@ static void describe(const struct filter *filter, struct buffer *out)
                       filter->methods->admit ? "request" : "response", SLICE_ARGUMENTS(rule->name));
 }
 
-static const struct filter_methods request_methods = {.admit = admit, .describe = describe};
+static const struct filter_methods request_methods = {
+    .admit = admit, .let_go = copy_names, .describe = describe};
 static const struct filter_methods response_methods = {.amend = amend, .describe = describe};
 
 static const char *fault_in(enum action action, struct slice name, struct slice value)

@@ -31,6 +31,8 @@ static void redact(const struct record *record, struct request *request)
 void record_let_go(struct record *record, struct request *request)
 {
     redact(record, request);
+    if (record->route)
+        chain_let_go(record->route->chain, request);
     request->route = route_stats_name(route_stats_hold(record->stats));
     view_unpin(record->view);
     record->view = NULL;

@@ -111,6 +111,16 @@ def test_a_tunnel_is_logged_by_its_route_after_that_route_is_gone(proxy, origin)
     assert proxy.access_log.wait_for() == f"app 101 {origin.address}"
 
 
+def test_a_tunnel_is_logged_with_a_field_that_a_bygone_config_set(proxy, origin):
+    log = "format = {status} {header.X-Tenant}"
+    client = proxy.start(log=log, route="set_request_header = X-Tenant: blue").connect()
+    server = origin.tunnel(client)
+    assert proxy.reload(log=log) and proxy.reload(log=log)
+    client.close()
+    server.close()
+    assert proxy.access_log.wait_for() == "101 blue"
+
+
 def test_a_request_without_a_route_is_redacted_as_for_any_route(proxy):
     proxy.start(route="path = /a\nredact_query = token").connect().ask("GET /b?token=secret")
     assert "/b?token=- " in proxy.access_log.wait_for()
