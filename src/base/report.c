@@ -1,6 +1,9 @@
 #include "base/report.h"
 
 #include "base/escape.h"
+#include "base/log.h"
+
+#define WARNING_LABEL "warning: "
 
 /* Bounds the search for repeats, and what a file that is no config at all can make us print. */
 enum { MOST_LINES = 1000 };
@@ -56,9 +59,28 @@ void report_warning(struct report *report, struct origin origin, const char *for
     va_list arguments;
 
     va_start(arguments, format);
-    if (report->warnings >= MOST_LINES || add(report, origin, "warning: ", format, arguments))
+    if (report->warnings >= MOST_LINES || add(report, origin, WARNING_LABEL, format, arguments))
         report->warnings++;
     va_end(arguments);
+}
+
+/* A warning's label starts its line, or follows the origin. */
+static void log_line(struct slice line)
+{
+    const char *colon = memmem(line.data, line.length, ": ", 2);
+    bool has_origin = colon && !slice_starts_with(line, SLICE(WARNING_LABEL));
+    struct slice origin = slice_between(line.data, has_origin ? colon + 2 : line.data);
+    struct slice rest = slice_skip(line, origin.length);
+    bool warns = slice_starts_with(rest, SLICE(WARNING_LABEL));
+
+    rest = slice_skip(rest, warns ? strlen(WARNING_LABEL) : 0);
+    log_write(warns ? LEVEL_WARN : LEVEL_ERROR, "%.*s%.*s", SLICE_ARGUMENTS(origin), SLICE_ARGUMENTS(rest));
+}
+
+void report_log(const struct report *report)
+{
+    for (struct slice rest = buffer_slice(&report->text); rest.length;)
+        log_line(slice_cut(&rest, '\n'));
 }
 
 void report_free(struct report *report)

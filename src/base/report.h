@@ -19,4 +19,7 @@ struct report {
 void report_error(struct report *report, struct origin origin, const char *format, ...) PRINTF_LIKE(3, 4);
 void report_warning(struct report *report, struct origin origin, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* Writes each line to the error log, at its own level. */
+void report_log(const struct report *report);
+
 void report_free(struct report *report);

@@ -51,11 +51,6 @@ bool reload_last_succeeded(void)
     return !state.last_failed;
 }
 
-static void log_report(const struct report *report)
-{
-    log_lines(report->errors ? LEVEL_ERROR : LEVEL_WARN, buffer_slice(&report->text));
-}
-
 /* Binding and dropping privileges are the last things that can fail. False leaves `next` and `logs` with the
  * caller. */
 static bool commit(struct generation *next, struct logs logs, struct report *report)
@@ -127,7 +122,7 @@ static void conclude(struct message *message)
         logs_close(state.logs);
         generation_free(state.next);
     }
-    log_report(&state.report);
+    report_log(&state.report);
     if (state.reloading)
         announce(succeeded);
     report_free(&state.report);
@@ -150,7 +145,7 @@ static void submit_if_wanted(void)
         return;
     report_error(&state.report, (struct origin){0},
                  "no thread could be started to read the config or open logs");
-    log_report(&state.report);
+    report_log(&state.report);
     if (state.reloading)
         announce(false);
     report_free(&state.report);
@@ -194,7 +189,7 @@ bool reload_begin_serving(const struct source *source, struct generation *first,
     state.source = source;
     state.serving = commit(first, logs, report);
     if (state.serving) {
-        log_report(report);
+        report_log(report);
         return true;
     }
     logs_close(logs);

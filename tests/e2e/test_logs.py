@@ -108,3 +108,10 @@ def test_level_hides_what_is_less_grave(proxy):
 def test_a_full_disk_stops_no_request(proxy):
     client = proxy.start(log="access = /dev/full", answer="respond = 200").connect()
     assert {client.ask("GET /" + "a" * 4000).status for _ in range(300)} == {200}
+
+
+def test_a_configs_warnings_and_errors_are_logged_each_at_its_own_level(proxy):
+    assert not proxy.start().reload(workers=2, listener="backlgo = 5")
+    assert re.search(r'\bwarn: \S+proxy.ini:2: "workers"', str(proxy.error_log))
+    assert re.search(r'\berror: \S+proxy.ini:\d+: unknown key "backlgo"', str(proxy.error_log))
+    assert "warning" not in str(proxy.error_log)
