@@ -35,7 +35,9 @@ static struct {
     atomic_bool stopping;
     _Atomic uint64_t unwritten_lines;
     bool line_is_cut;
-} spool;
+    pthread_mutex_t lock; /* keeps a spool_let_go from undoing a later spool_redirect */
+    atomic_bool letting_go;
+} spool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void rouse_writer(struct timer *timer)
 {
@@ -108,13 +110,28 @@ static void write_ring(struct ring *ring)
     atomic_store_explicit(&ring->written, added, memory_order_release);
 }
 
+/* The descriptor keeps its number, so that spool_redirect cannot fail. */
+static void let_go(void)
+{
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    pthread_mutex_lock(&spool.lock);
+    if (atomic_exchange(&spool.letting_go, false) && nowhere >= 0)
+        dup3(nowhere, spool.fd, O_CLOEXEC);
+    pthread_mutex_unlock(&spool.lock);
+    file_close(nowhere);
+}
+
 static void *run_writer(void *unused)
 {
     for (bool last = false; !last;) {
         sem_wait(&spool.roused);
         last = spool.stopping;
+        bool letting_go = spool.letting_go;
         for (size_t i = 0; i < worker_count; i++)
             write_ring(&spool.rings[i]);
+        if (letting_go)
+            let_go();
     }
     return unused;
 }
@@ -139,7 +156,16 @@ void spool_stop(void)
 
 void spool_redirect(int fd)
 {
+    pthread_mutex_lock(&spool.lock);
+    spool.letting_go = false;
     dup3(fd, spool.fd, O_CLOEXEC);
+    pthread_mutex_unlock(&spool.lock);
+}
+
+void spool_let_go(void)
+{
+    spool.letting_go = true;
+    sem_post(&spool.roused);
 }
 
 uint64_t spool_lost_lines(void)

@@ -2,7 +2,9 @@
 
 import re
 import signal
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +74,23 @@ def test_the_access_log_can_be_off(proxy, origin):
     origin.exchange(proxy.start(log="access = off").connect(), request("GET /", "Connection: close"))
     proxy.stop()
     assert proxy.access_log.lines == []
+
+
+def test_a_log_that_is_turned_off_is_completed_and_closed(proxy, folder):
+    def is_open():
+        with suppress(FileNotFoundError):  # one was closed meanwhile
+            return log in {link.readlink() for link in Path(f"/proc/{proxy.process.pid}/fd").iterdir()}
+        return True
+
+    log = folder.resolve() / "access.log"
+    client = proxy.start(log="access = access.log", answer="respond = 200").connect()
+    client.ask("GET /before")
+    assert is_open() and proxy.reload(log="access = off", answer="respond = 200")
+    eventually(lambda: not is_open())
+    assert "/before" in log.read_text()
+    assert proxy.reload(log="access = access.log", answer="respond = 200")
+    client.ask("GET /after")
+    holds(log, "/after")
 
 
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGHUP])
