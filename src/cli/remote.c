@@ -27,23 +27,27 @@ static int left_ms(const struct call *call)
     return call->due_ms > clock_now_ms() ? (int)(call->due_ms - clock_now_ms()) : 0;
 }
 
-/* A file's errors are for the daemon to report. But one that cannot be read must not lead to another daemon.
- */
+/* A file's errors are for the daemon to report, unless they hide its socket: the default may be another's. */
 static const char *find_socket(const struct options *options)
 {
-    struct report ignored = {0};
+    const char *file = options->source.path;
+    struct report report = {0};
 
     if (options->socket)
         return options->socket;
-    if (options->given & OPTION_BIT(OPTION_CONFIG) && access(options->source.path, R_OK) != 0) {
-        fprintf(stderr, "headrace: cannot read %s: %s; name the control socket with -s\n",
-                options->source.path, error_text(errno));
-        return NULL;
-    }
-    const struct setting *path =
-        config_load(options->arena, options->source.path, &ignored)->global->control_socket;
-    report_free(&ignored);
-    return path ? path->text : CONTROL_DEFAULT_SOCKET;
+    if (!(options->given & OPTION_BIT(OPTION_CONFIG)) && access(file, R_OK) != 0)
+        return CONTROL_DEFAULT_SOCKET;
+
+    const struct config *config = config_load(options->arena, file, &report);
+    const struct setting *path = config->global->control_socket;
+    if (config->socket_unknown)
+        fprintf(stderr,
+                "%sheadrace: cannot read control_socket from %s; mend that, or name the socket with -s\n",
+                buffer_string(&report.text), file);
+    report_free(&report);
+    if (path)
+        return path->text;
+    return config->socket_unknown ? NULL : CONTROL_DEFAULT_SOCKET;
 }
 
 static void add_word(struct buffer *request, const char *word)

@@ -17,6 +17,15 @@ static void *only_section(struct loader *loader, enum section_kind kind, const c
             (config)->noun##s[(config)->noun##_count++] = (struct noun##_config *)draft->section; \
     } while (0)
 
+static bool may_hide_socket(const struct loader *loader)
+{
+    const struct section_type *type = &section_types[SECTION_GLOBAL];
+    const struct slot *slots = loader->shelves[SECTION_GLOBAL].first->slots;
+
+    return loader->incomplete || loader->lost_names.count ||
+           slots[key_find(type, SLICE("control_socket")) - type->keys].attempted;
+}
+
 static const struct config *finish(struct loader *loader, const char *path)
 {
     struct config *config = ARENA_NEW(loader->arena, struct config);
@@ -28,6 +37,7 @@ static const struct config *finish(struct loader *loader, const char *path)
 
     config->path = path;
     config->global = only_section(loader, SECTION_GLOBAL, path);
+    config->socket_unknown = !config->global->control_socket && may_hide_socket(loader);
     config->log = only_section(loader, SECTION_LOG, path);
     config->admin = only_section(loader, SECTION_ADMIN, path);
     config->route_defaults = only_section(loader, SECTION_ROUTE_DEFAULTS, path);

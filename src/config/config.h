@@ -113,6 +113,7 @@ struct config {
     struct route_config **routes;
     struct route_config *route_defaults;
     size_t listener_count, upstream_count, route_count;
+    bool socket_unknown; /* control_socket is unset, but an error may have hidden it */
 };
 
 /*

@@ -34,6 +34,18 @@ def test_a_file_with_errors_still_leads_to_the_socket(service, proxy):
     assert proxy.connect().ask().body == b"old"
 
 
+@pytest.mark.parametrize("text, cause", [
+    ("[global]\ncontrol_socket = ${HEADRACE_UNSET}/control.sock", "HEADRACE_UNSET"),
+    ("[global]\ncontrol_sokcet = control.sock", "control_sokcet"),
+    ("[global]\ninclude = missing.ini", "missing.ini"),
+    ("[process]\ncontrol_socket = control.sock", "process"),
+    ("[global]\ncontrol_socket = control.sock".encode("utf-16"), "UTF-16")])
+def test_an_error_that_hides_the_socket_leads_to_no_other_daemon(proxy, text, cause):
+    proxy.configure(text)
+    result = headrace("status", "-c", proxy.config)
+    assert result.returncode == 1 and cause in result.stderr and "cannot read control_socket" in result.stderr
+
+
 def test_keys_that_a_reload_cannot_change_are_named_each_time(service):
     service.start().configure(workers=2, process="user = nobody")
     for _ in range(2):
