@@ -8,7 +8,7 @@ from contextlib import suppress
 from random import Random
 
 from .backends import LOOPBACK, UPGRADE
-from .ledger import PATIENCE, Fault, require
+from .ledger import patience, require
 from .site import FILE_SIZES, HOST, ROUTES, Site
 from .streams import Cut, Head, Http1Stream, Http2Connection, Http2Stream, Stream, Tunnel, Wire
 from .tickets import DECODERS, GUARDED, LARGE, STAGES, Ticket, check_body, pick_size, send_pieces
@@ -157,11 +157,9 @@ class Exchange:
     async def judge(self, work: Awaitable[bool]) -> bool:
         """Whether the connection can take another request."""
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with patience(f"{self.visit.name}: {self.ticket}"):
                 if await work:
                     return True
-        except TimeoutError:
-            raise Fault(f"{self.visit.name}: {self.ticket} hangs") from None
         except Cut as cut:
             if self.ticket.breaks in STAGES:
                 self.ledger.count("vanished", self.ticket.breaks)

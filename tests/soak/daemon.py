@@ -7,7 +7,7 @@ import signal
 from collections import Counter
 from pathlib import Path
 
-from .ledger import PATIENCE, require
+from .ledger import patience, require
 
 SUPPRESSIONS = Path(__file__).resolve().parents[1] / "tools/tsan.supp"
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
@@ -44,14 +44,16 @@ class Daemon:
         process = await asyncio.create_subprocess_exec(
             self.binary, *words, "-s", self.folder / "control.sock", env=ENVIRONMENT,
             stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT)
-        output = (await asyncio.wait_for(process.communicate(), PATIENCE))[0].decode()
+        async with patience(words):
+            output = (await process.communicate())[0].decode()
         require(process.returncode in (0, 1) and not SANITIZER_REPORT.search(output), f"{words}: {output}")
         return process.returncode == 0, output
 
     async def stop(self) -> None:
         self.stopping = True
         self.process.send_signal(signal.SIGTERM)
-        status = await asyncio.wait_for(self.process.wait(), PATIENCE)
+        async with patience("the stop"):
+            status = await self.process.wait()
         require(status == 0, f"the daemon stopped with status {status}")
         require(not SANITIZER_REPORT.search(self.error_log.read_text()), "a sanitizer made a report")
 
@@ -71,6 +73,9 @@ class Daemon:
 
     def proc(self, name: str) -> Path:
         return Path(f"/proc/{self.process.pid}/{name}")
+
+    def watches_threads(self) -> bool:
+        return b"__tsan_init" in self.binary.read_bytes()
 
     def cpu_seconds(self) -> float:
         user, system = self.proc("stat").read_text().rpartition(")")[2].split()[11:13]

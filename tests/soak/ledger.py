@@ -2,11 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any
 
 # Seconds after which a wait is a hang. The proxy's own timeouts are longer, so none of them hides one.
 PATIENCE = 40
+TICK_SECONDS = 0.1
 
 
 class Fault(Exception):
@@ -16,6 +18,29 @@ class Fault(Exception):
 def require(condition: object, complaint: str) -> None:
     if not condition:
         raise Fault(complaint)
+
+
+async def pause(seconds: float) -> None:
+    """Sleeps in ticks, which stretch on a busy machine just as the traffic does."""
+    for _ in range(round(seconds / TICK_SECONDS)):
+        await asyncio.sleep(TICK_SECONDS)
+
+
+@asynccontextmanager
+async def patience(what: object) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(None) as limit:
+            async def expire() -> None:
+                await pause(PATIENCE)
+                limit.reschedule(0)
+
+            timer = asyncio.create_task(expire())
+            try:
+                yield
+            finally:
+                timer.cancel()
+    except TimeoutError:
+        raise Fault(f"{what} hangs") from None
 
 
 class Ledger:

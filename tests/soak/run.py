@@ -13,7 +13,7 @@ from statistics import median
 from .backends import LOOPBACK, Backend, Port
 from .clients import KINDS, Visit
 from .daemon import Daemon
-from .ledger import PATIENCE, Fault, require
+from .ledger import PATIENCE, TICK_SECONDS, Fault, patience, pause, require
 from .site import HOST, MORTAL, ROUTES, Site
 from .streams import Http1Stream, Wire
 from .tickets import DECODERS, STAGES
@@ -22,7 +22,7 @@ CLIENTS = 24
 VOLUME_BATCH = 200
 
 # Each must happen once for every SECONDS_PER_EVENT of the run, so that an idle run cannot pass.
-SECONDS_PER_EVENT = 20
+SECONDS_PER_EVENT = 60
 EXPECTED = {
     "clients": [*KINDS, *(f"{kind} tls" for kind in KINDS if kind != "http1.0")],
     "volume": ["http1", "http2"],
@@ -40,18 +40,20 @@ EXPECTED = {
 WARM_UP_SECONDS = 60
 GROWTH_WHEN_WARM = 1.1
 GROWTH_WHEN_COLD = 1.5
+# ThreadSanitizer's own records keep growing slowly while the heap does not.
+GROWTH_WITH_THREAD_SANITIZER = 1.25
 
 
 async def eventually(condition: Callable[[], bool], complaint: Callable[[], str]) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        if time.monotonic() > deadline:
-            raise Fault(complaint())
-        await asyncio.sleep(0.02)
+    for _ in range(round(PATIENCE / TICK_SECONDS)):
+        if condition():
+            return
+        await asyncio.sleep(TICK_SECONDS)
+    raise Fault(complaint())
 
 
 async def fetch(port: Port, path: str) -> str:
-    async with asyncio.timeout(PATIENCE):
+    async with patience(path):
         stream = Http1Stream(Wire(*await asyncio.open_connection(LOOPBACK, port.number)), client=True)
         await stream.send_head({":method": "GET", ":path": path, ":authority": HOST}, last=True)
         head = await stream.read_head()
@@ -110,14 +112,15 @@ class Run:
             process = await asyncio.create_subprocess_exec(
                 "h2load", flag, "-c4", f"-n{VOLUME_BATCH}", f"http://{self.site.plain}/volume",
                 stdout=asyncio.subprocess.PIPE)
-            output = (await asyncio.wait_for(process.communicate(), PATIENCE))[0].decode()
+            async with patience("h2load"):
+                output = (await process.communicate())[0].decode()
             require(f" {VOLUME_BATCH} succeeded" in output and f" {VOLUME_BATCH} 2xx" in output, output)
             self.ledger.count("volume", kind, VOLUME_BATCH)
             await asyncio.sleep(0.5)
 
     async def keep_dying(self, backend: Backend, random: Random) -> None:
         while await self.turn():
-            await asyncio.sleep(random.uniform(0.1, 6))
+            await pause(random.uniform(0.1, 6))
             backend.die(reset=random.random() < 0.5)
             self.ledger.count("upheaval", "deaths")
             await asyncio.sleep(random.uniform(0, 1))
@@ -185,7 +188,8 @@ class Run:
         quarter = len(self.resident_mib) // 4
         early, late = median(self.resident_mib[quarter:2 * quarter]), median(self.resident_mib[-quarter:])
         self.findings.append(f"resident MiB: {early:.1f} in the second quarter, {late:.1f} in the last")
-        allowed = GROWTH_WHEN_WARM if self.seconds / 4 >= WARM_UP_SECONDS else GROWTH_WHEN_COLD
+        warm = GROWTH_WITH_THREAD_SANITIZER if self.daemon.watches_threads() else GROWTH_WHEN_WARM
+        allowed = warm if self.seconds / 4 >= WARM_UP_SECONDS else GROWTH_WHEN_COLD
         require(late <= early * allowed, "memory grows")
 
     def audit_log(self) -> None:

@@ -37,19 +37,27 @@ format = {{header.x-id}} {{status}} {{route}} {{server}} {{tries}} {{duration_ms
 bind = {site.admin}
 [listener plain]
 bind = {site.plain}
-header_timeout = 60s
+header_timeout = 1h
+body_timeout = 1h
+send_timeout = 1h
+idle_timeout = 1h
 [listener secure]
 bind = {site.secure}
-header_timeout = 60s
+header_timeout = 1h
+body_timeout = 1h
+send_timeout = 1h
+idle_timeout = 1h
 tls_cert = site.pem
 [upstream_defaults]
-connect_timeout = 60s
+connect_timeout = 1h
 idle_timeout = {idle_ms}ms
 health_interval = 500ms
-health_timeout = 60s
+health_timeout = 1h
 health_rise = 1
 fail_timeout = 200ms
-queue_timeout = 60s
+queue_timeout = 1h
+[route_defaults]
+response_timeout = 1h
 [route generation]
 path = /generation
 respond = 200 {generation}
