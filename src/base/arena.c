@@ -7,8 +7,7 @@
 /* Blocks double in size, so that a small arena stays small. */
 enum { FIRST_BLOCK_BYTES = 512, BLOCK_BYTES = 16 * 1024 };
 
-/* A large one goes on in huge pages: requests that range over thousands of routes would miss the TLB at every
- * step. */
+/* A large one goes on in huge pages, or requests across thousands of routes would keep missing the TLB. */
 enum { LARGE_ARENA_BYTES = 1 << 20, HUGE_PAGE_BYTES = 2 << 20 };
 
 struct arena_block {

@@ -13,8 +13,7 @@
 #define CACHING true
 #endif
 
-/* Small classes step by 16 and end in 8, as glibc's chunks do. Larger ones have eight steps to each doubling.
- */
+/* Small classes step by 16 and end in 8, as glibc's chunks do. Larger ones take eight steps to double. */
 enum {
     SMALL_STEP = 16,
     SMALL_CLASSES = 32,
@@ -102,11 +101,6 @@ void memory_give(void *block, size_t size)
     lists[kind].top = top;
     lists[kind].count++;
     budget_charge(-(int64_t)size_of(kind));
-}
-
-int64_t memory_bytes_in_use(void)
-{
-    return budget_own_bytes();
 }
 
 size_t memory_trim(void)

@@ -17,9 +17,6 @@ void memory_give(void *block, size_t size);
 /* How many bytes a request for `size` really yields. */
 size_t memory_round(size_t size);
 
-/* Taken and not yet given back by this thread. */
-int64_t memory_bytes_in_use(void);
-
 /* Frees the blocks that have lain unused since the last call. Returns the bytes that stay cached. */
 size_t memory_trim(void);
 

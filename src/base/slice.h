@@ -103,6 +103,14 @@ static inline bool slice_starts_with_nocase(struct slice slice, struct slice pre
     return slice_equal_nocase(slice_take(slice, prefix.length), prefix);
 }
 
+/* Writes to `out`, which has room for the text and may be where it lies. */
+static inline struct slice slice_lower(struct slice text, char *out)
+{
+    for (size_t i = 0; i < text.length; i++)
+        out[i] = ascii_lower(text.data[i]);
+    return (struct slice){out, text.length};
+}
+
 /* Without the spaces and tabs at either end. */
 static inline struct slice slice_trim(struct slice slice)
 {
@@ -113,8 +121,7 @@ static inline struct slice slice_trim(struct slice slice)
     return slice;
 }
 
-/* Returns what precedes the first separator, and leaves in `rest` what follows it: NO_SLICE if there is none.
- */
+/* Returns what precedes the first separator, and leaves the rest in `rest`: NO_SLICE if there is none. */
 struct slice slice_cut(struct slice *rest, char separator);
 
 /* Returns the next run of bytes that are not blanks, and removes it from `rest`. Empty at the end. */

@@ -21,12 +21,12 @@ struct setting {
     const struct setting *next;
     const char *text;
     struct origin origin;
-    const struct section
-        *section;      /* where it was written, which for an inherited value is not where it applies */
+    const struct section *section; /* where it was written, even if it is inherited */
     unsigned distance; /* of a key that adds up: 0 in the route itself, and more for each level beyond */
-    const struct upstream_config
-        *upstream;      /* of a URL: the one that its host names, or one made for its address */
-    const char *target; /* of a URL: its path and query */
+
+    /* Of a URL: the upstream that its host names, or one made for its address; and its path and query. */
+    const struct upstream_config *upstream;
+    const char *target;
 };
 
 #define SETTING_EACH(item, first) for (const struct setting *(item) = (first); (item); (item) = (item)->next)
@@ -40,11 +40,8 @@ struct setting {
 #define CONFIG_MEMBER_DURATION(name) uint64_t name##_ms;
 #define CONFIG_MEMBER_CHOICE(name) unsigned name; /* an index into the row's .choices */
 #define CONFIG_MEMBER_WORDS(name) const struct setting *name;
-#define CONFIG_MEMBER_TEXT(name)                                              \
-    const struct setting *name; /* free text, in which a comment is ambiguous \
-                                 */
-#define CONFIG_MEMBER_PATH(name) \
-    const struct setting *name; /* made absolute, unless one of the row's .choices */
+#define CONFIG_MEMBER_TEXT(name) const struct setting *name; /* free text, where a comment is ambiguous */
+#define CONFIG_MEMBER_PATH(name) const struct setting *name; /* absolute, or one of the row's .choices */
 
 /* The start of every section's struct. */
 struct section {

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "config/loader.h"
 
 const char *files_folder(struct arena *arena, const char *file)
@@ -47,9 +48,7 @@ static void refuse(struct loader *loader, const struct source *source, const cha
 
 static const char *describe_errno(struct arena *arena, int number)
 {
-    char text[128];
-    return arena_printf(arena, "%s; check the path and its permissions",
-                        strerror_r(number, text, sizeof text));
+    return arena_printf(arena, "%s; check the path and its permissions", error_text(number));
 }
 
 /* Returns the count, or minus errno. Nothing here may allocate while the descriptor is open. */

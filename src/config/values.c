@@ -222,12 +222,8 @@ static const char *read_path(const struct value *value)
     struct arena *arena = value->loader->arena;
     const char *choices = value->key->choices;
 
-    if (is_one_of(choices, value->text)) {
-        char *keyword = arena_copy(arena, value->text);
-        for (char *letter = keyword; *letter; letter++)
-            *letter = ascii_lower(*letter);
-        return keyword;
-    }
+    if (is_one_of(choices, value->text))
+        return slice_lower(value->text, arena_copy(arena, value->text)).data;
     /* Nobody means a file named "on". */
     if (choices && (is_one_of(true_words, value->text) || is_one_of(false_words, value->text))) {
         refuse(value,

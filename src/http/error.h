@@ -4,8 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Name, status, the Proxy-Status type of RFC 9209, whether the client's connection ends, and the body's one
- * line. */
+/* Name, status, RFC 9209's Proxy-Status type, whether the client's connection ends, and the body's line. */
 #define HTTP_ERRORS(ROW)                                                                                    \
     ROW(BAD_START_LINE, 400, "http_request_error", true, "The request line is malformed.")                  \
     ROW(BAD_TARGET, 400, "http_request_error", true, "The request target is malformed.")                    \

@@ -4,50 +4,49 @@
 #include "base/slice.h"
 
 enum field_trait {
-    TRAIT_HOP = 1,       /* describes one connection, and is never forwarded as it came */
-    TRAIT_PROTECTED = 2, /* Connection cannot name it away */
-    TRAIT_NO_TRAILER =
-        4, /* decides framing, routing, authentication or meaning, so it is too late after the body */
+    TRAIT_HOP = 1,        /* describes one connection, and is never forwarded as it came */
+    TRAIT_PROTECTED = 2,  /* Connection cannot name it away */
+    TRAIT_NO_TRAILER = 4, /* decides what cannot wait until after the body, such as framing or routing */
     TRAIT_FORWARDING = 8, /* believed only from a trusted proxy */
 };
 
 #define TRAITS_OF_HOP (TRAIT_HOP | TRAIT_NO_TRAILER)
 #define TRAITS_OF_FORWARDING (TRAIT_FORWARDING | TRAIT_PROTECTED | TRAIT_NO_TRAILER)
 
-#define HTTP_FIELDS(ROW)                                                                                \
-    ROW(AUTHORIZATION, "Authorization", TRAIT_NO_TRAILER)                                               \
-    ROW(CACHE_CONTROL, "Cache-Control", TRAIT_NO_TRAILER)                                               \
-    ROW(CONNECTION, "Connection", TRAITS_OF_HOP)                                                        \
-    ROW(CONTENT_ENCODING, "Content-Encoding", TRAIT_NO_TRAILER)                                         \
-    ROW(CONTENT_LENGTH, "Content-Length", TRAIT_PROTECTED | TRAIT_NO_TRAILER)                           \
-    ROW(CONTENT_RANGE, "Content-Range", TRAIT_NO_TRAILER)                                               \
-    ROW(CONTENT_TYPE, "Content-Type", TRAIT_NO_TRAILER)                                                 \
-    ROW(COOKIE, "Cookie", TRAIT_NO_TRAILER)                                                             \
-    ROW(DATE, "Date", TRAIT_NO_TRAILER)                                                                 \
-    ROW(EXPECT, "Expect", TRAIT_NO_TRAILER)                                                             \
-    ROW(FORWARDED, "Forwarded", TRAITS_OF_FORWARDING)                                                   \
-    ROW(HOST, "Host", TRAIT_PROTECTED | TRAIT_NO_TRAILER)                                               \
-    ROW(HTTP2_SETTINGS, "HTTP2-Settings", TRAITS_OF_HOP)                                                \
-    ROW(KEEP_ALIVE, "Keep-Alive", TRAITS_OF_HOP)                                                        \
-    ROW(LOCATION, "Location", TRAIT_NO_TRAILER)                                                         \
-    ROW(MAX_FORWARDS, "Max-Forwards", TRAIT_NO_TRAILER)                                                 \
-    ROW(PROXY_AUTHORIZATION, "Proxy-Authorization", TRAIT_NO_TRAILER)                                   \
-    ROW(PROXY_CONNECTION, "Proxy-Connection", TRAITS_OF_HOP)                                            \
-    ROW(RANGE, "Range", TRAIT_NO_TRAILER)                                                               \
-    ROW(REFERER, "Referer", 0)                                                                          \
-    ROW(SET_COOKIE, "Set-Cookie", TRAIT_NO_TRAILER)                                                     \
-    ROW(TE, "TE", TRAITS_OF_HOP)                                                                        \
-    ROW(TRAILER, "Trailer", TRAIT_NO_TRAILER)                                                           \
-    ROW(TRANSFER_ENCODING, "Transfer-Encoding", TRAITS_OF_HOP)                                          \
-    ROW(UPGRADE, "Upgrade", TRAITS_OF_HOP)                                                              \
-    ROW(USER_AGENT, "User-Agent", 0)                                                                    \
-    ROW(WWW_AUTHENTICATE, "WWW-Authenticate", TRAIT_NO_TRAILER)                                         \
-    ROW(X_FORWARDED_FOR, "X-Forwarded-For", TRAITS_OF_FORWARDING)                                       \
-    ROW(X_FORWARDED_HOST, "X-Forwarded-Host", TRAITS_OF_FORWARDING)                                     \
-    ROW(X_FORWARDED_PROTO, "X-Forwarded-Proto", TRAITS_OF_FORWARDING)                                   \
-    ROW(X_FORWARDED_OTHER, "X-Forwarded-",                                                              \
-        TRAITS_OF_FORWARDING)                         /* any other ending, or spelt with underscores */ \
-    ROW(X_REAL_IP, "X-Real-IP", TRAITS_OF_FORWARDING) /* also spelt with underscores */
+/* X_FORWARDED_OTHER stands for any other ending. It and X_REAL_IP also take spellings with underscores. */
+#define HTTP_FIELDS(ROW)                                                      \
+    ROW(AUTHORIZATION, "Authorization", TRAIT_NO_TRAILER)                     \
+    ROW(CACHE_CONTROL, "Cache-Control", TRAIT_NO_TRAILER)                     \
+    ROW(CONNECTION, "Connection", TRAITS_OF_HOP)                              \
+    ROW(CONTENT_ENCODING, "Content-Encoding", TRAIT_NO_TRAILER)               \
+    ROW(CONTENT_LENGTH, "Content-Length", TRAIT_PROTECTED | TRAIT_NO_TRAILER) \
+    ROW(CONTENT_RANGE, "Content-Range", TRAIT_NO_TRAILER)                     \
+    ROW(CONTENT_TYPE, "Content-Type", TRAIT_NO_TRAILER)                       \
+    ROW(COOKIE, "Cookie", TRAIT_NO_TRAILER)                                   \
+    ROW(DATE, "Date", TRAIT_NO_TRAILER)                                       \
+    ROW(EXPECT, "Expect", TRAIT_NO_TRAILER)                                   \
+    ROW(FORWARDED, "Forwarded", TRAITS_OF_FORWARDING)                         \
+    ROW(HOST, "Host", TRAIT_PROTECTED | TRAIT_NO_TRAILER)                     \
+    ROW(HTTP2_SETTINGS, "HTTP2-Settings", TRAITS_OF_HOP)                      \
+    ROW(KEEP_ALIVE, "Keep-Alive", TRAITS_OF_HOP)                              \
+    ROW(LOCATION, "Location", TRAIT_NO_TRAILER)                               \
+    ROW(MAX_FORWARDS, "Max-Forwards", TRAIT_NO_TRAILER)                       \
+    ROW(PROXY_AUTHORIZATION, "Proxy-Authorization", TRAIT_NO_TRAILER)         \
+    ROW(PROXY_CONNECTION, "Proxy-Connection", TRAITS_OF_HOP)                  \
+    ROW(RANGE, "Range", TRAIT_NO_TRAILER)                                     \
+    ROW(REFERER, "Referer", 0)                                                \
+    ROW(SET_COOKIE, "Set-Cookie", TRAIT_NO_TRAILER)                           \
+    ROW(TE, "TE", TRAITS_OF_HOP)                                              \
+    ROW(TRAILER, "Trailer", TRAIT_NO_TRAILER)                                 \
+    ROW(TRANSFER_ENCODING, "Transfer-Encoding", TRAITS_OF_HOP)                \
+    ROW(UPGRADE, "Upgrade", TRAITS_OF_HOP)                                    \
+    ROW(USER_AGENT, "User-Agent", 0)                                          \
+    ROW(WWW_AUTHENTICATE, "WWW-Authenticate", TRAIT_NO_TRAILER)               \
+    ROW(X_FORWARDED_FOR, "X-Forwarded-For", TRAITS_OF_FORWARDING)             \
+    ROW(X_FORWARDED_HOST, "X-Forwarded-Host", TRAITS_OF_FORWARDING)           \
+    ROW(X_FORWARDED_PROTO, "X-Forwarded-Proto", TRAITS_OF_FORWARDING)         \
+    ROW(X_FORWARDED_OTHER, "X-Forwarded-", TRAITS_OF_FORWARDING)              \
+    ROW(X_REAL_IP, "X-Real-IP", TRAITS_OF_FORWARDING)
 
 enum field_id {
     FIELD_OTHER,
@@ -56,6 +55,9 @@ enum field_id {
 #undef ROW
         FIELD_IDS
 };
+
+/* What HTTP/1 writes besides the name and the value. */
+enum { FIELD_PUNCTUATION = sizeof ": \r\n" - 1 };
 
 /* A set of ids. */
 typedef uint64_t field_set;

@@ -9,7 +9,12 @@
 #include "base/buffer.h"
 #include "http/field.h"
 
-enum { HEAD_MOST_FIELDS = 256 };
+enum {
+    HEAD_MOST_FIELDS = 256,
+    HEAD_MOST_BYTES = 16 << 20, /* whatever the settings say */
+    /* Apps that set many cookies or a long policy should not need a setting. */
+    HEAD_MOST_RESPONSE_BYTES = 256 << 10,
+};
 
 /* Values of `body_length` besides a count. */
 #define BODY_NONE ((int64_t)-1)    /* whatever Content-Length says */
@@ -58,8 +63,7 @@ struct head {
     for (struct field * (item) = (head)->fields; (item) != (head)->fields + (head)->field_count; (item)++) \
         if (!(item)->dropped)
 
-/* With room for that much; either can be exceeded later, at the cost of another block. NULL if memory ran
- * out. */
+/* With room for that much; exceeding either later costs another block. NULL if memory ran out. */
 struct head *head_create(size_t field_count, size_t bytes);
 
 /* Of a response or of trailers, without the dropped fields. NULL if memory ran out. */

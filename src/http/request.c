@@ -101,11 +101,7 @@ static struct slice lower_case(struct head *head, struct slice text)
         same++;
 
     char *lower = same < text.length ? head_alloc(head, text.length) : NULL;
-    if (!lower)
-        return text;
-    for (size_t i = 0; i < text.length; i++)
-        lower[i] = ascii_lower(text.data[i]);
-    return (struct slice){lower, text.length};
+    return lower ? slice_lower(text, lower) : text;
 }
 
 static bool read_host(struct request *request)

@@ -21,8 +21,7 @@ struct parameter {
     struct slice name, value;
 };
 
-/* Slices lie in the head's storage. Any of them is absent if the request was refused before it could be
- * known. */
+/* Slices lie in the head's storage. Any is absent if the request was refused before it could be known. */
 struct request {
     struct head *head; /* as it will be forwarded; NULL if not even the request line was read */
     struct client *client;
@@ -51,8 +50,7 @@ struct request {
     bool id_given : 1;     /* by that peer, in the first REQUEST_ID_FIELD */
 };
 
-/* Checks the target and Host of `head`, brings them into the form that is forwarded, and fills in the slices.
- */
+/* Checks the target and Host, brings them into the form that is forwarded, and fills in the slices. */
 enum http_error request_examine(struct request *request);
 
 /* Sets the head, which may be NULL, and what is known without examining it. */
@@ -64,8 +62,7 @@ struct parameter *request_make_parameters(struct request *request, size_t count)
 /* NO_SLICE if the path gave none of that name. */
 struct slice request_parameter(const struct request *request, struct slice name);
 
-/* A trusted proxy's, or else unique and unpredictable; the same each time it is asked for. The result may lie
- * in `room`. */
+/* A trusted proxy's, or else unique and unpredictable; the same at each call. It may lie in `room`. */
 struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES]);
 
 static inline struct slice request_scheme(const struct request *request)

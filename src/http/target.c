@@ -109,8 +109,7 @@ static size_t literal_length(struct slice text)
     return length > 2 && length < text.length && text.data[length] == ']' ? length + 1 : 0;
 }
 
-/* Narrower than RFC 3986: a comma or a percent sign in a host is read differently from one backend to the
- * next. */
+/* Narrower than RFC 3986, since backends differ on a comma or a percent sign in a host. */
 static size_t name_length(struct slice text)
 {
     size_t length = 0;

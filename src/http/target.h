@@ -21,6 +21,5 @@ bool path_next_segment(struct slice *path, struct slice *segment);
 /* Writes to `out`, which has room for the original, and returns the length. A stray % stays as it is. */
 size_t percent_decode(struct slice text, char *out);
 
-/* Finds the host in HOST[:PORT], without a final dot and with an IPv6 address's brackets. False if malformed.
- */
+/* The host of HOST[:PORT], less a final dot but with an IPv6 address's brackets. False if malformed. */
 bool authority_host(struct slice authority, struct slice *host);

@@ -4,9 +4,9 @@
 #include "net/client.h"
 #include "tls/peer.h"
 
-#define READER(name)                                                               \
-    static struct slice read_##name(const struct request *request,                 \
-                                    __attribute__((unused)) struct slice argument, \
+#define READER(name)                                                                       \
+    static struct slice read_##name(__attribute__((unused)) const struct request *request, \
+                                    __attribute__((unused)) struct slice argument,         \
                                     __attribute__((unused)) struct buffer *scratch)
 
 static struct slice string_or_none(const char *string)
@@ -154,7 +154,6 @@ READER(time)
     time_t now = (time_t)(now_ms / 1000);
     struct tm parts;
 
-    (void)request;
     if (now != shown) {
         shown = now;
         strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now, &parts));

@@ -5,9 +5,6 @@
 #include "http1/writer.h"
 #include "net/socket.h"
 
-/* Apps that set many cookies or a long policy should not need a setting. */
-enum { RESPONSE_HEAD_LIMIT = 256 * 1024 };
-
 static enum http_error blame_upstream(enum http_error error)
 {
     if (error == HTTP_ERROR_OVERLOADED)
@@ -84,7 +81,7 @@ static void consume_head(struct http1_stream *self)
 
     if (head_is_interim(parser->head)) {
         http1_parser_free(parser);
-        http1_parser_init(parser, parser->role, RESPONSE_HEAD_LIMIT);
+        http1_parser_init(parser, parser->role, HEAD_MOST_RESPONSE_BYTES);
     } else if (parser->head->status == 101) {
         http1_become_tunnel(self);
     } else {
@@ -151,7 +148,7 @@ static const struct stream_methods methods = {
 struct stream *http1_fetch(struct connection *connection, struct task *owner)
 {
     struct http1_stream *self =
-        http1_stream_create(&methods, connection, HTTP1_RESPONSE, RESPONSE_HEAD_LIMIT);
+        http1_stream_create(&methods, connection, HTTP1_RESPONSE, HEAD_MOST_RESPONSE_BYTES);
 
     if (!self)
         return NULL;

@@ -3,13 +3,11 @@
 
 #include "http/stream.h"
 
-/* Points the connection's wake-ups at `owner`. NULL if memory ran out. Fails with TERMINATED only before any
- * byte came. */
+/* Wakes `owner` from now on. NULL if memory ran out. Fails with TERMINATED only before any byte came. */
 struct stream *http1_fetch(struct connection *connection, struct task *owner);
 
 /* Ask before the release: have both messages ended, with nothing left over and no wish to close? */
 bool http1_fetch_is_reusable(struct stream *stream);
 
-/* Whether reading the response to its end could make it so. If it could, the request's head is no longer
- * needed. */
+/* Whether reading the response to its end could make it so. If so, the request's head is needed no more. */
 bool http1_fetch_may_become_reusable(struct stream *stream);

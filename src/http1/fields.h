@@ -6,15 +6,13 @@
 
 struct field_parser;
 
-/* One that expects a head's fields, or NULL. `bodiless` tolerates framing fields that contradict each other.
- */
+/* One that expects a head's fields, or NULL. `bodiless` tolerates contradictory framing fields. */
 struct field_parser *field_parser_take(bool bodiless);
 
 /* NULL is ignored. */
 void field_parser_give(struct field_parser *parser);
 
-/* Adds to `head` the `count` fields of a block that ends with its empty line and lies in the head's storage.
- */
+/* Adds the `count` fields of a block that ends with its empty line and lies in the head's storage. */
 enum http_error field_parser_read(struct field_parser *parser, struct slice block, size_t count,
                                   struct head *head);
 

@@ -3,8 +3,7 @@
 #include "http/error.h"
 #include "http/head.h"
 
-/* Turns what a head says about its own connection into `keep_alive` and the head's flags, and drops those
- * fields. */
+/* Turns the fields about a head's own connection into `keep_alive` and its flags, and drops them. */
 enum http_error hop_fields_take(struct head *head, bool *keep_alive);
 
 /* Whether a 101 switches to protocols that the request offered. */

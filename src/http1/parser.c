@@ -5,7 +5,6 @@
 #include "http1/start_line.h"
 
 enum {
-    LARGEST_LIMIT = 16 << 20,
     /* What forwarding adds to a head without a second block: the client's address and fields, or Date. */
     SPARE_REQUEST_FIELDS = 4,
     SPARE_REQUEST_BYTES = 16,
@@ -14,7 +13,7 @@ enum {
 
 void http1_parser_init(struct http1_parser *parser, enum http1_role role, uint64_t limit)
 {
-    *parser = (struct http1_parser){.role = (uint8_t)role, .limit = (uint32_t)LESSER(limit, LARGEST_LIMIT)};
+    *parser = (struct http1_parser){.role = (uint8_t)role, .limit = (uint32_t)LESSER(limit, HEAD_MOST_BYTES)};
 }
 
 static void detach(struct http1_parser *parser)
@@ -42,8 +41,7 @@ void http1_skip_empty_lines(struct buffer *input)
         buffer_consume(input, 2);
 }
 
-/* Finds the next whole line, looking at each byte once however slowly they come. `line` is without its CR LF.
- */
+/* Finds the next whole line, less its CR LF, looking at each byte once however slowly they come. */
 static enum http1_result scan_line(struct http1_parser *parser, struct slice input, struct slice *line)
 {
     struct slice allowed = slice_take(input, parser->limit);

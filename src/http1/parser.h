@@ -49,8 +49,7 @@ void http1_parser_free(struct http1_parser *parser);
  */
 enum http1_result http1_parse_head(struct http1_parser *parser, struct buffer *input);
 
-/* READY sets `data`, which stays in the input until http1_consume_body. A body that ends by close never gives
- * END. */
+/* READY sets `data`, which stays in the input until http1_consume_body. A body ended by close has no END. */
 enum http1_result http1_parse_body(struct http1_parser *parser, struct buffer *input, struct slice *data);
 void http1_consume_body(struct http1_parser *parser, struct buffer *input, size_t count);
 

@@ -125,8 +125,7 @@ static void await_next_request(struct client *client)
         task_wake(&client->task);
 }
 
-/* Closing a socket with unread input resets it, which can destroy a response that the client has not yet
- * read. */
+/* Closing a socket with unread input resets it, which can destroy a response that is yet to be read. */
 static bool may_send_more(const struct http1_stream *self)
 {
     const struct connection *connection = self->stream.connection;

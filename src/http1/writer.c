@@ -1,7 +1,7 @@
 #include "http1/writer.h"
 
 /* More than all the fixed text that one head can need. */
-enum { FIXED_BYTES = 160, FIELD_PUNCTUATION = sizeof ": \r\n" - 1 };
+enum { FIXED_BYTES = 160 };
 
 static char *put(char *at, struct slice text)
 {

@@ -4,8 +4,7 @@
 #include "base/buffer.h"
 #include "http/head.h"
 
-/* Each adds the framing field that `body_length` calls for, and the hop-by-hop fields that the head's flags
- * do. */
+/* Each adds the framing field that `body_length` calls for, and the hop-by-hop fields of the head's flags. */
 void http1_write_request(struct buffer *out, const struct head *request);
 
 /* `chunked` is for a body of unknown length. `connection` is a Connection option, or empty. */

@@ -19,12 +19,10 @@ struct allowance {
 void allowance_init(struct allowance *allowance);
 void allowance_spend(struct allowance *allowance, int32_t cost);
 
-/* For a frame that carried this much of a message, which the peer may answer with window updates and pings.
- */
+/* For a frame with this much of a message, which the peer may answer with window updates and pings. */
 void allowance_earn(struct allowance *allowance, size_t bytes);
 
-/* nghttp2 skips unknown frames, and those of closed streams, in silence. They show as bytes read and not
- * explained. */
+/* nghttp2 silently skips unknown frames and those of closed streams. They show as unexplained bytes. */
 void allowance_explain(struct allowance *allowance, size_t bytes);
 void allowance_note_read(struct allowance *allowance, size_t bytes);
 

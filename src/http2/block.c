@@ -4,7 +4,6 @@
 #include "http/target.h"
 
 enum {
-    FIELD_PUNCTUATION = sizeof ": \r\n" - 1,
     /* What forwarding adds to a head without a second block. */
     SPARE_FIELDS = 5,
     SPARE_BYTES = 16,

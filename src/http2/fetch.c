@@ -4,7 +4,7 @@
 #include "http2/stream.h"
 #include "net/socket.h"
 
-enum { RESPONSE_HEAD_LIMIT = 256 * 1024, MOST_WAITING_INTERIM_HEADS = 16 };
+enum { MOST_WAITING_INTERIM_HEADS = 16 };
 
 struct http2_origin {
     struct http2_session session;
@@ -157,7 +157,7 @@ struct http2_origin *http2_origin_open(struct connection *connection, struct tas
     if (!origin)
         return NULL;
     *origin = (struct http2_origin){.reader.run = run_reader, .watcher = watcher};
-    if (!http2_session_open(&origin->session, &role, connection, RESPONSE_HEAD_LIMIT)) {
+    if (!http2_session_open(&origin->session, &role, connection, HEAD_MOST_RESPONSE_BYTES)) {
         memory_give(origin, sizeof *origin);
         return NULL;
     }
@@ -171,7 +171,7 @@ void http2_origin_close(struct http2_origin *origin)
     struct connection *connection = origin->session.connection;
 
     http2_session_end(&origin->session, NGHTTP2_NO_ERROR);
-    connection->flush.run(&connection->flush);
+    connection_flush(connection);
     http2_session_close(&origin->session);
     connection->owner = origin->watcher;
     task_cancel(&origin->reader);

@@ -11,12 +11,10 @@ struct http2_origin;
  */
 struct http2_origin *http2_origin_open(struct connection *connection, struct task *watcher);
 
-/* After the last stream's release, and before the connection is closed. Sends a GOAWAY if that can be done at
- * once. */
+/* After the last stream's release, before the connection's close. Sends a GOAWAY if it can do so at once. */
 void http2_origin_close(struct http2_origin *origin);
 
-/* Whether it will never take another request: it has failed, fallen silent, heard a GOAWAY or run out of
- * stream ids. */
+/* Whether it takes no more requests: it has failed, fallen silent, heard a GOAWAY or run out of ids. */
 bool http2_origin_is_spent(const struct http2_origin *origin);
 
 /* Whether it can take another request now. */

@@ -4,8 +4,7 @@
 
 enum {
     FRAME_HEADER_BYTES = 9,
-    /* A few bytes can unfold into a great many, so a head that is too large is decoded only this much
-       further. */
+    /* A few bytes can unfold into very many, so a head that is too large is decoded only this much more. */
     TOLERATED_EXCESS_BYTES = 512 * 1024,
 };
 

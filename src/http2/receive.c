@@ -2,8 +2,7 @@
 #include "http/trailers.h"
 #include "http2/stream.h"
 
-/* Every stream starts with the protocol's small window. A few at a time, whose holders keep up, get a wide
- * one. */
+/* Streams start with the protocol's small window. A few at a time, whose holders keep up, get a wide one. */
 enum { WIDE_WINDOW_BYTES = 1 << 20, WIDEN_AFTER_BYTES = 32 * 1024, MOST_WIDE_STREAMS = 8 };
 
 static void give_up(struct http2_stream *self, enum http_error error)

@@ -2,8 +2,7 @@
 #include "http2/stream.h"
 
 enum {
-    /* Less than this waits for the end of the turn, to share a frame with what follows. More is framed in
-       place. */
+    /* Less waits for the end of the turn, to share a frame with what follows. More is framed in place. */
     WORTH_LENDING_BYTES = 4096,
     MOST_ADDED_FIELDS = 6,
 };

@@ -9,8 +9,7 @@ enum { PING_PATIENCE_MS = 1000 };
 /* What the client's timer is running for. Streams' owners keep their own time. */
 enum wait { WAIT_HEAD, WAIT_REQUEST, WAIT_READER, WAIT_STREAMS };
 
-/* A first GOAWAY warns. A round trip later no request is on its way any more, and a second names the last
- * one. */
+/* A first GOAWAY warns. A round trip later no request is on its way, and a second names the last one. */
 enum farewell { FAREWELL_NONE, FAREWELL_WARNED, FAREWELL_SAID };
 
 struct visit {
@@ -174,8 +173,7 @@ static void begin_wait(struct visit *visit, enum wait wait)
     }
 }
 
-/* The last write of a turn comes after the review, so even a connection that seemed to flow is looked at
- * again. */
+/* A turn's last write comes after the review, so even a connection that seemed to flow is looked at again. */
 static void check_reader(struct visit *visit)
 {
     struct client *client = visit->client;

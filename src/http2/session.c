@@ -7,7 +7,6 @@
 #include "http2/stream.h"
 
 enum {
-    LARGEST_HEAD_BYTES = 16 << 20,
     /* Streams' windows are what bounds memory, so this one only has to stay out of their way. */
     CONNECTION_WINDOW_BYTES = 1 << 30,
     BATCH_BYTES = 96 * 1024,
@@ -15,8 +14,7 @@ enum {
     MOST_QUEUED_FRAMES = 2000,
 };
 
-/* Where the library has a limit of its own, which is too low for a large head. Version numbers do not tell.
- */
+/* Some builds have a limit of their own, too low for a large head. Version numbers do not tell which. */
 /* NOLINTNEXTLINE(readability-redundant-declaration) */
 extern void nghttp2_option_set_max_continuations(nghttp2_option *option, size_t val) __attribute__((weak));
 
@@ -28,7 +26,7 @@ static int create_engine(struct http2_session *session, nghttp2_session_callback
     http2_frames_listen(callbacks);
     nghttp2_option_set_no_auto_window_update(option, 1);
     nghttp2_option_set_no_closed_streams(option, 1);
-    nghttp2_option_set_max_send_header_block_length(option, 2 * (size_t)LARGEST_HEAD_BYTES);
+    nghttp2_option_set_max_send_header_block_length(option, 2 * (size_t)HEAD_MOST_BYTES);
     nghttp2_option_set_peer_max_concurrent_streams(option, HTTP2_MOST_STREAMS);
     if (nghttp2_option_set_max_continuations)
         nghttp2_option_set_max_continuations(option, http2_most_continuations(session));
@@ -88,7 +86,7 @@ bool http2_session_open(struct http2_session *session, const struct http2_role *
     *session = (struct http2_session){.role = role,
                                       .connection = connection,
                                       .writer.run = run_writer,
-                                      .head_limit = (uint32_t)LESSER(head_limit, LARGEST_HEAD_BYTES)};
+                                      .head_limit = (uint32_t)LESSER(head_limit, HEAD_MOST_BYTES)};
     list_init(&session->streams);
     allowance_init(&session->allowance);
 

@@ -1,5 +1,4 @@
-/* One stream of a session, in either role. It is freed once it is both released by its holder and closed in
- * nghttp2. */
+/* One stream of a session, in either role. It is freed once its holder has released it and it is closed. */
 #pragma once
 
 #include "http/stream.h"

@@ -39,6 +39,5 @@ struct crew {
 /* From any loop. False if the queue is full or no thread could start. */
 bool crew_submit(struct crew *crew, struct job *job);
 
-/* Finishes every crew's jobs and ends its threads, while the submitters' loops still run. False if one is
- * stuck. */
+/* Finishes all jobs and ends the threads, while the submitters' loops still run. False if one is stuck. */
 bool crews_stop(void);

@@ -1,5 +1,4 @@
-/* A number that one thread writes and any may read. Writing it is a plain store, with no locked instruction.
- */
+/* A number that one thread writes and any may read. A write is a plain store, not a locked instruction. */
 #pragma once
 
 #include <stdatomic.h>

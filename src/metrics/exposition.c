@@ -18,8 +18,7 @@ void exposition_end(struct exposition *text)
     exposition_clear_labels(text);
 }
 
-/* As in JSON, but the format has no \u, and one stray byte would fail the whole scrape. So that is spelt out.
- */
+/* As in JSON, but with \u spelt out: the format has none, and one stray byte would fail the whole scrape. */
 static void escape_label(struct buffer *out, const char *value)
 {
     struct buffer json = {0};

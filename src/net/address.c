@@ -117,8 +117,7 @@ static const char *parse_host(struct endpoint *endpoint, struct slice host, bool
     }
     if (host.length >= sizeof endpoint->host)
         return "has a host name of more than 255 bytes; shorten it";
-    for (size_t i = 0; i < host.length; i++)
-        endpoint->host[i] = ascii_lower(host.data[i]);
+    slice_lower(host, endpoint->host);
     if (address_from_host(&endpoint->address, endpoint->host, endpoint->port) ||
         (!bracketed && is_name(host)))
         return NULL;

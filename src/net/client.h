@@ -20,8 +20,7 @@ struct door_limits {
 /* One worker's side of one listening address. It outlives its clients, and a reload updates it in place. */
 struct door {
     struct door_limits limits;
-    /* Takes over a stream whose head is ready or has failed, and returns the task that owns it. NULL refuses
-     * it. */
+    /* Takes over a stream whose head is ready or has failed. Returns its new owner, or NULL to refuse. */
     struct task *(*serve)(struct client *client, struct stream *stream);
     /* Called after each client has been closed and freed. */
     void (*left)(struct door *door);
@@ -99,24 +98,21 @@ void client_untie(struct client *client, struct tether *tether);
 /* Clears `expired` and starts the timer anew. */
 void client_set_timeout(struct client *client, uint64_t delay_ms);
 
-/* Between requests. The timer runs for idle_timeout, and `expired` also asks the codec to make room or to
- * leave. */
+/* Between requests. The timer runs for idle_timeout, and `expired` may also ask it to make room. */
 void client_rest(struct client *client);
 
 /* Likewise for the rest of a head, and header_timeout. */
 void client_expect(struct client *client);
 void client_work(struct client *client);
 
-/* Holds a client that waits for its output to leave to send_timeout. Call when `expired`; true if it is over.
- */
+/* Applies send_timeout to output that waits. Call when `expired`; true if the time is up. */
 bool client_is_stalled(struct client *client);
 
 /* The codec must not touch the client after any of these. */
-void client_close(struct client *client);         /* now */
-void client_close_reset(struct client *client);   /* now, in a way that cannot pass for the end of a body */
-void client_close_drained(struct client *client); /* once the output has left */
-void client_close_lingering(
-    struct client *client); /* and after reading away what it still sends, for a while */
+void client_close(struct client *client);           /* now */
+void client_close_reset(struct client *client);     /* now, in a way that cannot pass for a body's end */
+void client_close_drained(struct client *client);   /* once the output has left */
+void client_close_lingering(struct client *client); /* and after reading away its input for a while */
 
 /* Sets `closing`. Idle clients get a moment more, since their next request may be on its way. */
 void door_close(struct door *door);
@@ -124,8 +120,7 @@ void door_close(struct door *door);
 /* Of every door if it is NULL. `visit` must not close a client, or change its state. */
 void door_visit_clients(const struct door *door, void (*visit)(struct client *client));
 
-/* Asks this worker's longest-idle clients to leave, and then the longest-expected. Returns how many it asked.
- */
+/* Asks this worker's longest-idle clients to leave, then the longest-expected. Returns how many. */
 size_t clients_evict(size_t count);
 
 /* Fails the connection of every client of this worker. */

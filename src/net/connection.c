@@ -109,10 +109,8 @@ static int write_pipe(struct connection *connection)
     return 0;
 }
 
-static void flush(struct task *task)
+void connection_flush(struct connection *connection)
 {
-    struct connection *connection = CONTAINER_OF(task, struct connection, flush);
-
     if (connection->blocked)
         return;
 
@@ -138,9 +136,14 @@ static void flush(struct task *task)
     }
 }
 
+static void run_flush(struct task *task)
+{
+    connection_flush(CONTAINER_OF(task, struct connection, flush));
+}
+
 void connection_send_now(struct connection *connection)
 {
-    flush(&connection->flush);
+    connection_flush(connection);
     if (connection->blocked)
         connection_fail(connection, ENOBUFS);
 }
@@ -185,7 +188,7 @@ static void on_ready(struct watcher *watcher, int events)
 void connection_init(struct connection *connection, int fd, struct task *owner, bool connecting)
 {
     *connection = (struct connection){
-        .owner = owner, .flush.run = flush, .connecting = connecting, .blocked = connecting};
+        .owner = owner, .flush.run = run_flush, .connecting = connecting, .blocked = connecting};
     watcher_init(&connection->watcher, fd, on_ready);
     watcher_set(&connection->watcher, WATCH_READ | (connecting ? WATCH_WRITE : 0));
 }
@@ -360,7 +363,7 @@ enum splice_result connection_splice(struct connection *sink, struct connection 
     *count = pipe->length = (size_t)moved;
     sink->pipe = pipe;
     /* Writing now, not at the end of the turn, frees the pipe for the next connection. */
-    flush(&sink->flush);
+    connection_flush(sink);
     return SPLICE_MOVED;
 }
 
@@ -369,7 +372,7 @@ enum splice_result connection_send_file(struct connection *sink, int fd, uint64_
     off_t position = (off_t)offset;
 
     if (buffer_length(&sink->output))
-        flush(&sink->flush);
+        connection_flush(sink);
     if (sink->transport || sink->write_error)
         return SPLICE_UNAVAILABLE;
     if (sink->pipe || sink->blocked) {

@@ -36,8 +36,7 @@ struct connection {
     bool shutting : 1;       /* the sending side closes once output has drained */
 };
 
-/* Takes over a connected socket, or one from socket_connect; `connecting` then stays set until that has
- * ended. */
+/* Takes over a connected socket, or one from socket_connect: `connecting` stays set until that ends. */
 void connection_init(struct connection *connection, int fd, struct task *owner, bool connecting);
 
 /* Drops unsent output, and then resets, so that the peer can tell. */
@@ -56,8 +55,7 @@ void connection_join_loop(struct connection *connection, struct task *owner);
 /* As if the peer had reset it. Wakes the owner. */
 void connection_fail(struct connection *connection, int error);
 
-/* Reads once a turn at most. False if `input` did not grow: the owner is woken when it may, unless `ended`.
- */
+/* Reads at most once a turn. False if `input` did not grow; unless `ended`, the owner is woken later. */
 bool connection_fill(struct connection *connection);
 
 /* How much more may be appended to `output`. After a 0 the owner is woken when that changes. */
@@ -69,7 +67,10 @@ static inline void connection_send(struct connection *connection)
     task_defer(&connection->flush);
 }
 
-/* Writes at once, for a few bytes on a new connection, which the kernel has room for. */
+/* Writes at once what the kernel has room for. */
+void connection_flush(struct connection *connection);
+
+/* Likewise, for a few bytes on a new connection. It fails if they do not all leave. */
 void connection_send_now(struct connection *connection);
 
 /* Closes the sending side after the output. */
@@ -80,8 +81,7 @@ bool connection_is_drained(struct connection *connection);
 
 enum splice_result { SPLICE_MOVED, SPLICE_WAIT_SOURCE, SPLICE_WAIT_SINK, SPLICE_UNAVAILABLE };
 
-/* Moves up to `*count` bytes without copying, and sets it. Where that is unavailable, read and write as
- * usual. */
+/* Moves up to `*count` bytes without copying, and sets it. Where that is unavailable, read and write. */
 enum splice_result connection_splice(struct connection *sink, struct connection *source, uint64_t *count);
 
 /* The same from a file, whose pages must be in memory. Unavailable at its end, and with a transport. */
@@ -92,8 +92,7 @@ static inline int connection_fd(const struct connection *connection)
     return watcher_fd(&connection->watcher);
 }
 
-/* For how long output has not moved, or UNLIMITED if unknown. A slow reader wakes no writer for a long time.
- */
+/* For how long output has not moved, or UNLIMITED if unknown. A slow reader seldom wakes a writer. */
 uint64_t connection_send_silence_ms(const struct connection *connection);
 
 /* Output that the peer has not acknowledged, here and in the kernel. */

@@ -45,8 +45,7 @@ bool discovery_is_settled(const struct discovery *discovery);
 /* The last good answer, sorted and without repeats. Valid until the loop next runs a task or a timer. */
 const struct discovered *discovery_answer(const struct discovery *discovery, size_t *count);
 
-/* The name servers for all later lookups; none stands for the system's. A change makes every discovery look
- * again. */
+/* For all later lookups; none stands for the system's. A change makes every discovery look again. */
 void discovery_set_servers(const struct address *servers, size_t count);
 
 /* Frees what is shared, after the last discovery_stop. */

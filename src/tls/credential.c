@@ -116,11 +116,8 @@ static struct slice bytes_of(const ASN1_STRING *string)
 static void add_name(struct arena *arena, struct certificate *certificate, const ASN1_STRING *string)
 {
     struct slice name = bytes_of(string);
-    char *lower = arena_copy(arena, name);
 
-    for (size_t i = 0; i < name.length; i++)
-        lower[i] = ascii_lower(lower[i]);
-    certificate->names[certificate->name_count++] = (struct slice){lower, name.length};
+    certificate->names[certificate->name_count++] = slice_lower(name, arena_copy(arena, name));
 }
 
 static void read_names(struct examiner *examiner, struct certificate *certificate)

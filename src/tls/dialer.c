@@ -21,8 +21,7 @@ struct tls_dialer {
     SSL_CTX *context;
 };
 
-/* Loading the system's authorities takes tens of milliseconds, so upstreams and reloads share what they can.
- */
+/* Loading the system's authorities takes tens of milliseconds, so upstreams and reloads share dialers. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list dialers = {&dialers, &dialers};
 

@@ -3,8 +3,8 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/log.h"
-#include "base/memory.h"
 
 int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -19,10 +19,10 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    int64_t bytes_before = memory_bytes_in_use();
+    int64_t bytes_before = budget_own_bytes();
 
     fuzz_one((struct slice){(const char *)data, size});
-    ASSERT(memory_bytes_in_use() == bytes_before);
+    ASSERT(budget_own_bytes() == bytes_before);
     return 0;
 }
 

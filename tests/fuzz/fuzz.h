@@ -8,7 +8,7 @@
 /* Runs once, before the first input. */
 void fuzz_prepare(void);
 
-/* Afterwards, memory_bytes_in_use must be what it was before. */
+/* Afterwards, budget_own_bytes must be what it was before. */
 void fuzz_one(struct slice input);
 
 /* Takes what precedes the next "@@" off `rest`, which is NO_SLICE after the last part. Later parts are empty.

@@ -1,4 +1,4 @@
-#include "base/memory.h"
+#include "base/budget.h"
 #include "http/sample.h"
 #include "http1/parser.h"
 
@@ -19,7 +19,7 @@ static enum http_error parse(enum http1_role role, struct slice text, size_t fir
     struct buffer input = {0};
     struct slice data;
     enum http1_result result = HTTP1_MORE;
-    int64_t bytes_before = memory_bytes_in_use() - story->capacity;
+    int64_t bytes_before = budget_own_bytes() - story->capacity;
 
     http1_parser_init(&parser, role, LIMIT);
     for (size_t count = first; text.length && result == HTTP1_MORE; count = step) {
@@ -51,7 +51,7 @@ static enum http_error parse(enum http1_role role, struct slice text, size_t fir
     enum http_error error = result == HTTP1_FAILED ? parser.error : HTTP_OK;
     http1_parser_free(&parser);
     buffer_clear(&input);
-    ck_assert_int_eq(memory_bytes_in_use() - story->capacity, bytes_before);
+    ck_assert_int_eq(budget_own_bytes() - story->capacity, bytes_before);
     return error;
 }
 
