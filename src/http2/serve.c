@@ -157,6 +157,18 @@ static enum wait current_wait(const struct visit *visit)
     return list_is_empty(&session->streams) && visit->farewell == FAREWELL_NONE ? WAIT_REQUEST : WAIT_STREAMS;
 }
 
+/* With nothing under way but an unfinished head, a client may be evicted as in HTTP/1. */
+static void wait_for_head(struct visit *visit)
+{
+    const struct list *streams = &visit->session.streams;
+    struct client *client = visit->client;
+
+    if (streams->next == streams->previous && !visit->session.held_count && !client->connection.blocked)
+        client_expect(client);
+    else
+        client_set_timeout(client, client->door->limits.header_timeout_ms);
+}
+
 static void begin_wait(struct visit *visit, enum wait wait)
 {
     struct client *client = visit->client;
@@ -166,7 +178,7 @@ static void begin_wait(struct visit *visit, enum wait wait)
     visit->timed_block = visit->session.block_stream_id;
     client_work(client);
     switch (wait) {
-    case WAIT_HEAD: client_set_timeout(client, limits->header_timeout_ms); break;
+    case WAIT_HEAD: wait_for_head(visit); break;
     case WAIT_REQUEST: client_rest(client); break;
     case WAIT_READER:
     case WAIT_STREAMS: client_set_timeout(client, limits->send_timeout_ms); break;

@@ -13,6 +13,9 @@ from harness.crowd import push
 MANY = 2000
 PATIENT = "header_timeout = 100s"
 UNFINISHED_HEAD = b"GET / HTTP/1.1\r\nHost: example.test\r\nA: "
+# The preface, empty SETTINGS, and HEADERS without END_HEADERS.
+UNFINISHED_HTTP2_HEAD = (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\4\0\0\0\0\0"
+                         + b"\0\0\1\1\0\0\0\0\1\x82")
 UNFINISHED_BODY = request("PUT /", "Content-Length: 1000000") + b"a"
 
 
@@ -102,8 +105,8 @@ def test_a_backend_that_hangs(overload, crowd):
         assert {client.read_response().status for client in crowd.clients} == {504}
 
 
-@pytest.mark.parametrize("sent", [b"", UNFINISHED_HEAD, request("GET /healthy")],
-                         ids=["silent", "slow heads", "idle"])
+@pytest.mark.parametrize("sent", [b"", UNFINISHED_HEAD, UNFINISHED_HTTP2_HEAD, request("GET /healthy")],
+                         ids=["silent", "slow heads", "slow http2 heads", "idle"])
 def test_more_clients_than_descriptors(overload, crowd, proxy, sent):
     with overload(descriptors=400):
         crowd.join(500, sent)
