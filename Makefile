@@ -3,6 +3,7 @@
 # make test       all tests; `make unit` and `make e2e` run one kind
 # make sharing    check that workers write no memory in common
 # make growth     check that cost grows no faster than the work, in instructions
+# make faults     make each allocation and system call fail in turn
 # make soak       checked traffic amid failures and reloads, SOAK_SECONDS (600) under each sanitizer
 # make fuzz       fuzz each target for FUZZ_SECONDS (300); `make fuzz-replay` replays their corpus
 # make coverage   the share of lines that the tests run; fails below 90%
@@ -264,3 +265,4 @@ deb: deps-deb
 -include tests/growth/growth.mk
 -include tests/soak/soak.mk
 -include tests/fuzz/fuzz.mk
+-include tests/faults/faults.mk

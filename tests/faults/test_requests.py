@@ -1,0 +1,364 @@
+"""Each call that a request makes fails in turn.
+
+A scenario writes its config and returns a function that plays it. rig.ask does the judging.
+"""
+
+import json
+import subprocess
+from contextlib import suppress
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from h2.exceptions import ProtocolError
+
+from harness import UPGRADE, Cut, request, response, spell
+from harness.http2 import Http2
+from harness.tokens import payload
+from injector import ALL, MEMORY, Fault, Scenarios
+from test_basic_auth import basic
+
+LARGE = 200_000
+walked = Scenarios()
+
+
+@walked(ALL)
+def keep_alive(rig):
+    rig.configure(workers=2)
+
+    def play():
+        if got := rig.ask():
+            rig.ask("GET /again", "Connection: close", over=got.wire)
+    return play
+
+
+@walked(ALL)
+def pipelined(rig):
+    rig.configure()
+
+    def play():
+        tokens = dict(rig.fields() for _ in range(2))
+        with rig.may_be_cut():
+            client = rig.connect()
+            client.send(*(request("GET /", *fields) for fields in tokens.values()))
+            for token in tokens:
+                rig.judge(client.read_response(), "pipelined", token, body=payload(token, 20))
+    return play
+
+
+@walked(ALL)
+def spliced(rig):
+    rig.configure()
+    return lambda: rig.ask("POST /", "Expect: 100-continue", upload=LARGE, reply=f"{LARGE} length")
+
+
+@walked(ALL)
+def chunked(rig):
+    rig.configure()
+    return lambda: rig.ask("POST /", upload=LARGE, chunked=True, reply=f"{LARGE} chunked")
+
+
+@walked(ALL)
+def ended_by_closing(rig):
+    """Only a reset tells this client that the body was cut."""
+    rig.configure()
+    return lambda: rig.ask(reply=f"{LARGE} close", version="1.0")
+
+
+@walked(ALL)
+def tunnel(rig):
+    rig.configure()
+
+    def play():
+        if got := rig.ask("GET /", *UPGRADE, status=101):
+            with rig.may_be_cut():
+                for size in (10, 40_000):
+                    sent = payload(got["X-Token"], size)
+                    got.wire.send(sent)
+                    assert got.wire.read(size) == sent
+    return play
+
+
+@walked("memory shortage breakage")
+def retried(rig):
+    rig.configure(upstream="retry_status = 503\nmax_fails = off", more=(
+        f"[upstream pair]\nserver = {spell(rig.proxy.reserve())}\nserver = {rig.origin.address} backup\n"
+        "max_fails = off\n[route pair]\npath = /pair\nupstream = pair"))
+
+    def play():
+        # Retries have a budget, which other requests fill.
+        with rig.unarmed():
+            client = rig.connect()
+            for _ in range(8):
+                rig.ask(over=client)
+        rig.ask("PUT /pair", upload=3000)
+        rig.ask("PUT /", upload=3000, reply="20 length nothing")
+        rig.ask("GET /status", reply="20 length 503")
+    return play
+
+
+@walked(MEMORY)
+def refused(rig):
+    rig.configure(server=spell(rig.proxy.reserve()), route="error_page = 502 page.html")
+    (rig.folder / "page.html").write_text("sorry")
+
+    def play():
+        rig.ask(status=502, body=b"sorry")
+        rig.ask("GET /", "Bad Name: 1", status=400)
+    return play
+
+
+@walked(f"{MEMORY} shortage breakage")
+def queued(rig):
+    rig.configure(workers=2, upstream="max_connections = 1")
+
+    def play():
+        waiting = {}
+        for token, fields in (rig.fields() for _ in range(3)):
+            with rig.may_be_cut():
+                client = rig.connect()
+                client.send(request("GET /", *fields))
+                waiting[token] = client
+        for token, client in waiting.items():
+            with rig.may_be_cut():
+                rig.judge(client.read_response(), "queued", token, body=payload(token, 20))
+    return play
+
+
+def through_itself(rig, server, upstream="", listener="", **parts):
+    """The daemon is its own server, so one request passes both sides of a protocol."""
+    inner = spell(rig.proxy.reserve())
+    rig.configure(server=server + inner, upstream=f"max_idle = 0\n{upstream}", route="listener = web",
+                  more=f"[listener inner]\nbind = {inner}\n{listener}\n"
+                       f"[route inner]\nlistener = inner\nupstream = {rig.origin.address}", **parts)
+
+
+@walked(f"{ALL} library")
+def tls_on_both_sides(rig):
+    leaf = rig.authority.issue("127.0.0.1")
+    through_itself(rig, "https://", f"tls_ca = {rig.authority.path}\n{leaf.settings}",
+                   f"tls_client_ca = {rig.authority.path}\n{leaf.settings}")
+    return lambda: rig.ask("POST /", upload=40_000, reply="40000 close")
+
+
+@walked("memory library")
+def client_without_certificate(rig):
+    leaf = rig.authority.issue("localhost")
+    rig.configure(listener=f"tls_client_ca = {rig.authority.path}\n{leaf.settings}")
+    context = rig.authority.trusting()
+
+    def play():
+        with pytest.raises((OSError, Cut)):
+            rig.connect().secure(context).ask("GET /", "X-Forbidden: yes")
+    return play
+
+
+@walked(ALL)
+def http2_on_both_sides(rig):
+    through_itself(rig, "", "protocol = http2")
+    return lambda: rig.ask("POST /", upload=40_000, chunked=True, reply="40000 chunked")
+
+
+@walked(ALL)
+def http2_streams(rig):
+    rig.configure()
+
+    def play():
+        with rig.may_be_cut():
+            client = Http2(rig.connect())
+            rig.clients.append(client)
+            streams = {}
+            for framing in ("length", "chunked"):
+                token, fields = rig.fields(f"20000 {framing}", 100)
+                # python-h2 refuses to open a stream on a connection that has ended.
+                with suppress(ProtocolError):
+                    streams[token] = client.request(f"POST /{framing}", *fields, "Cookie: a=1", "Cookie: b=2",
+                                                    body=payload(token, 100))
+            assert len(streams) == 2 or rig.is_harmed()
+            for token, stream in streams.items():
+                with rig.may_be_cut():
+                    rig.judge(stream.read_message(), "stream", token, body=payload(token, 20000))
+    return play
+
+
+@walked(f"{MEMORY} shortage breakage")
+def proxy_protocol(rig):
+    """No stutter, because a new connection always has room for the header."""
+    through_itself(rig, "", "proxy_protocol = v2",
+                   "proxy_protocol = on\ntrusted_proxies = 127.0.0.1\nmax_connections_per_ip = 100")
+    return rig.ask
+
+
+@walked(ALL)
+def files(rig):
+    site = rig.folder / "site"
+    site.mkdir()
+    small, large = payload("small", 3000), payload("large", LARGE)
+    (site / "index.html").write_bytes(small)
+    (site / "large.txt").write_bytes(large)
+    rig.configure(answer="files = site")
+
+    def play():
+        rig.ask(body=small)
+        rig.ask("GET /large.txt", body=large)
+        rig.ask("GET /large.txt", "Range: bytes=5-9", status=206, body=large[5:10])
+        rig.ask("GET /missing", status=404)
+    return play
+
+
+@walked(MEMORY)
+def compressed(rig):
+    rig.configure(route="compress = on")
+
+    def play():
+        for coding in ("gzip", "br", "zstd"):
+            got = rig.ask(f"GET /{coding}", f"Accept-Encoding: {coding}", reply="5000 chunked")
+            assert rig.is_harmed() or got["Content-Encoding"] == coding
+    return play
+
+
+@walked(f"{ALL} disk no_disk")
+def buffered_request(rig):
+    rig.configure(route="buffer_request = 1m")
+    return lambda: rig.ask("POST /", upload=LARGE, chunked=True)
+
+
+@walked("memory shortage disk no_disk")
+def buffered_response(rig):
+    """The client's window stays shut until the daemon has read the whole response."""
+    rig.configure(route="buffer_response = 1m")
+
+    def play():
+        token, fields = rig.fields(f"{3 * LARGE} length")
+        with rig.may_be_cut(), suppress(ProtocolError):
+            client = Http2(rig.connect())
+            rig.clients.append(client)
+            stream = client.request("GET /", *fields)
+            for _ in range(5):
+                with client:
+                    before = client.pongs
+                    client.machine.ping(bytes(8))
+                client.wait_for(lambda: client.pongs > before)
+            rig.judge(stream.read_message(), "stream", token, body=payload(token, 3 * LARGE))
+    return play
+
+
+@walked(MEMORY)
+def edited(rig):
+    rig.configure(listener="trusted_proxies = 127.0.0.1", upstream="sticky_cookie = server",
+                  route="path = /api/{id}\nstrip_prefix = on\nrequest_id = on\nhost_header = {id}.test\n"
+                        f"set_request_header = X-Long: {'x' * 3000}{{id}}\nremove_request_header = X-Secret\n"
+                        f"set_response_header = X-Long: {'y' * 3000}{{id}}\nrewrite_location = /old /new",
+                  more="[route rewritten]\npath_regex = ^/r/(?<rest>.*)\nrewrite = /to/{rest}\n"
+                       "upstream = app\n"
+                       "[route moved]\npath = /moved\nredirect = 301 https://example.test{target}\n"
+                       "[route fixed]\npath = /fixed\nrespond = 200 hello {path}")
+
+    def play():
+        rig.ask("GET /api/7/a%20b?c=d", "X-Secret: 1", "X-Forwarded-For: 192.0.2.1", "Forwarded: for=a")
+        rig.ask("GET /r/./x?y")
+        rig.ask("GET /moved?z", status=301)
+        rig.ask("GET /fixed", body=b"hello /fixed")
+    return play
+
+
+@walked(MEMORY)
+def guarded_by_route(rig):
+    """A request that missed its own route would fall to the open one."""
+    guard = "upstream = app\ndeny = 127.0.0.1\n"
+    rig.configure(route="public = on\nmax_body_size = 1k",
+                  more=f"[route a]\npath = /secret\n{guard}"
+                       f"[route b]\npath_regex = ^/x+y$\n{guard}[route c]\nmatch_query = k: v w\n{guard}"
+                       f"[route d]\npriority = 1\nmatch_cookie = k: v\n{guard}")
+
+    def play():
+        for target in ("/%73ecret/x", "/open/../secret", "/x%78y", "/?k=v%20w"):
+            rig.is_refused(f"GET {target}", 403)
+        rig.is_refused("GET /", 403, "Cookie: k=v")
+        rig.is_refused("POST /", 413, upload=2000)
+    return play
+
+
+@walked(MEMORY)
+def rate_limited(rig):
+    rig.configure(route="rate_limit = 1/h key={header.X-Key}\nset_request_header = X-Key: hidden")
+    keys = (f"X-Key: {number:0300}" for number in range(10**6))
+
+    def play():
+        key = next(keys)
+        if rig.ask("GET /", key) or rig.plan.fault == Fault.NONE:
+            rig.is_refused("GET /", 429, key)
+    return play
+
+
+@walked(f"{MEMORY} shortage library")
+def basic_auth(rig):
+    """Each round has a user of its own, whose password is not yet remembered."""
+    def entry(option):
+        return subprocess.check_output(["htpasswd", "-nb", *option.split(), "", "right"], text=True).strip()
+
+    hashes = entry("-B -C 4"), entry("-m")
+    (rig.folder / "users").write_text("".join(f"{kind}-{number}{hashed}\n" for number in range(300)
+                                              for kind, hashed in enumerate(hashes)))
+    rig.configure(route="basic_auth = users\nset_request_header = Authorization: hidden")
+
+    def play():
+        for kind in range(len(hashes)):
+            rig.is_refused("GET /", 401, basic(f"{kind}-{rig.plan.round}:wrong"))
+            rig.ask("GET /", basic(f"{kind}-{rig.plan.round}:right"))
+    return play
+
+
+def key_set(*keys):
+    return json.dumps({"keys": [json.loads(jwt.algorithms.ECAlgorithm.to_jwk(key.public_key()))
+                                for key in keys]})
+
+
+def new_key():
+    """PyJWT leaves out a coordinate's leading zeros."""
+    while True:
+        key = ec.generate_private_key(ec.SECP256R1())
+        numbers = key.public_key().public_numbers()
+        if min(numbers.x, numbers.y) >> 248:
+            return key
+
+
+def bearer(key, **claims):
+    usual = {"sub": "a name that outgrows the first buffer of the parser", "aud": "us"}
+    return "Authorization: Bearer " + jwt.encode(usual | claims, key, "ES256")
+
+
+JWT = "jwt_audience = us\nset_request_header = Authorization: user {jwt.sub}\n"
+
+
+@walked(f"{MEMORY} library")
+def jwt_from_file(rig):
+    key, other = new_key(), new_key()
+    (rig.folder / "keys").write_text(key_set(key))
+    rig.configure(route=JWT + "jwt_keys = keys")
+    tokens = {}
+
+    def play():
+        good, *bad = tokens.setdefault(rig.plan.round, (
+            bearer(key), bearer(other), bearer(key, exp=1), bearer(key, aud="them")))
+        rig.ask("GET /", good)
+        for each in bad:
+            rig.is_refused("GET /", 401, each)
+    return play
+
+
+@walked(ALL)
+def forward_auth(rig):
+    no, yes = response("403 Forbidden", body="no"), response("200 OK", "X-User: ann", body="")
+    rig.origin.pages["/auth"] = lambda seen: no if seen["X-Forbidden"] else yes
+    rig.configure(route=f"forward_auth = http://{rig.origin.address}/auth\nforward_auth_headers = X-User")
+
+    def play():
+        rig.ask("POST /", "X-User: root", upload=100)
+        rig.is_refused("GET /", 403, body=b"no")
+    return play
+
+
+@pytest.mark.parametrize("scenario, fault, burst", walked.cases)
+def test_a_fault_harms_only_its_own_request(rig, scenario, fault, burst):
+    rig.walk(scenario(rig), fault, burst)
