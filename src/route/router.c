@@ -227,6 +227,7 @@ void router_explain(const struct router *router, const struct listener_config *l
     struct search search = {.listener = listener, .request = request, .path = request->path};
     struct conflict conflict = decide(router, &search);
 
+    out->failed |= conflict.error == HTTP_ERROR_OVERLOADED;
     if (conflict.rival)
         reasons_for_conflict(&search, &conflict, out);
     if (!conflict.error)
