@@ -244,6 +244,20 @@ size_t head_count(const struct head *head, enum field_id id)
     return count;
 }
 
+bool head_read_length(struct head *head)
+{
+    struct slice digits = head_get(head, FIELD_CONTENT_LENGTH);
+    uint64_t length;
+
+    if (head_count(head, FIELD_CONTENT_LENGTH) > 1 || !slice_to_number(digits, &length))
+        return false;
+    /* Somebody would read leading zeros as octal. */
+    if (digits.length > 1 && digits.data[0] == '0')
+        head_set(head, FIELD_CONTENT_LENGTH, head_copy_number(head, length));
+    head->body_length = (int64_t)length;
+    return true;
+}
+
 struct slice head_get_cookie(const struct head *head, struct slice name)
 {
     HEAD_EACH(field, head) {

@@ -106,6 +106,9 @@ struct slice head_get_received(const struct head *head, enum field_id id);
 
 size_t head_count(const struct head *head, enum field_id id);
 
+/* Sets `body_length` from Content-Length. False unless there is exactly one, and it is a number. */
+bool head_read_length(struct head *head);
+
 /* The value of a request's cookie, or NO_SLICE. */
 struct slice head_get_cookie(const struct head *head, struct slice name);
 

@@ -144,15 +144,9 @@ static enum http_error expect_chunks(struct http1_parser *parser)
 
 static enum http_error expect_count(struct http1_parser *parser)
 {
-    struct head *head = parser->head;
-    struct slice digits = head_get(head, FIELD_CONTENT_LENGTH);
-
-    if (head_count(head, FIELD_CONTENT_LENGTH) > 1 || !slice_to_number(digits, &parser->remaining))
+    if (!head_read_length(parser->head))
         return HTTP_ERROR_BAD_FRAMING;
-    /* Somebody would read leading zeros as octal. */
-    if (digits.data[0] == '0' && digits.length > 1)
-        head_set(head, FIELD_CONTENT_LENGTH, head_copy_number(head, parser->remaining));
-    head->body_length = (int64_t)parser->remaining;
+    parser->remaining = (uint64_t)parser->head->body_length;
     parser->state = HTTP1_COUNTED_BODY;
     return HTTP_OK;
 }

@@ -126,19 +126,8 @@ static enum http_error read_field(struct reading *reading, struct slice name, st
 
 static enum http_error read_length(struct head *head)
 {
-    struct slice digits = head_get(head, FIELD_CONTENT_LENGTH);
-    uint64_t length;
-
     head->body_length = BODY_UNKNOWN;
-    if (!digits.data)
-        return HTTP_OK;
-    if (head_count(head, FIELD_CONTENT_LENGTH) > 1 || !slice_to_number(digits, &length))
-        return HTTP_ERROR_BAD_FRAMING;
-    /* Somebody would read leading zeros as octal. */
-    if (digits.data[0] == '0' && digits.length > 1)
-        head_set(head, FIELD_CONTENT_LENGTH, head_copy_number(head, length));
-    head->body_length = (int64_t)length;
-    return HTTP_OK;
+    return !head_has(head, FIELD_CONTENT_LENGTH) || head_read_length(head) ? HTTP_OK : HTTP_ERROR_BAD_FRAMING;
 }
 
 /* A path in absolute form would name a second authority. */

@@ -258,8 +258,7 @@ const struct offer *catalog_find(const struct catalog *catalog, const char *name
 
     if (!host.length || host.length > sizeof lower || *name == '.')
         return NULL;
-    for (size_t i = 0; i < host.length; i++)
-        lower[i] = ascii_lower(name[i]);
+    slice_lower((struct slice){name, host.length}, lower);
     host.length -= name[host.length - 1] == '.';
 
     const struct offer *exact = table_get(&catalog->offers, host);
