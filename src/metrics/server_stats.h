@@ -5,12 +5,19 @@
 #include "metrics/counter.h"
 
 /* The errors that are a server's own. */
-#define SERVER_ERRORS(ROW)                                                                            \
-    ROW(REFUSED)                                                                                      \
-    ROW(UNROUTABLE)                                                                                   \
-    ROW(CONNECT_TIMEOUT)                                                                              \
-    ROW(TERMINATED) ROW(RESPONSE_CUT) ROW(BAD_RESPONSE) ROW(RESPONSE_TOO_LARGE) ROW(RESPONSE_TIMEOUT) \
-        ROW(TLS_CERTIFICATE) ROW(TLS_PROTOCOL)
+/* clang-format off */
+#define SERVER_ERRORS(ROW) \
+    ROW(REFUSED) \
+    ROW(UNROUTABLE) \
+    ROW(CONNECT_TIMEOUT) \
+    ROW(TERMINATED) \
+    ROW(RESPONSE_CUT) \
+    ROW(BAD_RESPONSE) \
+    ROW(RESPONSE_TOO_LARGE) \
+    ROW(RESPONSE_TIMEOUT) \
+    ROW(TLS_CERTIFICATE) \
+    ROW(TLS_PROTOCOL)
+/* clang-format on */
 
 enum server_count {
     SERVER_REQUESTS, /* tries that were given a connection */

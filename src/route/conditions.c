@@ -2,7 +2,7 @@
 
 #include "http/target.h"
 
-static const char *const probe_keys[PROBE_KINDS] = {"match_header", "match_cookie", "match_query"};
+static const char *const criterion_keys[CRITERION_KINDS] = {"match_header", "match_cookie", "match_query"};
 
 static bool has_method(const struct conditions *conditions, size_t count, struct slice method)
 {
@@ -30,35 +30,37 @@ static void compile_methods(struct arena *arena, struct conditions *conditions, 
         conditions->methods[conditions->method_count++] = SLICE("HEAD");
 }
 
-static struct probe compile_probe(enum probe_kind kind, const struct setting *setting, struct report *report)
+static struct criterion compile_criterion(enum criterion_kind kind, const struct setting *setting,
+                                          struct report *report)
 {
     struct slice value = slice_from(setting->text);
     struct slice name = slice_trim(slice_cut(&value, ':'));
 
-    if (kind == PROBE_QUERY ? !name.length || slice_find(name, '=') : !is_token(name))
+    if (kind == CRITERION_QUERY ? !name.length || slice_find(name, '=') : !is_token(name))
         report_error(report, setting->origin, "%s \"%s\" is malformed; write Name, or Name: value",
-                     probe_keys[kind], setting->text);
-    return (struct probe){kind, name, slice_trim(value), setting->text};
+                     criterion_keys[kind], setting->text);
+    return (struct criterion){kind, name, slice_trim(value), setting->text};
 }
 
 const struct conditions *conditions_compile(struct arena *arena, const struct route_config *route,
                                             struct report *report)
 {
-    const struct setting *lines[PROBE_KINDS] = {route->match_header, route->match_cookie, route->match_query};
-    size_t probe_count = 0;
+    const struct setting *lines[CRITERION_KINDS] = {route->match_header, route->match_cookie,
+                                                    route->match_query};
+    size_t criterion_count = 0;
 
-    for (enum probe_kind kind = PROBE_HEADER; kind < PROBE_KINDS; kind++)
-        probe_count += setting_count(lines[kind]);
-    if (!probe_count && !route->listener && !route->method)
+    for (enum criterion_kind kind = CRITERION_HEADER; kind < CRITERION_KINDS; kind++)
+        criterion_count += setting_count(lines[kind]);
+    if (!criterion_count && !route->listener && !route->method)
         return NULL;
 
     struct conditions *conditions = ARENA_NEW(arena, struct conditions);
     conditions->route = route;
-    conditions->count = (unsigned)probe_count + (route->listener != NULL) + (route->method != NULL);
-    conditions->probes = ARENA_ARRAY(arena, struct probe, probe_count);
-    for (enum probe_kind kind = PROBE_HEADER; kind < PROBE_KINDS; kind++)
+    conditions->count = (unsigned)criterion_count + (route->listener != NULL) + (route->method != NULL);
+    conditions->criteria = ARENA_ARRAY(arena, struct criterion, criterion_count);
+    for (enum criterion_kind kind = CRITERION_HEADER; kind < CRITERION_KINDS; kind++)
         SETTING_EACH(line, lines[kind])
-            conditions->probes[conditions->probe_count++] = compile_probe(kind, line, report);
+            conditions->criteria[conditions->criterion_count++] = compile_criterion(kind, line, report);
     compile_methods(arena, conditions, report);
     return conditions;
 }
@@ -94,39 +96,42 @@ static struct slice query_get(struct slice query, struct slice name)
 }
 
 /* Of repeats the first counts, so that no request satisfies two values of one name. */
-static struct slice value_as_sent(const struct probe *probe, const struct request *request)
+static struct slice value_as_sent(const struct criterion *criterion, const struct request *request)
 {
-    if (probe->kind == PROBE_QUERY)
-        return query_get(request->query, probe->name);
-    return probe->kind == PROBE_HEADER ? head_get_named(request->head, probe->name)
-                                       : head_get_cookie(request->head, probe->name);
+    if (criterion->kind == CRITERION_QUERY)
+        return query_get(request->query, criterion->name);
+    return criterion->kind == CRITERION_HEADER ? head_get_named(request->head, criterion->name)
+                                               : head_get_cookie(request->head, criterion->name);
 }
 
-struct slice probe_read(const struct probe *probe, const struct request *request, struct buffer *scratch)
+struct slice criterion_read(const struct criterion *criterion, const struct request *request,
+                            struct buffer *scratch)
 {
-    struct slice value = value_as_sent(probe, request);
+    struct slice value = value_as_sent(criterion, request);
 
-    if (probe->kind != PROBE_QUERY || !value.length)
+    if (criterion->kind != CRITERION_QUERY || !value.length)
         return value;
     while (value.length)
         buffer_append_byte(scratch, take_decoded(&value));
     return buffer_slice(scratch);
 }
 
-static bool probe_holds(const struct probe *probe, const struct request *request)
+static bool criterion_holds(const struct criterion *criterion, const struct request *request)
 {
-    struct slice value = value_as_sent(probe, request);
+    struct slice value = value_as_sent(criterion, request);
 
-    if (!value.data || !probe->value.data)
+    if (!value.data || !criterion->value.data)
         return value.data;
-    return probe->kind == PROBE_QUERY ? decodes_to(value, probe->value) : slice_equal(value, probe->value);
+    return criterion->kind == CRITERION_QUERY ? decodes_to(value, criterion->value)
+                                              : slice_equal(value, criterion->value);
 }
 
-static const struct probe *failing_probe(const struct conditions *conditions, const struct request *request)
+static const struct criterion *failing_criterion(const struct conditions *conditions,
+                                                 const struct request *request)
 {
-    for (size_t i = 0; i < conditions->probe_count; i++)
-        if (!probe_holds(&conditions->probes[i], request))
-            return &conditions->probes[i];
+    for (size_t i = 0; i < conditions->criterion_count; i++)
+        if (!criterion_holds(&conditions->criteria[i], request))
+            return &conditions->criteria[i];
     return NULL;
 }
 
@@ -142,7 +147,7 @@ bool conditions_hold_but_method(const struct conditions *conditions, const struc
                                 const struct request *request)
 {
     return !conditions ||
-           (takes_listener(conditions->route, listener) && !failing_probe(conditions, request));
+           (takes_listener(conditions->route, listener) && !failing_criterion(conditions, request));
 }
 
 bool conditions_hold(const struct conditions *conditions, const struct listener_config *listener,
@@ -170,24 +175,24 @@ static bool methods_overlap(const struct conditions *a, const struct conditions 
     return !a->method_count || !b->method_count;
 }
 
-bool probes_share_name(const struct probe *a, const struct probe *b)
+bool criterions_share_name(const struct criterion *a, const struct criterion *b)
 {
-    return a->kind == b->kind &&
-           (a->kind == PROBE_HEADER ? slice_equal_nocase(a->name, b->name) : slice_equal(a->name, b->name));
+    return a->kind == b->kind && (a->kind == CRITERION_HEADER ? slice_equal_nocase(a->name, b->name)
+                                                              : slice_equal(a->name, b->name));
 }
 
-static bool contradict(const struct probe *a, const struct probe *b)
+static bool contradict(const struct criterion *a, const struct criterion *b)
 {
-    return probes_share_name(a, b) && a->value.data && b->value.data && !slice_equal(a->value, b->value);
+    return criterions_share_name(a, b) && a->value.data && b->value.data && !slice_equal(a->value, b->value);
 }
 
 bool conditions_overlap(const struct conditions *a, const struct conditions *b)
 {
     if (!a || !b)
         return true;
-    for (size_t i = 0; i < a->probe_count; i++)
-        for (size_t j = 0; j < b->probe_count; j++)
-            if (contradict(&a->probes[i], &b->probes[j]))
+    for (size_t i = 0; i < a->criterion_count; i++)
+        for (size_t j = 0; j < b->criterion_count; j++)
+            if (contradict(&a->criteria[i], &b->criteria[j]))
                 return false;
     return listeners_overlap(a->route, b->route) && methods_overlap(a, b);
 }
@@ -215,21 +220,21 @@ void conditions_describe(const struct conditions *conditions, const struct liste
         return;
     describe_match(out, "listener", slice_from(listener->section.name), conditions->route->listener);
     describe_match(out, "method", request->head->method, conditions->route->method);
-    for (size_t i = 0; i < conditions->probe_count; i++)
-        buffer_printf(out, "%s %s holds\n", probe_keys[conditions->probes[i].kind],
-                      conditions->probes[i].text);
+    for (size_t i = 0; i < conditions->criterion_count; i++)
+        buffer_printf(out, "%s %s holds\n", criterion_keys[conditions->criteria[i].kind],
+                      conditions->criteria[i].text);
 }
 
 void conditions_describe_failure(const struct conditions *conditions, const struct listener_config *listener,
                                  const struct request *request, struct buffer *out)
 {
-    const struct probe *probe = failing_probe(conditions, request);
+    const struct criterion *criterion = failing_criterion(conditions, request);
 
     if (!takes_listener(conditions->route, listener)) {
         buffer_printf(out, "needs listener");
         describe_values(out, conditions->route->listener);
-    } else if (probe) {
-        buffer_printf(out, "needs %s %s", probe_keys[probe->kind], probe->text);
+    } else if (criterion) {
+        buffer_printf(out, "needs %s %s", criterion_keys[criterion->kind], criterion->text);
     } else {
         buffer_printf(out, "needs method");
         describe_values(out, conditions->route->method);

@@ -4,11 +4,11 @@
 #include "config/config.h"
 #include "http/request.h"
 
-enum probe_kind { PROBE_HEADER, PROBE_COOKIE, PROBE_QUERY, PROBE_KINDS };
+enum criterion_kind { CRITERION_HEADER, CRITERION_COOKIE, CRITERION_QUERY, CRITERION_KINDS };
 
 /* One line of match_header, match_cookie or match_query. */
-struct probe {
-    enum probe_kind kind;
+struct criterion {
+    enum criterion_kind kind;
     struct slice name, value; /* without a value, it is enough to be there */
     const char *text;
 };
@@ -16,17 +16,18 @@ struct probe {
 struct conditions {
     const struct route_config *route;
     struct slice *methods; /* those written, then HEAD if it is implied */
-    struct probe *probes;
-    size_t method_count, probe_count;
-    unsigned count; /* each probe, and one each for `listener` and `method` */
+    struct criterion *criteria;
+    size_t method_count, criterion_count;
+    unsigned count; /* each criterion, and one each for `listener` and `method` */
     bool implies_head;
 };
 
-bool probes_share_name(const struct probe *a, const struct probe *b);
+bool criterions_share_name(const struct criterion *a, const struct criterion *b);
 
-/* The request's value under the probe's name, decoded, or NO_SLICE. It may lie in `scratch`, which starts
+/* The request's value under the criterion's name, decoded, or NO_SLICE. It may lie in `scratch`, which starts
  * empty and which the caller checks for failure. */
-struct slice probe_read(const struct probe *probe, const struct request *request, struct buffer *scratch);
+struct slice criterion_read(const struct criterion *criterion, const struct request *request,
+                            struct buffer *scratch);
 
 const struct conditions *conditions_compile(struct arena *arena, const struct route_config *route,
                                             struct report *report);

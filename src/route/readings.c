@@ -18,13 +18,13 @@ void readings_add(struct readings *readings, struct arena *arena, const struct e
     }
 }
 
-static struct search search_as(const struct readings *readings, const struct search *first, unsigned quirks,
-                               struct slice path)
+static struct tree_search search_as(const struct readings *readings, const struct tree_search *first,
+                                    unsigned quirks, struct slice path)
 {
-    struct search search = {.listener = first->listener,
-                            .request = first->request,
-                            .path = path,
-                            .incumbent = first->winner->route};
+    struct tree_search search = {.listener = first->listener,
+                                 .request = first->request,
+                                 .path = path,
+                                 .incumbent = first->winner->route};
 
     tree_search(quirks & QUIRK_CASE ? &readings->caseless : readings->strict, &search);
     return search;
@@ -48,7 +48,7 @@ static struct slice toggle_final_slash(struct buffer *spelt)
  * Only a guarded route that is more specific counts here. Otherwise an open exact path could not lie inside a
  * guarded prefix, nor a guarded one inside an open prefix.
  */
-static struct conflict check_final_slash(const struct readings *readings, const struct search *first,
+static struct conflict check_final_slash(const struct readings *readings, const struct tree_search *first,
                                          const struct entry *winner, unsigned quirks, struct buffer *spelt)
 {
     struct slice path = toggle_final_slash(spelt);
@@ -56,21 +56,21 @@ static struct conflict check_final_slash(const struct readings *readings, const 
     if (!path.length)
         return (struct conflict){0};
 
-    struct search other = search_as(readings, first, quirks, path);
+    struct tree_search other = search_as(readings, first, quirks, path);
     if (!other.error && other.winner && other.winner->rule->guarded &&
         other.winner->route != first->winner->route && (!winner || entry_compare(other.winner, winner) > 0))
         return (struct conflict){HTTP_ERROR_AMBIGUOUS_PATH, other.winner, quirks, true};
     return (struct conflict){.error = other.error};
 }
 
-static struct conflict check_reading(const struct readings *readings, const struct search *first,
+static struct conflict check_reading(const struct readings *readings, const struct tree_search *first,
                                      unsigned quirks, struct buffer *spelt)
 {
     spelling_rewrite(first->path, quirks, spelt);
     if (spelt->failed)
         return (struct conflict){.error = HTTP_ERROR_OVERLOADED};
 
-    struct search other = quirks ? search_as(readings, first, quirks, buffer_slice(spelt)) : *first;
+    struct tree_search other = quirks ? search_as(readings, first, quirks, buffer_slice(spelt)) : *first;
     if (other.error)
         return (struct conflict){.error = other.error};
     if (other.winner && other.winner->route != first->winner->route &&
@@ -81,7 +81,7 @@ static struct conflict check_reading(const struct readings *readings, const stru
     return check_final_slash(readings, first, other.winner, quirks, spelt);
 }
 
-struct conflict readings_check(const struct readings *readings, const struct search *first)
+struct conflict readings_check(const struct readings *readings, const struct tree_search *first)
 {
     unsigned all = spelling_quirks(first->path) | (readings->case_always_matters ? QUIRK_CASE : 0);
     unsigned quirks = 0;

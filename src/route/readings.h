@@ -22,4 +22,4 @@ struct conflict {
 void readings_add(struct readings *readings, struct arena *arena, const struct entry *entry);
 
 /* `first` is the search of the strict tree, which found a winner. */
-struct conflict readings_check(const struct readings *readings, const struct search *first);
+struct conflict readings_check(const struct readings *readings, const struct tree_search *first);

@@ -5,7 +5,7 @@
 enum { MOST_RIVALS = 5 };
 
 struct rivals {
-    struct search search;
+    struct tree_search search;
     const struct entry *winner;
     const struct entry *nearest[MOST_RIVALS + 1]; /* the best first, with room to drop one */
     size_t count;
@@ -23,7 +23,7 @@ static const char *const defeats[] = {
     [MERIT_NAMED_HEAD] = "does not name HEAD",
 };
 
-void reasons_for_winner(const struct search *search, struct buffer *out)
+void reasons_for_winner(const struct tree_search *search, struct buffer *out)
 {
     const struct request *request = search->request;
     const struct entry *winner = search->winner;
@@ -43,7 +43,7 @@ void reasons_for_winner(const struct search *search, struct buffer *out)
         buffer_printf(out, "its priority is %lld\n", (long long)winner->priority);
 }
 
-static void note_rival(struct search *search, const struct entry *entry)
+static void note_rival(struct tree_search *search, const struct entry *entry)
 {
     struct rivals *rivals = CONTAINER_OF(search, struct rivals, search);
     size_t at = 0;
@@ -60,7 +60,7 @@ static void note_rival(struct search *search, const struct entry *entry)
     rivals->nearest[at] = entry;
 }
 
-void reasons_against_rivals(const struct tree *tree, const struct search *search, struct buffer *out)
+void reasons_against_rivals(const struct tree *tree, const struct tree_search *search, struct buffer *out)
 {
     struct rivals rivals = {
         .search = {search->listener, search->request, search->path, .observe = note_rival},
@@ -82,7 +82,8 @@ void reasons_against_rivals(const struct tree *tree, const struct search *search
         buffer_printf(out, "no %sroute matches this host and path\n", search->winner ? "other " : "");
 }
 
-void reasons_for_conflict(const struct search *search, const struct conflict *conflict, struct buffer *out)
+void reasons_for_conflict(const struct tree_search *search, const struct conflict *conflict,
+                          struct buffer *out)
 {
     const struct entry *rival = conflict->rival;
 

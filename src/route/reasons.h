@@ -4,9 +4,10 @@
 #include "route/readings.h"
 
 /* What the search's winner matched, and the request's parameters. */
-void reasons_for_winner(const struct search *search, struct buffer *out);
+void reasons_for_winner(const struct tree_search *search, struct buffer *out);
 
 /* Why the nearest other routes with a matching host and path lost. The search need not have a winner. */
-void reasons_against_rivals(const struct tree *tree, const struct search *search, struct buffer *out);
+void reasons_against_rivals(const struct tree *tree, const struct tree_search *search, struct buffer *out);
 
-void reasons_for_conflict(const struct search *search, const struct conflict *conflict, struct buffer *out);
+void reasons_for_conflict(const struct tree_search *search, const struct conflict *conflict,
+                          struct buffer *out);

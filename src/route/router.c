@@ -148,7 +148,7 @@ void router_finish(struct router *router, struct arena *arena, struct report *re
 }
 
 struct method_list {
-    struct search search;
+    struct tree_search search;
     struct buffer *text;
 };
 
@@ -160,7 +160,7 @@ static bool is_listed(struct slice list, struct slice method)
     return false;
 }
 
-static void note_methods(struct search *search, const struct entry *entry)
+static void note_methods(struct tree_search *search, const struct entry *entry)
 {
     struct buffer *text = CONTAINER_OF(search, struct method_list, search)->text;
     const struct conditions *conditions = entry->conditions;
@@ -181,7 +181,7 @@ void router_list_methods(const struct router *router, const struct listener_conf
     tree_search(&router->tree, &list.search);
 }
 
-static enum http_error error_without_winner(const struct router *router, const struct search *search)
+static enum http_error error_without_winner(const struct router *router, const struct tree_search *search)
 {
     struct buffer methods = {0};
 
@@ -193,7 +193,7 @@ static enum http_error error_without_winner(const struct router *router, const s
     return error;
 }
 
-static struct conflict decide(const struct router *router, struct search *search)
+static struct conflict decide(const struct router *router, struct tree_search *search)
 {
     if (spelling_hides_dots(search->path))
         return (struct conflict){.error = HTTP_ERROR_HIDDEN_DOTS};
@@ -207,7 +207,7 @@ static struct conflict decide(const struct router *router, struct search *search
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,
                                         struct request *request, enum http_error *error)
 {
-    struct search search = {.listener = listener, .request = request, .path = request->path};
+    struct tree_search search = {.listener = listener, .request = request, .path = request->path};
 
     if ((*error = decide(router, &search).error))
         return NULL;
@@ -224,7 +224,7 @@ const struct route_config *router_match(const struct router *router, const struc
 void router_explain(const struct router *router, const struct listener_config *listener,
                     const struct request *request, struct buffer *out)
 {
-    struct search search = {.listener = listener, .request = request, .path = request->path};
+    struct tree_search search = {.listener = listener, .request = request, .path = request->path};
     struct conflict conflict = decide(router, &search);
 
     out->failed |= conflict.error == HTTP_ERROR_OVERLOADED;

@@ -9,7 +9,7 @@ struct grain {
 /* The entries that are filed under one name. */
 struct mesh {
     struct mesh *next;
-    const struct probe *probe;
+    const struct criterion *criterion;
     struct table by_value;
     const struct grain *all;
 };
@@ -27,28 +27,29 @@ static struct grain *prepend(struct arena *arena, const struct grain *list, cons
     return grain;
 }
 
-static struct mesh *mesh_for(const struct sieve *sieve, const struct probe *probe)
+static struct mesh *mesh_for(const struct sieve *sieve, const struct criterion *criterion)
 {
     struct mesh *mesh = sieve->meshes;
 
-    while (mesh && !probes_share_name(mesh->probe, probe))
+    while (mesh && !criterions_share_name(mesh->criterion, criterion))
         mesh = mesh->next;
     return mesh;
 }
 
 /* The one whose value the fewest entries are filed under. */
-static const struct probe *rarest_probe(const struct sieve *sieve, const struct conditions *conditions)
+static const struct criterion *rarest_criterion(const struct sieve *sieve,
+                                                const struct conditions *conditions)
 {
-    const struct probe *rarest = NULL;
+    const struct criterion *rarest = NULL;
     size_t fewest = SIZE_MAX;
 
-    for (size_t i = 0; conditions && i < conditions->probe_count; i++) {
-        const struct probe *probe = &conditions->probes[i];
-        if (!probe->value.data)
+    for (size_t i = 0; conditions && i < conditions->criterion_count; i++) {
+        const struct criterion *criterion = &conditions->criteria[i];
+        if (!criterion->value.data)
             continue;
-        const struct mesh *mesh = mesh_for(sieve, probe);
-        size_t count = mesh ? count_of(table_get(&mesh->by_value, probe->value)) : 0;
-        rarest = count < fewest ? probe : rarest;
+        const struct mesh *mesh = mesh_for(sieve, criterion);
+        size_t count = mesh ? count_of(table_get(&mesh->by_value, criterion->value)) : 0;
+        rarest = count < fewest ? criterion : rarest;
         fewest = LESSER(count, fewest);
     }
     return rarest;
@@ -56,21 +57,21 @@ static const struct probe *rarest_probe(const struct sieve *sieve, const struct 
 
 void sieve_add(struct sieve *sieve, struct arena *arena, const struct entry *entry)
 {
-    const struct probe *probe = rarest_probe(sieve, entry->conditions);
+    const struct criterion *criterion = rarest_criterion(sieve, entry->conditions);
 
-    if (!probe) {
+    if (!criterion) {
         sieve->loose = prepend(arena, sieve->loose, entry);
         return;
     }
-    struct mesh *mesh = mesh_for(sieve, probe);
+    struct mesh *mesh = mesh_for(sieve, criterion);
     if (!mesh) {
         mesh = ARENA_NEW(arena, struct mesh);
-        *mesh = (struct mesh){.next = sieve->meshes, .probe = probe};
+        *mesh = (struct mesh){.next = sieve->meshes, .criterion = criterion};
         sieve->meshes = mesh;
     }
     mesh->all = prepend(arena, mesh->all, entry);
-    table_put(&mesh->by_value, arena, probe->value,
-              prepend(arena, table_get(&mesh->by_value, probe->value), entry));
+    table_put(&mesh->by_value, arena, criterion->value,
+              prepend(arena, table_get(&mesh->by_value, criterion->value), entry));
 }
 
 static const struct entry *visit_each(const struct grain *grain, sieve_visit *visit, void *context)
@@ -83,7 +84,7 @@ static const struct entry *visit_each(const struct grain *grain, sieve_visit *vi
 static const struct grain *open_to_request(const struct mesh *mesh, const struct request *request)
 {
     struct buffer scratch = {0};
-    struct slice value = probe_read(mesh->probe, request, &scratch);
+    struct slice value = criterion_read(mesh->criterion, request, &scratch);
     const struct grain *list = scratch.failed ? mesh->all
                                : value.data   ? table_get(&mesh->by_value, value)
                                               : NULL;
@@ -102,9 +103,10 @@ void sieve_walk(const struct sieve *sieve, const struct request *request, sieve_
 
 static const struct grain *open_to_conditions(const struct mesh *mesh, const struct conditions *conditions)
 {
-    for (size_t i = 0; conditions && i < conditions->probe_count; i++)
-        if (conditions->probes[i].value.data && probes_share_name(mesh->probe, &conditions->probes[i]))
-            return table_get(&mesh->by_value, conditions->probes[i].value);
+    for (size_t i = 0; conditions && i < conditions->criterion_count; i++)
+        if (conditions->criteria[i].value.data &&
+            criterions_share_name(mesh->criterion, &conditions->criteria[i]))
+            return table_get(&mesh->by_value, conditions->criteria[i].value);
     return mesh->all;
 }
 

@@ -129,12 +129,12 @@ const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node
     return copy;
 }
 
-static int suspicion(const struct search *search, const struct entry *entry)
+static int suspicion(const struct tree_search *search, const struct entry *entry)
 {
     return entry->route == search->incumbent ? 0 : entry->rule->guarded ? 1 : -1;
 }
 
-static bool beats_winner(const struct search *search, const struct entry *entry)
+static bool beats_winner(const struct tree_search *search, const struct entry *entry)
 {
     const struct entry *winner = search->winner;
     int merit = winner ? entry_compare(entry, winner) : 1;
@@ -150,7 +150,7 @@ static bool beats_winner(const struct search *search, const struct entry *entry)
     return suspicion(search, entry) > suspicion(search, winner);
 }
 
-static bool would_win(const struct search *search, const struct entry *entry)
+static bool would_win(const struct tree_search *search, const struct entry *entry)
 {
     return beats_winner(search, entry) &&
            (!entry->conditions || conditions_hold(entry->conditions, search->listener, search->request));
@@ -164,7 +164,7 @@ static enum ending ending_of(struct slice rest)
     return rest.length ? ENDING_SLASH : ENDING_NONE;
 }
 
-static inline void offer_entry(struct search *search, const struct entry *entry, struct slice rest)
+static inline void offer_entry(struct tree_search *search, const struct entry *entry, struct slice rest)
 {
     if (entry->endings != ENDING_ANY && !(entry->endings & ending_of(rest)))
         return;
@@ -177,7 +177,7 @@ static inline void offer_entry(struct search *search, const struct entry *entry,
 }
 
 struct offering {
-    struct search *search;
+    struct tree_search *search;
     struct slice rest;
 };
 
@@ -189,7 +189,7 @@ static bool offer_sieved(const struct entry *entry, void *context)
     return false;
 }
 
-static void offer(struct search *search, const struct node *node, struct slice rest)
+static void offer(struct tree_search *search, const struct node *node, struct slice rest)
 {
     if (UNLIKELY(node->sieve) && !search->observe) {
         sieve_walk(node->sieve, search->request, offer_sieved, &(struct offering){search, rest});
@@ -199,7 +199,7 @@ static void offer(struct search *search, const struct node *node, struct slice r
         offer_entry(search, entry, rest);
 }
 
-static bool satisfies(struct search *search, const struct regex *regex, struct slice raw)
+static bool satisfies(struct tree_search *search, const struct regex *regex, struct slice raw)
 {
     struct buffer scratch = {0};
 
@@ -232,7 +232,7 @@ static const struct node *find_literal(const struct tree *tree, const struct nod
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than PATTERN_MOST_SEGMENTS */
-static void descend(const struct tree *tree, struct search *search, const struct node *node,
+static void descend(const struct tree *tree, struct tree_search *search, const struct node *node,
                     struct slice rest)
 {
     for (struct slice segment; node; node = find_literal(tree, node, segment)) {
@@ -245,7 +245,7 @@ static void descend(const struct tree *tree, struct search *search, const struct
     }
 }
 
-static bool is_worth_trying(const struct search *search, const struct branch *branch)
+static bool is_worth_trying(const struct tree_search *search, const struct branch *branch)
 {
     for (const struct entry *entry = branch->node.entries; entry; entry = entry->next)
         if (search->observe || would_win(search, entry))
@@ -254,7 +254,7 @@ static bool is_worth_trying(const struct search *search, const struct branch *br
 }
 
 /* True once no less specific host can have a better entry. */
-static bool search_host(const struct tree *tree, struct search *search, const struct node *root)
+static bool search_host(const struct tree *tree, struct tree_search *search, const struct node *root)
 {
     if (!root)
         return false;
@@ -266,7 +266,7 @@ static bool search_host(const struct tree *tree, struct search *search, const st
     return search->winner && search->winner->priority == tree->top_priority;
 }
 
-void tree_search(const struct tree *tree, struct search *search)
+void tree_search(const struct tree *tree, struct tree_search *search)
 {
     struct slice domain = search->request->host;
 

@@ -23,12 +23,12 @@ struct tree {
     bool caseless; /* set before anything is added */
 };
 
-struct search {
+struct tree_search {
     const struct listener_config *listener;
     const struct request *request;
     struct slice path;
     /* If set, it is shown each entry whose host and path match, and no winner is chosen. */
-    void (*observe)(struct search *search, const struct entry *entry);
+    void (*observe)(struct tree_search *search, const struct entry *entry);
     /* Of entries that are equal but for letter case, a guarded one of another route than this wins. */
     const struct route_config *incumbent;
 
@@ -46,4 +46,4 @@ const struct entry *tree_find_tie(const struct node *place, const struct entry *
 /* Adds a copy, and returns it. */
 const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node *place, struct entry entry);
 
-void tree_search(const struct tree *tree, struct search *search);
+void tree_search(const struct tree *tree, struct tree_search *search);

@@ -248,7 +248,7 @@ static const char *listen_at(const char *path, struct account account)
 void control_open(const struct global_config *global, struct report *report)
 {
     const struct setting *path = global->control_socket;
-    struct record record = {0};
+    struct heritage_record record = {0};
 
     if (heritage_next("control", &record) && address_from_path(&state.address, record.value))
         state.intake.fd = record.fd;

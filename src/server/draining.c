@@ -68,7 +68,7 @@ void draining_bequeath(struct will *will)
 
 void draining_inherit(struct report *report)
 {
-    for (struct record record = {0}; heritage_next("drain", &record);) {
+    for (struct heritage_record record = {0}; heritage_next("drain", &record);) {
         struct slice rest = record.value;
         const char *label = slice_cut(&rest, '\0').data;
         if (!slice_find(rest, '\0') || !drain_mark(rest.data, label))

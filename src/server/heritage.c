@@ -68,7 +68,7 @@ static int read_descriptor(struct slice word)
 }
 
 /* Returns the next record's name, or NO_SLICE. */
-static struct slice advance(struct record *record)
+static struct slice advance(struct heritage_record *record)
 {
     uint64_t length;
 
@@ -118,7 +118,7 @@ void heritage_receive(struct report *report)
                      "version " HEADRACE_VERSION
                      " cannot read what the running process left it; restart instead");
     file_close(fd);
-    for (struct record record = {0}; advance(&record).data;)
+    for (struct heritage_record record = {0}; advance(&record).data;)
         if (record.fd >= 0)
             fcntl(record.fd, F_SETFD, FD_CLOEXEC);
 }
@@ -128,7 +128,7 @@ int heritage_channel(void)
     return state.channel;
 }
 
-bool heritage_next(const char *name, struct record *record)
+bool heritage_next(const char *name, struct heritage_record *record)
 {
     for (struct slice found; (found = advance(record)).data;) {
         if (!slice_equal(found, slice_from(name)))
@@ -151,7 +151,7 @@ void heritage_check(struct report *report)
 
 void heritage_forget(void)
 {
-    for (struct record record = {0}; advance(&record).data;)
+    for (struct heritage_record record = {0}; advance(&record).data;)
         file_close(record.fd);
     if (state.bytes)
         explicit_bzero(state.bytes, state.length);

@@ -33,7 +33,7 @@ int will_seal(struct will *will);
 void will_free(struct will *will);
 
 /* The reading side. A zeroed record stands before the first. */
-struct record {
+struct heritage_record {
     int fd; /* a duplicate that the caller owns, or -1 */
     struct slice value;
 };
@@ -45,7 +45,7 @@ void heritage_receive(struct report *report);
 int heritage_channel(void);
 
 /* Moves on to the next record of that name. */
-bool heritage_next(const char *name, struct record *record);
+bool heritage_next(const char *name, struct heritage_record *record);
 
 /* Reports an error if heritage_next had to skip a record. */
 void heritage_check(struct report *report);

@@ -48,9 +48,9 @@ void passed_collect(struct report *report)
 
     for (int i = 0, count = sd_listen_fds(true); i < count; i++)
         add_activated(SD_LISTEN_FDS_START + i, report);
-    for (struct record record = {0}; heritage_next("activated", &record);)
+    for (struct heritage_record record = {0}; heritage_next("activated", &record);)
         add_activated(record.fd, report);
-    for (struct record record = {0}; heritage_next("socket", &record);) {
+    for (struct heritage_record record = {0}; heritage_next("socket", &record);) {
         if (endpoint_parse(&endpoint, record.value, ENDPOINT_BIND, NULL))
             close(record.fd);
         else

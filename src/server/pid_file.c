@@ -17,7 +17,7 @@ static struct {
 
 void pid_file_open(const struct setting *path, struct report *report)
 {
-    struct record record = {0};
+    struct heritage_record record = {0};
 
     if (heritage_next("pid_file", &record)) {
         state.fd = record.fd;

@@ -33,7 +33,7 @@ static void rotate_if_due(struct timer *timer)
 
 static void find_first_keys(void)
 {
-    struct record record = {0};
+    struct heritage_record record = {0};
 
     if (heritage_next(RECORD, &record) && record.value.length == sizeof state.keys) {
         memcpy(&state.keys, record.value.data, sizeof state.keys);

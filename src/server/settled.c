@@ -15,7 +15,7 @@ static const char *value_of(const struct key *key, const struct global_config *g
 void settled_init(const struct global_config *global)
 {
     const struct section_type *type = global->section.type;
-    struct record record = {0};
+    struct heritage_record record = {0};
 
     if (heritage_next("settled", &record)) {
         buffer_append(&values, record.value);
