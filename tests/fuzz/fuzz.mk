@@ -46,8 +46,8 @@ fuzz_run = @mkdir -p build/fuzz/findings build/fuzz/corpus/$*; \
 
 # With thousands of features to an input, the entropic schedule takes a third of the time.
 fuzz/%: build/fuzz/% build/fuzz/%.dict FORCE
-	$(call fuzz_run,-max_total_time=$(FUZZ_SECONDS) -max_len=4096 -entropic=0 -dict=$<.dict \
-	    build/fuzz/corpus/$*)
+	$(call fuzz_run,-max_total_time=$(FUZZ_SECONDS) -max_len=4096 -entropic=0 -len_control=10 \
+	    -dict=$<.dict build/fuzz/corpus/$*)
 
 fuzz-replay/%: build/fuzz/% FORCE
 	$(call fuzz_run,-runs=0)
