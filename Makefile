@@ -12,7 +12,7 @@
 # make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
 # make deb        a Debian package, in build/
 #
-# Only run, test, soak, fuzz, bench, deb and deps-GROUP install Debian packages, and they say which.
+# Only run, test, soak, fuzz, coverage, bench, deb and deps-GROUP install Debian packages, and they say which.
 
 VERSION := 0.1.0
 
@@ -106,10 +106,11 @@ endef
 RELEASE  := -flto=auto $(FORTIFY)
 SANITIZE := -O1 -g1 -fno-omit-frame-pointer -U_FORTIFY_SOURCE
 ASAN     := $(SANITIZE) -fsanitize=address,undefined -fno-sanitize-recover=all
+TSAN     := $(SANITIZE) -fsanitize=thread
 
 $(eval $(call variant,build,$$(RELEASE)))
 $(eval $(call variant,build/asan,$$(ASAN)))
-$(eval $(call variant,build/tsan,$$(SANITIZE) -fsanitize=thread))
+$(eval $(call variant,build/tsan,$$(TSAN)))
 $(eval $(call variant,build/coverage,-O0 -g0 -U_FORTIFY_SOURCE --coverage -fprofile-update=atomic))
 $(eval $(call variant,build/strict,-g0 -Werror $$(FORTIFY)))
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -13,8 +14,6 @@ SUPPRESSIONS = Path(__file__).resolve().parents[1] / "tools/tsan.supp"
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
 ENVIRONMENT = os.environ | {
-    # The usual quarantine of 256 MB would hide any growth.
-    "ASAN_OPTIONS": "quarantine_size_mb=8:allocator_release_to_os_interval_ms=500",
     "TSAN_OPTIONS": f"suppressions={SUPPRESSIONS}:halt_on_error=1:atexit_sleep_ms=0",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
@@ -25,12 +24,14 @@ class Daemon:
         self.binary = binary
         self.folder = folder
         self.error_log = folder / "error.log"
+        self.gauge = folder / "gauge"
         self.stopping = False
 
     async def start(self) -> None:
         with self.error_log.open("w") as log:
             self.process = await asyncio.create_subprocess_exec(
-                self.binary, "-c", self.folder / "proxy.ini", stderr=log, env=ENVIRONMENT)
+                self.binary, "-c", self.folder / "proxy.ini", stderr=log,
+                env=ENVIRONMENT | {"HEADRACE_GAUGE": str(self.gauge)})
 
     def is_ready(self) -> bool:
         return bool(re.search(r"\bready\b", self.error_log.read_text()))
@@ -74,14 +75,14 @@ class Daemon:
     def proc(self, name: str) -> Path:
         return Path(f"/proc/{self.process.pid}/{name}")
 
-    def watches_threads(self) -> bool:
-        return b"__tsan_init" in self.binary.read_bytes()
-
     def cpu_seconds(self) -> float:
         user, system = self.proc("stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
-    def resident_mib(self) -> float:
+    def memory_mib(self) -> float:
+        """The live heap of a build with gauge.c, or else the resident size."""
+        if self.gauge.exists():
+            return int.from_bytes(self.gauge.read_bytes(), sys.byteorder) / (1 << 20)
         return int(self.proc("statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / (1 << 20)
 
     def descriptors(self) -> int:

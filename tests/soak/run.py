@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Callable
 from random import Random
-from statistics import median
+from statistics import quantiles
 
 from .backends import LOOPBACK, Backend, Port
 from .clients import KINDS, Visit
@@ -36,12 +36,10 @@ EXPECTED = {
     "upheaval": ["deaths", "reloads", "bad reloads", "polls"],
 }
 
-# Allocators and sanitizers take about a minute to reach their working size.
+# Pools and caches take about a minute to reach their working size.
 WARM_UP_SECONDS = 60
 GROWTH_WHEN_WARM = 1.1
 GROWTH_WHEN_COLD = 1.5
-# ThreadSanitizer's own records keep growing slowly while the heap does not.
-GROWTH_WITH_THREAD_SANITIZER = 1.25
 
 
 async def eventually(condition: Callable[[], bool], complaint: Callable[[], str]) -> None:
@@ -75,7 +73,7 @@ class Run:
         self.cores = cores
         self.going = True
         self.cpu_to_spare = asyncio.Event()
-        self.resident_mib: list[float] = []
+        self.memory_mib: list[float] = []
         self.findings: list[str] = []
 
     def random(self, purpose: str) -> Random:
@@ -94,7 +92,7 @@ class Run:
                 self.cpu_to_spare.set()
             else:
                 self.cpu_to_spare.clear()
-            self.resident_mib.append(self.daemon.resident_mib())
+            self.memory_mib.append(self.daemon.memory_mib())
             await asyncio.sleep(0.05)
         self.cpu_to_spare.set()
 
@@ -185,11 +183,12 @@ class Run:
         self.findings.append(f"descriptors: {before} before, {await self.descriptors_at_rest()} after")
 
     def audit_memory(self) -> None:
-        quarter = len(self.resident_mib) // 4
-        early, late = median(self.resident_mib[quarter:2 * quarter]), median(self.resident_mib[-quarter:])
-        self.findings.append(f"resident MiB: {early:.1f} in the second quarter, {late:.1f} in the last")
-        warm = GROWTH_WITH_THREAD_SANITIZER if self.daemon.watches_threads() else GROWTH_WHEN_WARM
-        allowed = warm if self.seconds / 4 >= WARM_UP_SECONDS else GROWTH_WHEN_COLD
+        """Compares the lowest tenths, because requests under way come and go, and a leak lifts the floor."""
+        quarter = len(self.memory_mib) // 4
+        early, late = (quantiles(samples, n=10)[0]
+                       for samples in (self.memory_mib[quarter:2 * quarter], self.memory_mib[-quarter:]))
+        self.findings.append(f"memory: {early:.2f} MiB in the second quarter, {late:.2f} in the last")
+        allowed = GROWTH_WHEN_WARM if self.seconds / 4 >= WARM_UP_SECONDS else GROWTH_WHEN_COLD
         require(late <= early * allowed, "memory grows")
 
     def audit_log(self) -> None:

@@ -3,9 +3,16 @@
 SOAK_SECONDS ?= 600
 RUN_SOAK      = PYTHONPATH=tests $(PYTHON) -B -m soak --seconds $(SOAK_SECONDS) $(SOAK)
 
+build/asan/headrace-gauged: SANITIZER = $(ASAN)
+build/tsan/headrace-gauged: SANITIZER = $(TSAN)
+
+build/%/headrace-gauged: build/%/obj/tests/soak/gauge.o build/%/obj/src/main.o build/%/libheadrace.a
+	$(call show,LINK) $(LINK) $(SANITIZER) -o $@ $^ $(LIBRARIES) $(LDLIBS)
+
+.SECONDARY: build/asan/obj/tests/soak/gauge.o build/tsan/obj/tests/soak/gauge.o
 .PHONY: soak
 
 soak: deps-test
-	@$(MAKE) $(PARALLEL) build/asan/headrace build/tsan/headrace
-	$(RUN_SOAK) build/asan/headrace
-	$(RUN_SOAK) build/tsan/headrace
+	@$(MAKE) $(PARALLEL) build/asan/headrace-gauged build/tsan/headrace-gauged
+	$(RUN_SOAK) build/asan/headrace-gauged
+	$(RUN_SOAK) build/tsan/headrace-gauged
