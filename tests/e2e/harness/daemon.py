@@ -184,7 +184,7 @@ class Proxy:
 
     def close(self):
         """Ends the daemon, and fails unless it went cleanly."""
-        for held in self.held:
+        for held in reversed(self.held):  # A connection's wrapper closes before its socket.
             held.close()
         if not self.process:
             return
