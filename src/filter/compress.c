@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "filter/encoder.h"
 #include "filter/relay.h"
+#include "http/trailers.h"
 #include "loop/task.h"
 
 enum { SMALLEST_BYTES = 1024, BYTES_PER_TURN = 64 * 1024 };
@@ -109,16 +110,15 @@ static void weaken_tag(struct head *response, struct field *tag)
 
 static void forget_original_bytes(struct head *response)
 {
-    static const char *const names[] = {"Content-Length", "Accept-Ranges", "Content-MD5",
-                                        "Content-Digest", "Repr-Digest",   "Digest"};
+    static const char *const digests[] = {"Content-MD5", "Content-Digest", "Repr-Digest", "Digest"};
 
-    HEAD_EACH(field, response) {
+    HEAD_EACH(field, response)
         if (slice_equal_nocase(field_name(field), SLICE("ETag")))
             weaken_tag(response, field);
-        for (size_t i = 0; i < COUNT_OF(names); i++)
-            if (slice_equal_nocase(field_name(field), slice_from(names[i])))
-                head_drop(response, field);
-    }
+    head_drop_all(response, FIELD_BIT(FIELD_CONTENT_LENGTH));
+    head_drop_alike(response, SLICE("Accept-Ranges"));
+    for (size_t i = 0; i < COUNT_OF(digests); i++)
+        trailers_bar(response, slice_from(digests[i]));
 }
 
 /* A client that shows the strong tag holds a copy that was not compressed here. */

@@ -123,3 +123,17 @@ def test_an_answer_of_the_proxys_own_is_compressed_too(pairing, version):
     head = client.request("HEAD /", GZIP).read_message()
     assert (head["Content-Encoding"], head["Content-Length"], head.body) == ("gzip", None, b"")
     assert Decoder("gzip").feed(client.request("GET /", GZIP).read_message().body) == b"a" * 2000
+
+
+@pytest.mark.parametrize("buffer", ["", "buffer_response = 1m"], ids=["live", "held"])
+@pytest.mark.parametrize("versions", [(1, 1), (1, 2), (2, 1), (2, 2)], ids=str)
+def test_a_digest_in_the_trailers_passes_only_with_the_bytes_that_it_describes(pairing, versions, buffer):
+    pair = pairing(*versions)
+    client = pair.start(route=f"{ON}\n{buffer}")
+    digests = ["content-digest", "repr-digest", "digest", "content-md5"]
+    for encoding, kept in ("gzip", []), ("identity", digests):
+        near, far = pair.begin(client, "GET /", f"Accept-Encoding: {encoding}")
+        far.begin(200, TEXT)
+        far.send(PAGE)
+        far.end(*(f"{name}: 1" for name in [*digests, "x-sum"]))
+        assert [name for name, _ in near.read_message().trailers] == [*kept, "x-sum"]
