@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -115,6 +116,15 @@ size_t memory_trim(void)
         cached += list->count * size_of(kind);
     }
     return cached;
+}
+
+void memory_return_to_system(void)
+{
+    /* malloc_trim skips the end of a thread's own heap, which glibc trims only as a large block is freed. */
+    void *volatile large = malloc(64 << 10);
+
+    free(large);
+    malloc_trim(0);
 }
 
 void memory_drop_cache(void)

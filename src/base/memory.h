@@ -20,5 +20,8 @@ size_t memory_round(size_t size);
 /* Frees the blocks that have lain unused since the last call. Returns the bytes that stay cached. */
 size_t memory_trim(void);
 
+/* Has malloc hand its free pages back, which it does not do by itself. */
+void memory_return_to_system(void);
+
 /* Frees all cached blocks. A thread calls this before it ends or sleeps for long. */
 void memory_drop_cache(void);

@@ -1,7 +1,6 @@
 #include "loop/loop.h"
 
 #include <errno.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -12,14 +11,14 @@
 #include "loop/timer.h"
 #include "loop/watcher.h"
 
-enum { TRIM_INTERVAL_MS = 2000, WORTH_RETURNING_BYTES = 1 << 20, MESSAGES_PER_TURN = 256 };
+enum { TRIM_INTERVAL_MS = 2000, WORTH_RETURNING_BYTES = 512 << 10, MESSAGES_PER_TURN = 256 };
 
 struct loop {
     struct ev_loop *ev;
     ev_timer alarm;
     uint64_t alarm_ms;
     struct timer trim;
-    size_t cached_bytes;
+    size_t cached_bytes, freed_bytes; /* the latter since memory was last returned */
     bool stopping;
 
     ev_async doorbell;
@@ -131,8 +130,11 @@ static void on_trim(struct timer *timer)
     size_t before = loop->cached_bytes;
 
     loop->cached_bytes = memory_trim();
-    if (before > loop->cached_bytes + WORTH_RETURNING_BYTES)
-        malloc_trim(0);
+    loop->freed_bytes += before - LESSER(before, loop->cached_bytes);
+    if (loop->freed_bytes > WORTH_RETURNING_BYTES) {
+        loop->freed_bytes = 0;
+        memory_return_to_system();
+    }
     if (loop->cached_bytes)
         timer_start(timer, TRIM_INTERVAL_MS);
 }

@@ -56,7 +56,7 @@ def overload(proxy, crowd, backends):
         healthy.close()
         eventually(lambda: len(proxy.entries("fd")) <= open_before)
         # A sanitizer keeps what was freed, and looks for leaks at the exit.
-        eventually(lambda: proxy.is_sanitized() or proxy.memory_kib() - kib_before < 3 << 10)
+        eventually(lambda: proxy.is_sanitized() or proxy.memory_kib() - kib_before < 2 << 10)
     return watch
 
 
