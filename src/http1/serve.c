@@ -213,6 +213,8 @@ static void wait_for_head(struct client *client, struct http1_stream *self)
     if (!client->expired && !budget_is(BUDGET_TIGHT))
         return;
     self->parser.error = client->expired ? HTTP_ERROR_HEAD_TIMEOUT : HTTP_ERROR_OVER_BUDGET;
+    /* Now, or it would count against the whole requests of this turn. */
+    buffer_clear(&client->connection.input);
     hand_over(client, self);
 }
 

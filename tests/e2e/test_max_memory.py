@@ -145,15 +145,15 @@ def test_short_messages_still_pass_through_a_tunnel_far_past_it(proxy, origin):
 def test_far_past_it_http2_heads_are_not_even_unpacked(proxy, pairing):
     pair = pairing(2, 1)
     client = pair.start()
-    short, long = client.open("POST /"), client.open("POST /")
-    far = [pair.origin.next_stream(), pair.origin.next_stream()]
+    short, far = client.open("POST /"), pair.origin.next_stream()
+    long, _ = client.open("POST /"), pair.origin.next_stream()
     overrun(proxy, pair.origin, **pair.settings())
     assert client.request().wait_for_reset() == ErrorCodes.REFUSED_STREAM
     long.end("A: " + "a" * 10_000)
     assert long.read_head().status == 503
     short.send("a")
     short.end("A: a")
-    assert far[0].read_rest().body == b"a"
+    assert far.read_rest().body == b"a"
 
 
 def test_an_http2_head_in_pieces_does_not_cut_the_requests_beside_it(proxy, pairing):
@@ -184,3 +184,13 @@ def test_a_lower_limit_is_not_spent_by_what_idle_workers_have_freed(proxy, origi
         assert other.read_response().status == 200
     assert proxy.reload(workers=2, **SETTINGS | dict(process="max_memory = 1300k"))
     assert client.ask("GET /own").status == 200
+
+
+def test_unfinished_heads_that_are_refused_leave_room_within_the_same_turn(proxy, crowd):
+    proxy.start(**SETTINGS)
+    crowd.join(200, b"")
+    eventually(lambda: len(proxy.entries("fd")) > 200)
+    with proxy.frozen():
+        for number, client in enumerate(crowd.clients):
+            push(client, request("GET /own") if number % 10 == 0 else HEAVY[:10_000])
+    assert {client.read_response().status for client in crowd.clients[::10]} == {200}
