@@ -22,10 +22,10 @@ def drip(client, piece):
     return True
 
 
-def sip(client):
-    """Reads about 20 KB a second, for four timeouts or until the end. Returns whether it lasted."""
+def sip(client, timeouts=4):
+    """Reads about 20 KB a second, for that many timeouts or until a reset. Returns whether it lasted."""
     with suppress(ConnectionResetError):
-        for _ in range(40):
+        for _ in range(10 * timeouts):
             assert client.socket.recv(2048)
             time.sleep(0.1)
         return True
@@ -85,14 +85,17 @@ def test_waiting_for_the_backend_to_read_does_not_count(proxy, origin):
 
 
 @pytest.mark.parametrize("rate, lasts", [("1m", False), ("256", True), ("off", True)])
-@pytest.mark.parametrize("size", [1 << 30, 120_000], ids=["streaming", "closing"])
-def test_a_download_is_judged_by_what_the_client_takes(proxy, origin, rate, lasts, size):
-    proxy.start(listener=f"{TIMEOUTS}min_rate = {rate}")
+@pytest.mark.parametrize("size", [1 << 30, 180_000], ids=["streaming", "closing"])
+def test_a_download_is_judged_by_what_the_client_takes(proxy, new_origin, folder, rate, lasts, size):
+    # A unix socket holds all of the shorter response, so its exchange ends with most of it unsent.
+    origin = new_origin(str(folder / "origin"))
+    proxy.start(server=origin.address, listener=f"{TIMEOUTS}min_rate = {rate}")
     client = narrow_connection(proxy.address)
     proxy.held.append(client)
     server = origin.receives(client, request("GET /", "Connection: close")).wire
-    push(server, response("200 OK", f"Content-Length: {size}") + bytes(min(size, 1 << 20)))
-    assert sip(client) == lasts
+    with proxy.frozen():
+        push(server, response("200 OK", f"Content-Length: {size}") + bytes(min(size, 1 << 20)))
+    assert sip(client, 4 if lasts else 12) == lasts
 
 
 def test_a_tunnel_is_exempt(proxy, origin):
