@@ -11,6 +11,7 @@ from harness.crowd import narrow_connection, push
 
 TIMEOUTS = "body_timeout = 1s\nsend_timeout = 1s\n"
 DRIPS = 25
+SHORT = 180_000
 
 
 def drip(client, piece):
@@ -85,7 +86,7 @@ def test_waiting_for_the_backend_to_read_does_not_count(proxy, origin):
 
 
 @pytest.mark.parametrize("rate, lasts", [("1m", False), ("256", True), ("off", True)])
-@pytest.mark.parametrize("size", [1 << 30, 180_000], ids=["streaming", "closing"])
+@pytest.mark.parametrize("size", [1 << 30, SHORT], ids=["streaming", "closing"])
 def test_a_download_is_judged_by_what_the_client_takes(proxy, new_origin, folder, rate, lasts, size):
     # A unix socket holds all of the shorter response, so its exchange ends with most of it unsent.
     origin = new_origin(str(folder / "origin"))
@@ -94,7 +95,8 @@ def test_a_download_is_judged_by_what_the_client_takes(proxy, new_origin, folder
     proxy.held.append(client)
     server = origin.receives(client, request("GET /", "Connection: close")).wire
     with proxy.frozen():
-        push(server, response("200 OK", f"Content-Length: {size}") + bytes(min(size, 1 << 20)))
+        push(server, response("200 OK", f"Content-Length: {size}") + bytes(SHORT))
+    background(server.send, bytes(min(size - SHORT, 4 << 20)))
     assert sip(client, 4 if lasts else 12) == lasts
 
 
