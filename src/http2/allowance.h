@@ -26,6 +26,12 @@ void allowance_earn(struct allowance *allowance, size_t bytes);
 void allowance_explain(struct allowance *allowance, size_t bytes);
 void allowance_note_read(struct allowance *allowance, size_t bytes);
 
+/* For a stream that ends early: a window's worth may be on its way, and takes framing too. */
+static inline void allowance_excuse_window(struct allowance *allowance, int32_t window_bytes)
+{
+    allowance_explain(allowance, 2 * (size_t)window_bytes);
+}
+
 static inline bool allowance_is_overdrawn(const struct allowance *allowance)
 {
     return allowance->balance < 0;

@@ -38,6 +38,13 @@ static int32_t cost_of(const nghttp2_frame_hd *header)
     return header->type == NGHTTP2_RST_STREAM ? COST_OF_RESET : COST_OF_FRAME;
 }
 
+/* For a head that opens no stream. Its sender has yet to learn that, so the body may still follow. */
+static void excuse_body(struct http2_session *session, const nghttp2_frame_hd *header)
+{
+    if (!ends_stream(header))
+        allowance_excuse_window(&session->allowance, NGHTTP2_INITIAL_WINDOW_SIZE);
+}
+
 static int on_frame_begin(nghttp2_session *engine, const nghttp2_frame_hd *header, void *context)
 {
     struct http2_session *session = context;
@@ -45,6 +52,11 @@ static int on_frame_begin(nghttp2_session *engine, const nghttp2_frame_hd *heade
 
     (void)engine;
     allowance_explain(&session->allowance, FRAME_HEADER_BYTES + header->length);
+    /* nghttp2 skips such a request without a reset, so it is paid for here. */
+    if (session->said_goaway && header->type == NGHTTP2_HEADERS && !stream_at(session, header->stream_id)) {
+        excuse_body(session, header);
+        cost = COST_OF_RESET;
+    }
     if (cost)
         allowance_spend(&session->allowance, cost);
     session->continuations = header->type == NGHTTP2_CONTINUATION ? session->continuations + 1 : 0;
@@ -65,6 +77,7 @@ static int on_block_begin(nghttp2_session *engine, const nghttp2_frame *frame, v
     if (frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
         struct http2_stream *stream = session->role->accept(session);
         if (!stream) {
+            excuse_body(session, &frame->hd);
             http2_session_check(
                 session, nghttp2_submit_rst_stream(engine, NGHTTP2_FLAG_NONE, id, NGHTTP2_REFUSED_STREAM));
             return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -101,7 +114,9 @@ static int on_invalid_field(nghttp2_session *engine, const nghttp2_frame *frame,
 
 static int on_invalid_frame(nghttp2_session *engine, const nghttp2_frame *frame, int error, void *context)
 {
-    (void)engine, (void)frame, (void)error;
+    (void)engine;
+    if (error == NGHTTP2_ERR_REFUSED_STREAM)
+        excuse_body(context, &frame->hd);
     forget_block(context);
     return 0;
 }
@@ -175,6 +190,7 @@ static int on_frame_sent(nghttp2_session *engine, const nghttp2_frame *frame, vo
         if (stream)
             stream->peer_erred = true;
     } else if (type == NGHTTP2_GOAWAY) {
+        session->said_goaway |= frame->goaway.last_stream_id != INT32_MAX;
         session->peer_erred |= blames_peer(frame->goaway.error_code);
     }
     return 0;

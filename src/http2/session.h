@@ -40,8 +40,9 @@ struct http2_session {
     uint32_t wide_count; /* streams whose window has been widened */
     bool greeted;        /* the peer's SETTINGS have come */
     bool ping_answered, heard_goaway;
-    bool peer_erred; /* it broke the protocol, or flooded */
-    bool over;       /* every stream is closed, and nothing more is read or written */
+    bool said_goaway; /* the one that names a last stream, not the warning before it */
+    bool peer_erred;  /* it broke the protocol, or flooded */
+    bool over;        /* every stream is closed, and nothing more is read or written */
 };
 
 /* The connection's owner must call http2_session_read when woken. False if memory ran out. */

@@ -117,9 +117,8 @@ void http2_stream_note_close(struct http2_stream *self, uint32_t code)
     head_free(self->queued_trailers);
     self->queued_trailers = NULL;
     self->session->wide_count -= self->wide;
-    /* A window's worth may be on its way. */
     if (!self->got_end)
-        allowance_explain(&self->session->allowance, 2 * (size_t)http2_stream_window_bytes(self));
+        allowance_excuse_window(&self->session->allowance, http2_stream_window_bytes(self));
     if (self->stream.owner)
         http2_stream_wake(self);
     else

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import pytest
+from h2.errors import ErrorCodes
 from hpack import Encoder
 from hyperframe.frame import (ContinuationFrame, DataFrame, HeadersFrame, PingFrame, PriorityFrame,
                               RstStreamFrame, SettingsFrame, WindowUpdateFrame)
@@ -77,6 +78,42 @@ def test_a_client_that_cancels_and_pings_as_it_works_is_no_flood(pairing):
         for _ in range(50):
             client.settle()
             pair.exchange(client)
+    assert client.goaways == []
+
+
+def dismissed_client(pairing):
+    """A client that has had its last GOAWAY, and both ends of the request that keeps it connected."""
+    pair = pairing(2, 1)
+    client = pair.start(listener="max_requests = 1")
+    near, far = pair.begin(client)
+    assert client.wait_for(lambda: len(client.goaways) == 2)
+    return client, near, far
+
+
+def test_uploads_that_cross_a_goaway_are_no_flood(pairing):
+    client, near, far = dismissed_client(pairing)
+    for _ in range(20):
+        client.request("POST /", body=bytes(60_000))
+    client.settle()
+    far.answer()
+    assert near.read_message().status == 200
+
+
+def test_a_flood_of_heads_after_a_goaway_is_cut_off(pairing):
+    client, _, _ = dismissed_client(pairing)
+    client.outgoing.put(b"".join(map(head, STREAMS[1:])))
+    assert client.ends()
+
+
+def test_uploads_begun_before_the_limit_on_streams_was_known_are_no_flood(proxy):
+    proxy.start(upstream="max_connections = 1")
+    with proxy.frozen():
+        client = Http2.connect(proxy)
+        excess = [client.open() for _ in range(120)][100:]
+    assert {near.wait_for_reset() for near in excess} == {ErrorCodes.REFUSED_STREAM}
+    for near in excess:  # These were on their way as the resets came.
+        client.outgoing.put(DataFrame(near.number, bytes(15_000)).serialize() * 4)
+    client.settle()
     assert client.goaways == []
 
 

@@ -122,7 +122,8 @@ def test_http2_uploads_cannot_grow_far_past_it(pairing, crowd, proxy, flat_memor
         for near in streams:
             with suppress(Cut):
                 near.send(bytes(60_000))
-        streams[-1].connection.settle()
+        for near in streams[::100]:
+            near.connection.settle()
     assert any(near.events and near.read_head().status == 503 for near in streams)
 
 
@@ -154,6 +155,20 @@ def test_far_past_it_http2_heads_are_not_even_unpacked(proxy, pairing):
     short.send("a")
     short.end("A: a")
     assert far.read_rest().body == b"a"
+
+
+def test_uploads_refused_far_past_it_do_not_cut_the_requests_beside_them(proxy, pairing):
+    pair = pairing(2, 1)
+    client = pair.start()
+    near, far = pair.begin(client)
+    overrun(proxy, pair.origin, **pair.settings())
+    client.settle()
+    with proxy.frozen():
+        uploads = [client.request("POST /", body=bytes(60_000)) for _ in range(20)]
+    assert {upload.wait_for_reset() for upload in uploads} == {ErrorCodes.REFUSED_STREAM}
+    client.settle()
+    far.answer()
+    assert near.read_message().status == 200
 
 
 def test_an_http2_head_in_pieces_does_not_cut_the_requests_beside_it(proxy, pairing):
