@@ -104,8 +104,7 @@ def test_requests_that_were_admitted_cannot_grow_far_past_it(proxy, crowd, flat_
     proxy.start(server=crowd.address, route=route, **SETTINGS)
     with flat_memory():
         crowd.join(count, request("GET /", *fields))
-        for server in crowd.accept(count):
-            push(server, answer)
+        crowd.answer(count, answer)
         proxy.error_log.wait_for("max_memory")
         for server in crowd.servers:
             server.reset()

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import pytest
 
 from harness import background, eventually, request, response
-from harness.crowd import push
 
 MANY = 2000
 PATIENT = "header_timeout = 100s"
@@ -93,8 +92,7 @@ def test_slow_readers(overload, crowd, framing):
     answer = response("200 OK", framing) + bytes(150_000)
     with overload():
         crowd.join(MANY, request())
-        for server in crowd.accept(MANY):
-            push(server, answer)
+        crowd.answer(MANY, answer)
         for client in crowd.clients:
             assert client.read_head().status == 200
 

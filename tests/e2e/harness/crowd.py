@@ -43,6 +43,14 @@ class Crowd:
         self.servers += (Wire(self.listener.accept()[0]) for _ in range(count))
         return self.servers[-count:]
 
+    def answer(self, count, data):
+        """Waits for every request first, since the proxy may retry one that it has yet to send."""
+        servers = self.accept(count)
+        for server in servers:
+            server.read_head()
+        for server in servers:
+            push(server, data)
+
     def first_to(self, event):
         """Waits for a client with that event of poll()."""
         poller = select.poll()

@@ -298,16 +298,20 @@ class Http2Origin(Origin):
         super().__init__()
         self.max_streams = max_streams
         self.arrivals = queue.SimpleQueue()
+        self.enlisting = threading.Lock()
         self.acceptor = background(self.accept_all)
 
     def accept_all(self):
         while True:
-            self.wires.append(Http2(Wire(self.listener.accept()[0]), self.arrivals, self.max_streams))
+            wire = Wire(self.listener.accept()[0])
+            with self.enlisting:
+                self.wires.append(Http2(wire, self.arrivals, self.max_streams))
 
     def next_stream(self):
         stream = self.arrivals.get(timeout=PATIENCE)
         stream.read_head()
-        return stream
+        with self.enlisting:  # A stream can arrive before its connection is built and listed.
+            return stream
 
     def close(self):
         with suppress(OSError):
