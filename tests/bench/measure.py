@@ -26,6 +26,7 @@ WARM_UP_SECONDS = 0.05
 TIMED_LOAD_SPARE_SECONDS = 0.4
 WARM_UP_REQUESTS_PER_CONNECTION = 4
 MAX_POOL_GROWTH = 128
+MAX_RETAKES = 3
 POLLS_AT_A_TIME = 10
 MAX_UPSTREAM_CONNECTIONS_PER_REQUEST = 0.005
 
@@ -43,6 +44,10 @@ Scores = dict[Contender, Score]
 class Slice:
     cpu_us_per_request: float
     requests_per_second: float
+
+
+class PoolGrew(Void):
+    """The slice includes the cost of opening upstream connections."""
 
 
 def await_origin(rig: Rig, proxy: Proxy, goal: int) -> None:
@@ -87,13 +92,25 @@ def run_slice(rig: Rig, proxy: Proxy, seconds: float = SLICE_SECONDS) -> Slice:
         if family_threads(proxy.pid) != threads:
             raise Void(f"the threads of {proxy.name} changed while it was measured")
     requests, opened = end.requests - start.requests, end.connections - start.connections
-    # A pool grows whenever more requests than ever before are at the origin at once.
-    growth = min(proxy.site.workload.requests_in_flight, MAX_POOL_GROWTH)
-    if requests == 0 or opened > growth + requests * MAX_UPSTREAM_CONNECTIONS_PER_REQUEST:
-        raise Void(f"{proxy.name} opened {opened} upstream connections for {requests} requests")
+    if requests == 0:
+        raise Void(f"no request got through {proxy.name}")
     if proxy.site.workload.logged:
         fairness.check_and_empty_log(proxy, requests)
+    # A pool grows whenever more requests than ever before are at the origin at once.
+    growth = min(proxy.site.workload.requests_in_flight, MAX_POOL_GROWTH)
+    if opened > growth + requests * MAX_UPSTREAM_CONNECTIONS_PER_REQUEST:
+        raise PoolGrew(f"{proxy.name} opened {opened} upstream connections for {requests} requests")
     return Slice((end_ns - start_ns) / 1000 / requests, requests / (end_time - start_time))
+
+
+def run_steady_slice(rig: Rig, proxy: Proxy) -> Slice:
+    """A pool that is still filling soon stops. A proxy that does not reuse connections never does."""
+    for _ in range(MAX_RETAKES):
+        try:
+            return run_slice(rig, proxy)
+        except PoolGrew as reason:
+            print(f"{reason}; taking the slice again", file=sys.stderr)
+    return run_slice(rig, proxy)
 
 
 def score_slices(slices: Sequence[Slice]) -> Score:
@@ -112,7 +129,7 @@ def cpu_per_request(rig: Rig, workload: Workload, contenders: Sequence[Contender
         for number in range(rounds):
             first = number % len(contenders)
             for contender in [*contenders[first:], *contenders[:first]]:
-                slices[contender].append(run_slice(rig, proxies[contender]))
+                slices[contender].append(run_steady_slice(rig, proxies[contender]))
             costs = ", ".join(f"{one.name} {slices[one][-1].cpu_us_per_request:.2f}" for one in contenders)
             print(f"{workload.name}, round {number + 1} of {rounds}: {costs} µs", file=sys.stderr)
     return {contender: score_slices(taken) for contender, taken in slices.items()}
