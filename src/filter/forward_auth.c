@@ -6,6 +6,8 @@
 #include "filter/relay.h"
 #include "http/trailers.h"
 
+enum { FRESH_FIELDS = 7 };
+
 struct forward_auth {
     struct filter filter;
     const struct setting *url, *headers;
@@ -58,27 +60,53 @@ static struct stream *relay_refusal(struct hearing *hearing)
     return &hearing->relay.stream;
 }
 
+/* Some services believe these before any X-Forwarded-*, so not even a trusted proxy's may pass. */
+static bool describes_original(const struct field *field)
+{
+    struct slice prefix = SLICE("X-Original-");
+
+    return field_names_alike(slice_take(field_name(field), prefix.length), prefix);
+}
+
+/* NO_SLICE without a host, or a lenient reader would take the start of the path for one. */
+static struct slice original_url(const struct request *request, struct head *storage)
+{
+    struct slice target = request->head->target;
+    struct buffer url = {0};
+
+    if (!request->authority.length)
+        return NO_SLICE;
+    buffer_printf(&url, "%.*s://%.*s", SLICE_ARGUMENTS(request_scheme(request)),
+                  SLICE_ARGUMENTS(request->authority));
+    /* The `*` of OPTIONS would run on into the host. */
+    buffer_append(&url, target.data[0] == '/' ? target : SLICE("/"));
+    return head_keep(storage, &url);
+}
+
 /* The client's head outlives the question, so its slices are borrowed. */
 static struct head *compose_question(const struct forward_auth *auth, const struct request *request)
 {
     const field_set withheld = fields_with(TRAIT_HOP) | FIELD_BIT(FIELD_CONTENT_LENGTH) |
                                FIELD_BIT(FIELD_TRAILER) | FIELD_BIT(FIELD_EXPECT) | FIELD_BIT(FIELD_HOST);
     const struct head *asked = request->head;
+    struct head *head = inquiry_head(auth->url->target, asked->field_count + FRESH_FIELDS, 0);
+
+    if (!head)
+        return NULL;
+
     const struct {
         struct slice name, value;
-    } fresh[] = {
+    } fresh[FRESH_FIELDS] = {
         {SLICE("X-Forwarded-Method"), asked->method},
         {SLICE("X-Forwarded-Uri"), asked->target},
         {SLICE("X-Forwarded-Host"), request->authority},
         {SLICE("X-Forwarded-Proto"), request_scheme(request)},
         {SLICE("X-Forwarded-For"), request->ip_text},
+        {SLICE("X-Original-Method"), asked->method},
+        {SLICE("X-Original-URL"), original_url(request, head)},
     };
-    struct head *head = inquiry_head(auth->url->target, asked->field_count + COUNT_OF(fresh), 0);
-
-    if (!head)
-        return NULL;
     HEAD_EACH(field, asked)
-        if (!(withheld & FIELD_BIT(field->id)))
+        if (!(withheld & FIELD_BIT(field->id)) && !describes_original(field))
             head_add(head, field_name(field), field_value(field));
     for (size_t i = 0; i < COUNT_OF(fresh); i++) {
         head_drop_alike(head, fresh[i].name);

@@ -24,8 +24,33 @@ def test_the_service_is_asked_about_the_head_alone(guarded, judge):
     assert sorted(asked.fields) == sorted([
         ("Host", judge.address), ("Cookie", "s=1"), ("X-Real-IP", "127.0.0.1"),
         ("X-Forwarded-Method", "POST"), ("X-Forwarded-Uri", "/b?c=d"), ("X-Forwarded-Host", "example.test"),
-        ("X-Forwarded-Proto", "http"), ("X-Forwarded-For", "127.0.0.1")])
+        ("X-Forwarded-Proto", "http"), ("X-Forwarded-For", "127.0.0.1"),
+        ("X-Original-Method", "POST"), ("X-Original-URL", "http://example.test/b?c=d")])
     assert asked.wire.is_quiet()
+
+
+def original_fields(asked):
+    return sorted(field for field in asked.fields if "original" in field[0].lower())
+
+
+@pytest.mark.parametrize("listener", ["", "trusted_proxies = 127.0.0.1"], ids=["stranger", "trusted"])
+def test_no_peer_can_name_the_url_to_judge(proxy, judge, listener):
+    client = proxy.start(route=f"forward_auth = http://{judge.address}/", listener=listener).connect()
+    asked = judge.receives(client, request(
+        "DELETE /admin", "X-Original-URL: https://public.test/", "x-original-url: /", "X_Original_URL: /",
+        "X-Original-URI: /public", "X-ORIGINAL_METHOD: GET", "X-Original-Forwarded-For: 10.0.0.1",
+        "Connection: X-Original-URL"))
+    assert original_fields(asked) == [
+        ("X-Original-Method", "DELETE"), ("X-Original-URL", "http://example.test/admin")]
+
+
+@pytest.mark.parametrize("head, url", [
+    ("OPTIONS * HTTP/1.1\r\nHost: a.test:81", "http://a.test:81/"),
+    ("GET http://b.test/x?y HTTP/1.1\r\nHost: a.test", "http://b.test/x?y"),
+    ("GET /public.test/ HTTP/1.0\r\nX-Original-URL: http://public.test/", None),
+])
+def test_a_target_never_runs_into_the_host_of_the_original_url(guarded, judge, head, url):
+    assert judge.receives(guarded(), head + "\r\n\r\n")["X-Original-URL"] == url
 
 
 def test_a_yes_admits_with_the_listed_fields_and_keeps_the_connection(guarded, judge, origin):
