@@ -34,6 +34,39 @@ static void release_server(void *server)
     server_release(server);
 }
 
+static struct slice without_final_dot(const char *name)
+{
+    struct slice text = slice_from(name);
+
+    return slice_take(text, text.length - (text.length && slice_end(text)[-1] == '.'));
+}
+
+/* _http._tcp.example.com is a service of example.com. */
+static struct slice domain_of_service(struct slice name)
+{
+    while (name.length && name.data[0] == '_' && slice_find(name, '.'))
+        slice_cut(&name, '.');
+    return name;
+}
+
+static bool lies_within(struct slice name, struct slice domain)
+{
+    return name.length > domain.length && name.data[name.length - domain.length - 1] == '.' &&
+           slice_equal_nocase(slice_skip(name, name.length - domain.length), domain);
+}
+
+/* Anybody on the path can forge an SRV record, so its target counts only inside the configured domain. */
+static struct slice name_to_verify(const struct upstream_config *config, const struct server_line *line,
+                                   const struct discovered *found)
+{
+    struct slice name = without_final_dot(found->host);
+    struct slice domain = domain_of_service(without_final_dot(line->endpoint.host));
+
+    if (config->tls_server_name)
+        return slice_from(config->tls_server_name->text);
+    return !line->srv || lies_within(name, domain) ? name : domain;
+}
+
 /* A server is found again only if it is spoken to in the same way, since it brings its connections along. */
 static struct server *hold_server(const struct builder *builder, const struct server_line *line,
                                   const struct discovered *found, const char *label)
@@ -43,7 +76,7 @@ static struct server *hold_server(const struct builder *builder, const struct se
     const struct member *old = roster_find(builder->previous, label);
     struct way way = {line->endpoint.https ? upstream->tls : NULL, config->protocol == PROTOCOL_HTTP2,
                       config->proxy_protocol};
-    const char *tls_name = config->tls_server_name ? config->tls_server_name->text : found->host;
+    const char *tls_name = arena_copy(&builder->roster->arena, name_to_verify(config, line, found));
 
     if (old && old->server->way.tls == way.tls && old->server->way.http2 == way.http2 &&
         old->server->way.proxy_protocol == way.proxy_protocol &&

@@ -167,6 +167,39 @@ def test_srv_weights_share_out_the_requests(proxy, dns, new_origin):
     assert shares(proxy, 16, light, heavy) == {light: 4, heavy: 12}
 
 
+def start_tls_by_srv(proxy, dns, new_origin, authority, target, certified, name=SERVICE, more=""):
+    """Returns the origin, and the names that it is asked for by SNI."""
+    context, names = authority.issue(certified).serving(), []
+    context.sni_callback = lambda socket, name, context: names.append(name)
+    origin = new_origin(tls=context)
+    dns.serve(a(target, "127.0.0.1"), srv(target, port_of(origin)))
+    settings = f"tls_ca = {authority.path}\nretries = 0\n{more}"
+    proxy.start(**using(dns, f"https://srv:{name}", upstream=settings))
+    return origin, names
+
+
+@pytest.mark.parametrize("target, name, more, verified", [
+    ("one.app.test", SERVICE, "", "one.app.test"),
+    ("one.app.test", SERVICE.upper() + ".", "", "one.app.test"),
+    ("app.test", SERVICE, "", "app.test"),
+    ("node.consul", SERVICE + ".", "", "app.test"),
+    ("one.app.test", SERVICE, "tls_server_name = own.test", "own.test"),
+])
+def test_tls_verifies_a_name_from_the_config(proxy, dns, new_origin, authority, target, name, more, verified):
+    origin, names = start_tls_by_srv(proxy, dns, new_origin, authority, target, verified, name, more)
+    assert (origin.exchange(proxy.connect())[1].status, names) == (200, [verified])
+
+
+@pytest.mark.parametrize("target", ["stranger.test", "notapp.test", "app.test.stranger.test"])
+def test_an_srv_record_cannot_choose_the_name_that_tls_verifies(proxy, dns, new_origin, authority, target):
+    origin, names = start_tls_by_srv(proxy, dns, new_origin, authority, target, target)
+    client = proxy.connect()
+    client.send(request())
+    with pytest.raises(OSError):
+        origin.accept()
+    assert (client.read_response().error, names) == ("tls_certificate_error", ["app.test"])
+
+
 def test_a_worse_srv_priority_is_a_backup(proxy, dns, new_origin):
     best, spare = new_origin(), new_origin()
     dns.serve(a("app.test", "127.0.0.1"), srv("app.test", port_of(spare), priority=20),
