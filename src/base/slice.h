@@ -103,6 +103,12 @@ static inline bool slice_starts_with_nocase(struct slice slice, struct slice pre
     return slice_equal_nocase(slice_take(slice, prefix.length), prefix);
 }
 
+static inline bool slice_ends_with_nocase(struct slice slice, struct slice suffix)
+{
+    return slice.length >= suffix.length &&
+           slice_equal_nocase(slice_skip(slice, slice.length - suffix.length), suffix);
+}
+
 /* Writes to `out`, which has room for the text and may be where it lies. */
 static inline struct slice slice_lower(struct slice text, char *out)
 {

@@ -27,11 +27,6 @@ struct compression {
     bool unflushed;
 };
 
-static bool ends_with(struct slice text, struct slice end)
-{
-    return text.length >= end.length && slice_equal_nocase(slice_skip(text, text.length - end.length), end);
-}
-
 static bool is_compressible_type(struct slice type)
 {
     static const char *const endings[] = {
@@ -59,7 +54,7 @@ static bool is_compressible_type(struct slice type)
     if (slice_starts_with_nocase(type, SLICE("application/grpc")))
         return false;
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (ends_with(type, slice_from(endings[i])))
+        if (slice_ends_with_nocase(type, slice_from(endings[i])))
             return true;
     return false;
 }

@@ -27,6 +27,7 @@ static _Atomic uint64_t all_bytes_held, open_files;
 struct loading {
     struct document *document;
     struct folder folder;
+    bool hides_scripts;
     char name[PATH_MAX];
     int fds[ENCODINGS];
 };
@@ -85,6 +86,17 @@ static void describe(struct variant *variant, const struct stat *status, const c
     variant->modified = status->st_mtim;
 }
 
+bool document_is_script(struct slice name)
+{
+    for (unsigned id = 0; id < ENCODINGS; id++) {
+        struct slice suffix = slice_from(suffixes[id]);
+        if (slice_ends_with_nocase(name, suffix) &&
+            slice_ends_with_nocase(slice_take(name, name.length - suffix.length), SLICE(".php")))
+            return true;
+    }
+    return false;
+}
+
 /* This and the next return an errno value, or 0. */
 static int load_variant(struct loading *loading, enum encoding id)
 {
@@ -97,6 +109,8 @@ static int load_variant(struct loading *loading, enum encoding id)
         return errno;
     if (!S_ISREG(status.st_mode))
         return S_ISDIR(status.st_mode) ? EISDIR : ENOENT;
+    if (loading->hides_scripts && document_is_script(slice_from(name)))
+        return ENOENT;
 
     int fd = folder_open_file(&loading->folder, name, &status);
     if (fd < 0)
@@ -171,7 +185,7 @@ static enum encoding favourite(const struct document *document, const struct tas
 
 int document_load(struct document *document, const struct document_place *place, const struct taste *taste)
 {
-    struct loading loading = {.document = document};
+    struct loading loading = {.document = document, .hides_scripts = place->hides_scripts};
     int kept = -1;
 
     for (unsigned id = 0; id < ENCODINGS; id++)

@@ -27,6 +27,7 @@ enum document_source { SOURCE_NONE, SOURCE_FILE, SOURCE_INDEX, SOURCE_FALLBACK }
 
 struct document_place {
     const char *folder, *index, *fallback; /* the last two may be NULL */
+    bool hides_scripts;                    /* they count as missing */
 };
 
 struct document {
@@ -46,6 +47,9 @@ struct document {
     struct slice path; /* decoded, relative, and followed by a NUL */
     char path_room[];
 };
+
+/* Whether a file of this name is a PHP script, or a precompressed copy of one. */
+bool document_is_script(struct slice name);
 
 /* Empty, and held once. NULL if memory ran out. */
 struct document *document_create(struct slice path);

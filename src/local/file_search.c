@@ -64,6 +64,7 @@ struct file_search *file_search_start(uint64_t owner_id, const struct document_p
                                    .size = size};
 
     char *room = search->strings;
+    search->place.hides_scripts = place->hides_scripts;
     search->place.folder = keep(&room, place->folder);
     search->place.index = keep(&room, place->index);
     search->place.fallback = keep(&room, place->fallback);

@@ -279,6 +279,11 @@ static struct stream *open_files(const struct handler *handler, struct request *
     return &kept->stream;
 }
 
+static bool hides(const struct files *files, struct slice name)
+{
+    return files->place.hides_scripts && document_is_script(name);
+}
+
 static void describe_files(const struct handler *handler, const struct request *request, struct buffer *out)
 {
     const struct files *files = CONTAINER_OF(handler, struct files, handler);
@@ -292,8 +297,11 @@ static void describe_files(const struct handler *handler, const struct request *
         return;
     }
     if (!other_method && verdict == FILE_PATH_GOOD) {
-        buffer_printf(out, "the file %s/%.*s\n", files->place.folder, SLICE_ARGUMENTS(path));
-        if (files->place.fallback)
+        if (hides(files, path))
+            buffer_append(out, SLICE("never the source of a script\n"));
+        else
+            buffer_printf(out, "the file %s/%.*s\n", files->place.folder, SLICE_ARGUMENTS(path));
+        if (files->place.fallback && !hides(files, slice_from(files->place.fallback)))
             buffer_printf(out, "or else %s/%s\n", files->place.folder, files->place.fallback);
         buffer_append(out, SLICE("or else "));
     }
@@ -322,6 +330,23 @@ static const char *name_within(const struct setting *setting, const char *key, s
     return name;
 }
 
+/* Also among several names, or before a query or a semicolon, as nginx has it. */
+static bool names_script(const struct setting *setting, const char *key, struct report *report)
+{
+    for (const char *end = setting ? setting->text : ""; (end = strcasestr(end, ".php"));) {
+        end += strlen(".php");
+        if (*end && !strchr(" \t,;?", *end))
+            continue;
+        report_warning(
+            report, setting->origin,
+            "%s \"%s\" names a PHP script, which files cannot run; this route sends no .php file, so "
+            "give it an upstream that runs them",
+            key, setting->text);
+        return true;
+    }
+    return false;
+}
+
 const struct handler *files_compile(struct arena *arena, const struct route_config *route,
                                     const struct handler *upstream, struct table *media_types,
                                     struct report *report)
@@ -345,5 +370,7 @@ const struct handler *files_compile(struct arena *arena, const struct route_conf
         .media_types = media_types,
         .upstream = upstream,
     };
+    files->place.hides_scripts = names_script(route->index, "index", report);
+    files->place.hides_scripts |= names_script(route->fallback, "fallback", report);
     return &files->handler;
 }

@@ -122,6 +122,37 @@ def test_a_folder_answers_with_its_index_below_a_slash(client, www):
         assert (answer.status, answer["Location"]) == (301, location)
 
 
+@pytest.fixture
+def scripts(www):
+    for name in "index.php", "docs/index.php", "wp-config.php", "wp-config.php.gz", "OLD.PHP":
+        (www / name).write_text("<?php secret")
+    (www / "style.css").write_text("css")
+
+
+@pytest.mark.parametrize("setting", ["index = index.php", "index = index.PHP", "index = index.php index.html",
+                                     "index = index.php;", "fallback = index.php",
+                                     "fallback = /index.php?$args"])
+def test_a_route_that_names_a_script_sends_the_source_of_none(proxy, scripts, setting):
+    checked = proxy.check(answer=FILES, route=setting)
+    assert checked.returncode == 0 and "names a PHP script" in checked.stderr
+    client = proxy.start(answer=FILES, route=setting).connect()
+    for target in ("/wp-config.php", "/wp-config.ph%70?a.css", "//wp-config%2Ephp", "/wp-config.php/",
+                   "/docs/../wp-config.php", "/wp-config.php.gz", "/OLD.PHP", "/docs/index.php", "/missing"):
+        assert client.ask(f"GET {target}", "Accept-Encoding: gzip").status == 404, target
+    assert b"secret" not in client.ask("GET /").body + client.ask("GET /docs/").body
+    assert client.ask("GET /style.css").body == b"css"
+
+
+def test_scripts_go_to_the_upstream_beside_the_files(proxy, origin, scripts):
+    client = proxy.start(route=f"{FILES}\nindex = index.php").connect()
+    for target in "/", "/wp-config.php":
+        assert origin.exchange(client, request(f"GET {target}"))[0].target == target
+
+
+def test_a_route_that_names_no_script_offers_them_for_download(client, scripts):
+    assert client.ask("GET /wp-config.php").body == b"<?php secret"
+
+
 def test_what_is_hidden_outside_or_no_file_is_not_found(client, www, folder):
     (folder / "www-secret").write_text("secret")
     (www / ".env").write_text("secret")
