@@ -150,34 +150,34 @@ static int show_builtin(struct buffer *out, const struct builtin *builtin, const
 static int show(struct buffer *out, const struct generation *generation, const struct question *question,
                 struct head *head)
 {
-    const struct site *site = generation->site;
+    const struct runtime_config *runtime = generation->runtime;
     const struct listener_config *listener = show_listener(out, generation, question);
     struct request request = {.ip = ip_from_address(&(struct address){.any.sa_family = AF_UNIX})};
     struct buffer why = {0};
 
     request.secure = question->secure;
     request_begin(&request, head);
-    forwarding_believe(&request, site->trusted[listener->section.index]);
+    forwarding_believe(&request, runtime->trusted[listener->section.index]);
 
     enum http_error error = request_examine(&request);
     if (error)
         return show_refusal(out, error);
 
-    const struct builtin *builtin = builtins_match(site->builtins[listener->section.index], &request);
+    const struct builtin *builtin = builtins_match(runtime->builtins[listener->section.index], &request);
     if (builtin)
         return show_builtin(out, builtin, &request);
 
-    const struct route_config *config = router_match(site->router, listener, &request, &error);
+    const struct route_config *config = router_match(runtime->router, listener, &request, &error);
     if (config)
         buffer_printf(out, "route     %s, at %s:%u\n", config->section.name, config->section.origin.file,
                       config->section.origin.line);
     else
         buffer_printf(out, "route     none\n");
-    router_explain(site->router, listener, &request, &why);
+    router_explain(runtime->router, listener, &request, &why);
     show_lines(out, "because", &why);
     if (!config)
         return show_refusal(out, error);
-    return show_route(out, &site->routes[config->section.index], &request);
+    return show_route(out, &runtime->routes[config->section.index], &request);
 }
 
 static int load_and_show(const struct source *source, const struct question *question, struct head *head)

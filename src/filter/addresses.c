@@ -1,6 +1,6 @@
 #include "filter/addresses.h"
 
-#include "filter/bypass.h"
+#include "filter/auth_bypass.h"
 
 /* What one section wrote under one key. */
 struct list_of_ranges {
@@ -30,12 +30,12 @@ static bool passes(const struct level *level, const struct ip *ip)
     return level->allowed ? match(level->allowed, ip) > denied : denied == CIDR_NO_MATCH;
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
     const struct addresses *addresses = CONTAINER_OF(filter, struct addresses, filter);
 
     for (const struct level *level = addresses->levels; level; level = level->next)
-        if (!passes(level, &passage->request->ip))
+        if (!passes(level, &context->request->ip))
             return (struct verdict){.error = HTTP_ERROR_ADDRESS_DENIED};
     return (struct verdict){0};
 }
@@ -60,11 +60,11 @@ static const struct list_of_ranges *take_ranges(const struct filter_source *sour
         return NULL;
 
     const char *key = arena_printf(source->arena, "%s %p", name, (const void *)(*rest)->section);
-    struct list_of_ranges *ranges = commons_find(source->commons, key);
+    struct list_of_ranges *ranges = shared_state_find(source->shared, key);
     bool is_new = !ranges;
     if (is_new) {
         ranges = ARENA_NEW(source->arena, struct list_of_ranges);
-        commons_add(source->commons, source->arena, key, ranges);
+        shared_state_add(source->shared, source->arena, key, ranges);
     }
     for (; *rest && (*rest)->distance == distance; *rest = (*rest)->next) {
         if (is_new) {
@@ -81,7 +81,7 @@ struct filter *addresses_compile(const struct filter_source *source)
     const struct setting *allow = source->route->allow, *deny = source->route->deny;
 
     /* A bad range is reported even where no authentication uses it. */
-    bypass_compile(source);
+    auth_bypass_compile(source);
     if (!allow && !deny)
         return NULL;
 

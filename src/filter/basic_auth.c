@@ -5,13 +5,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "auth/credential_cache.h"
+#include "auth/htpasswd.h"
+#include "auth/password.h"
 #include "base/memory.h"
-#include "filter/bypass.h"
-#include "filter/htpasswd.h"
-#include "filter/memo.h"
-#include "filter/password.h"
-#include "loop/helper.h"
+#include "filter/auth_bypass.h"
 #include "loop/task.h"
+#include "loop/thread_pool.h"
 
 /* htpasswd takes at most 255 bytes each of name and password, and longer passwords cost more to hash. */
 enum { MOST_PLAIN_BYTES = 513, MOST_ENCODED_BYTES = MOST_PLAIN_BYTES / 3 * 4 };
@@ -44,7 +44,7 @@ struct waiter {
     enum http_error error;
 };
 
-static CREW(hashers, "passwords", 2, 128);
+static THREAD_POOL(hashers, "passwords", 2, 128);
 static _Thread_local struct list trials;
 
 static void trial_free(struct trial *trial)
@@ -76,7 +76,7 @@ static void trial_done(struct message *message)
     enum http_error error = trial_verdict(trial);
 
     if (!error)
-        memo_keep(trial->verifier, trial->credentials, NO_SLICE);
+        credential_cache_add(trial->verifier, trial->credentials, NO_SLICE);
     for (struct list *link; (link = list_shift(&trial->waiters));) {
         struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
         waiter->trial = NULL;
@@ -124,7 +124,7 @@ static enum http_error trial_start(const struct htpasswd *file, struct slice cre
     list_init(&trial->waiters);
     if (!trial_prepare(trial, file, credentials))
         error = HTTP_ERROR_BAD_PASSWORD;
-    else if (!crew_submit(&hashers, &trial->job))
+    else if (!thread_pool_submit(&hashers, &trial->job))
         error = HTTP_ERROR_PASSWORDS_BUSY;
     if (error) {
         trial_free(trial);
@@ -150,7 +150,7 @@ static struct trial *trial_find(const struct htpasswd *file, struct slice creden
 }
 
 static struct verdict await_trial(const struct htpasswd *file, struct slice credentials,
-                                  struct passage *passage)
+                                  struct filter_context *context)
 {
     struct waiter *waiter = memory_take(sizeof *waiter);
 
@@ -163,9 +163,9 @@ static struct verdict await_trial(const struct htpasswd *file, struct slice cred
         memory_give(waiter, sizeof *waiter);
         return (struct verdict){.error = error};
     }
-    *waiter = (struct waiter){.trial = trial, .owner = passage->owner};
+    *waiter = (struct waiter){.trial = trial, .owner = context->owner};
     list_append(&trial->waiters, &waiter->link);
-    passage->pending = waiter;
+    context->pending = waiter;
     return (struct verdict){.waits = true};
 }
 
@@ -189,26 +189,26 @@ static struct slice credentials_of(const struct head *head)
                                                                                            : NO_SLICE;
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
     const struct basic_auth *auth = CONTAINER_OF(filter, struct basic_auth, filter);
 
-    if (passage->pending)
-        return resume(passage->pending);
-    if (bypass_covers(auth->bypass, passage->request))
+    if (context->pending)
+        return resume(context->pending);
+    if (auth_bypass_covers(auth->bypass, context->request))
         return (struct verdict){0};
 
-    struct slice credentials = credentials_of(passage->request->head);
+    struct slice credentials = credentials_of(context->request->head);
     if (!credentials.length || !auth->file->count)
         return (struct verdict){.error = HTTP_ERROR_BAD_PASSWORD};
-    if (memo_find(auth->file->verifier, credentials).data)
+    if (credential_cache_find(auth->file->verifier, credentials).data)
         return (struct verdict){0};
-    return await_trial(auth->file, credentials, passage);
+    return await_trial(auth->file, credentials, context);
 }
 
-static void cancel(const struct filter *filter, struct passage *passage)
+static void cancel(const struct filter *filter, struct filter_context *context)
 {
-    struct waiter *waiter = passage->pending;
+    struct waiter *waiter = context->pending;
     struct trial *trial = waiter->trial;
 
     (void)filter;
@@ -247,6 +247,6 @@ struct filter *basic_auth_compile(const struct filter_source *source)
 
     struct basic_auth *auth = ARENA_NEW(source->arena, struct basic_auth);
     *auth = (struct basic_auth){
-        {.methods = &methods}, htpasswd_load(source, path), bypass_compile(source), path->text};
+        {.methods = &methods}, htpasswd_load(source, path), auth_bypass_compile(source), path->text};
     return &auth->filter;
 }

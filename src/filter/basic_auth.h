@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "filter/filter.h"
+#include "dispatch/filter.h"
 
 filter_compile basic_auth_compile;

@@ -1,7 +1,7 @@
 #include "filter/body_limit.h"
 
 #include "base/memory.h"
-#include "filter/relay.h"
+#include "dispatch/stream_wrapper.h"
 
 struct body_limit {
     struct filter filter;
@@ -9,7 +9,7 @@ struct body_limit {
 };
 
 struct counted {
-    struct relay relay;
+    struct stream_wrapper wrapper;
     uint64_t bytes_left;
     bool exceeded;
 };
@@ -21,13 +21,13 @@ static uint64_t limit_of(const struct filter *filter)
 
 static struct counted *counted_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct counted, relay.stream);
+    return CONTAINER_OF(stream, struct counted, wrapper.stream);
 }
 
 static enum stream_event peek(struct stream *stream, struct stream_item *item)
 {
     return counted_of(stream)->exceeded ? stream_failure(item, HTTP_ERROR_BODY_TOO_LARGE)
-                                        : relay_peek(stream, item);
+                                        : wrapper_peek(stream, item);
 }
 
 static size_t send_data(struct stream *stream, struct slice data)
@@ -36,7 +36,7 @@ static size_t send_data(struct stream *stream, struct slice data)
 
     counted->exceeded |= data.length > counted->bytes_left;
 
-    size_t count = counted->exceeded ? 0 : relay_send_data(stream, data);
+    size_t count = counted->exceeded ? 0 : wrapper_send_data(stream, data);
     counted->bytes_left -= count;
     return count;
 }
@@ -45,12 +45,12 @@ static size_t send_data(struct stream *stream, struct slice data)
 static bool send_end(struct stream *stream, const struct head *trailers)
 {
     counted_of(stream)->bytes_left = UNLIMITED;
-    return relay_send_end(stream, trailers);
+    return wrapper_send_end(stream, trailers);
 }
 
 static void release(struct stream *stream, enum http_error why)
 {
-    stream_release(relay_of(stream)->inner, why);
+    stream_release(wrapper_of(stream)->inner, why);
     memory_give(counted_of(stream), sizeof(struct counted));
 }
 
@@ -58,7 +58,7 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
                            struct task *owner)
 {
     static const struct stream_methods methods = {
-        peek, relay_consume, relay_send_head, send_data, send_end, release, NULL};
+        peek, wrapper_consume, wrapper_send_head, send_data, send_end, release, NULL};
 
     if (request->head->body_length != BODY_UNKNOWN)
         return inner;
@@ -66,14 +66,14 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
     struct counted *counted = memory_take(sizeof *counted);
     if (!counted)
         return NULL;
-    *counted = (struct counted){.relay = {{.methods = &methods, .owner = owner}, inner},
+    *counted = (struct counted){.wrapper = {{.methods = &methods, .owner = owner}, inner},
                                 .bytes_left = limit_of(filter)};
-    return &counted->relay.stream;
+    return &counted->wrapper.stream;
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
-    int64_t length = passage->request->head->body_length;
+    int64_t length = context->request->head->body_length;
 
     return (struct verdict){
         .error = length > 0 && (uint64_t)length > limit_of(filter) ? HTTP_ERROR_BODY_TOO_LARGE : HTTP_OK};

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "filter/backlog.h"
-#include "filter/relay.h"
+#include "dispatch/stream_wrapper.h"
+#include "loop/spill_buffer.h"
 
 struct buffer_request {
     struct filter filter;
@@ -12,43 +12,43 @@ struct buffer_request {
 };
 
 /* The inner stream is left alone until the head goes to it: a mere peek would make it look for a server. */
-enum phase { PHASE_COLLECTING, PHASE_HEAD, PHASE_BACKLOG, PHASE_PASSING, PHASE_DONE };
+enum phase { PHASE_COLLECTING, PHASE_HEAD, PHASE_BUFFERED, PHASE_PASSING, PHASE_DONE };
 
 struct upload {
-    struct relay relay;
-    struct backlog *backlog; /* until it has been sent */
+    struct stream_wrapper wrapper;
+    struct spill_buffer *spill; /* until it has been sent */
     struct head *head;
     struct head *go_ahead; /* our 100 Continue, until it is consumed */
     const struct head *trailers;
     enum phase phase;
-    bool ended, stirred;
+    bool ended, progress;
 };
 
 static struct upload *upload_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct upload, relay.stream);
+    return CONTAINER_OF(stream, struct upload, wrapper.stream);
 }
 
 static enum http_error failure(const struct upload *self)
 {
     if (self->head && self->head->failed)
         return HTTP_ERROR_OVERLOADED;
-    return self->backlog && backlog_health(self->backlog) != BACKLOG_SOUND ? HTTP_ERROR_NO_BUFFER : HTTP_OK;
+    return self->spill && spill_buffer_state(self->spill) != SPILL_OK ? HTTP_ERROR_NO_BUFFER : HTTP_OK;
 }
 
-static void send_backlog(struct upload *self)
+static void send_buffered(struct upload *self)
 {
-    for (struct slice data; (data = backlog_peek(self->backlog)).length;) {
-        size_t count = stream_send_data(self->relay.inner, data);
+    for (struct slice data; (data = spill_buffer_peek(self->spill)).length;) {
+        size_t count = stream_send_data(self->wrapper.inner, data);
         if (!count)
             return;
-        backlog_consume(self->backlog, count);
-        self->stirred = true;
+        spill_buffer_consume(self->spill, count);
+        self->progress = true;
     }
-    if (backlog_length(self->backlog))
+    if (spill_buffer_length(self->spill))
         return;
-    backlog_free(self->backlog);
-    self->backlog = NULL;
+    spill_buffer_free(self->spill);
+    self->spill = NULL;
     self->phase = PHASE_PASSING;
 }
 
@@ -56,11 +56,11 @@ static void forward(struct upload *self)
 {
     if (failure(self))
         return;
-    if (self->phase == PHASE_HEAD && relay_send_head(&self->relay.stream, self->head))
-        self->phase = PHASE_BACKLOG;
-    if (self->phase == PHASE_BACKLOG)
-        send_backlog(self);
-    if (self->phase == PHASE_PASSING && self->ended && stream_send_end(self->relay.inner, self->trailers))
+    if (self->phase == PHASE_HEAD && wrapper_send_head(&self->wrapper.stream, self->head))
+        self->phase = PHASE_BUFFERED;
+    if (self->phase == PHASE_BUFFERED)
+        send_buffered(self);
+    if (self->phase == PHASE_PASSING && self->ended && stream_send_end(self->wrapper.inner, self->trailers))
         self->phase = PHASE_DONE;
 }
 
@@ -86,12 +86,12 @@ static size_t send_data(struct stream *stream, struct slice data)
     struct upload *self = upload_of(stream);
 
     if (self->phase == PHASE_COLLECTING) {
-        if (!backlog_is_full(self->backlog))
-            return backlog_append(self->backlog, data);
+        if (!spill_buffer_is_full(self->spill))
+            return spill_buffer_append(self->spill, data);
         self->phase = PHASE_HEAD;
     }
     forward(self);
-    return self->phase == PHASE_PASSING ? relay_send_data(stream, data) : 0;
+    return self->phase == PHASE_PASSING ? wrapper_send_data(stream, data) : 0;
 }
 
 static void state_length(struct head *head, uint64_t length)
@@ -108,13 +108,13 @@ static bool send_end(struct stream *stream, const struct head *trailers)
 
     if (self->phase == PHASE_COLLECTING) {
         if (self->head->body_length == BODY_UNKNOWN && !trailers)
-            state_length(self->head, backlog_length(self->backlog));
+            state_length(self->head, spill_buffer_length(self->spill));
         self->phase = PHASE_HEAD;
     }
     self->ended = true;
     self->trailers = trailers;
     forward(self);
-    return self->phase == PHASE_DONE || self->relay.inner->queued;
+    return self->phase == PHASE_DONE || self->wrapper.inner->queued;
 }
 
 static enum stream_event peek(struct stream *stream, struct stream_item *item)
@@ -133,9 +133,9 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
         return STREAM_HEAD;
     }
 
-    enum stream_event event = self->phase == PHASE_COLLECTING ? STREAM_WAIT : relay_peek(stream, item);
-    item->stirred |= self->stirred;
-    self->stirred = false;
+    enum stream_event event = self->phase == PHASE_COLLECTING ? STREAM_WAIT : wrapper_peek(stream, item);
+    item->progress |= self->progress;
+    self->progress = false;
     return event;
 }
 
@@ -144,22 +144,22 @@ static void consume(struct stream *stream, size_t count)
     struct upload *self = upload_of(stream);
 
     if (!self->go_ahead)
-        relay_consume(stream, count);
+        wrapper_consume(stream, count);
     head_free(self->go_ahead);
     self->go_ahead = NULL;
 }
 
-static bool bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
-    return !upload_of(stream)->backlog && relay_bypass(stream, sending, bypass);
+    return !upload_of(stream)->spill && wrapper_direct_io(stream, sending, direct_io);
 }
 
 static void release(struct stream *stream, enum http_error why)
 {
     struct upload *self = upload_of(stream);
 
-    stream_release(self->relay.inner, why);
-    backlog_free(self->backlog);
+    stream_release(self->wrapper.inner, why);
+    spill_buffer_free(self->spill);
     head_free(self->go_ahead);
     memory_give(self, sizeof *self);
 }
@@ -179,20 +179,20 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
         .send_data = send_data,
         .send_end = send_end,
         .release = release,
-        .bypass = bypass,
+        .direct_io = direct_io,
     };
 
     if (!head_has_body(request->head) || request->head->upgrades || head_is_grpc(request->head))
         return inner;
 
     struct upload *self = memory_take(sizeof *self);
-    struct backlog *backlog = self ? backlog_create(limit_of(filter), "buffer_request", owner) : NULL;
-    if (!backlog) {
+    struct spill_buffer *spill = self ? spill_buffer_create(limit_of(filter), "buffer_request", owner) : NULL;
+    if (!spill) {
         memory_give(self, sizeof *self);
         return NULL;
     }
-    *self = (struct upload){.relay = {{.methods = &methods, .owner = owner}, inner}, .backlog = backlog};
-    return &self->relay.stream;
+    *self = (struct upload){.wrapper = {{.methods = &methods, .owner = owner}, inner}, .spill = spill};
+    return &self->wrapper.stream;
 }
 
 static void describe(const struct filter *filter, struct buffer *out)

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "filter/backlog.h"
-#include "filter/relay.h"
+#include "dispatch/stream_wrapper.h"
 #include "http/trailers.h"
+#include "loop/spill_buffer.h"
 
 struct buffer_response {
     struct filter filter;
@@ -16,10 +16,10 @@ enum phase { PHASE_AWAITING, PHASE_HEAD, PHASE_BODY, PHASE_PASSING };
 
 /* The inner stream is released as early as can be, so what it yielded is copied. */
 struct download {
-    struct relay relay;
+    struct stream_wrapper wrapper;
     const struct request *request;
     uint64_t limit_bytes;
-    struct backlog *backlog;
+    struct spill_buffer *spill;
     struct head *head, *trailers;
     enum phase phase;
     enum http_error error; /* shown after the backlog */
@@ -28,7 +28,7 @@ struct download {
 
 static struct download *download_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct download, relay.stream);
+    return CONTAINER_OF(stream, struct download, wrapper.stream);
 }
 
 /* No try was made for an answer of the proxy's own, such as a file, and so nobody waits to be freed. */
@@ -43,9 +43,10 @@ static void take_head(struct download *self, const struct head *response)
 {
     self->phase = PHASE_PASSING;
     if (!is_worth_buffering(self, response) || !(self->head = head_clone(response)) ||
-        !(self->backlog = backlog_create(self->limit_bytes, "buffer_response", self->relay.stream.owner)))
+        !(self->spill =
+              spill_buffer_create(self->limit_bytes, "buffer_response", self->wrapper.stream.owner)))
         return;
-    stream_consume(self->relay.inner, 0);
+    stream_consume(self->wrapper.inner, 0);
     self->phase = PHASE_HEAD;
 }
 
@@ -55,22 +56,22 @@ static void take_end(struct download *self, const struct head *trailers)
         self->error = HTTP_ERROR_OVERLOADED;
         return;
     }
-    stream_consume(self->relay.inner, 0);
+    stream_consume(self->wrapper.inner, 0);
     self->response_ended = true;
 }
 
 /* Returns whether there may be more to take. */
-static bool take_next(struct download *self, bool *stirred)
+static bool take_next(struct download *self, bool *progress)
 {
     struct stream_item item = {0};
-    enum stream_event event = relay_peek(&self->relay.stream, &item);
+    enum stream_event event = wrapper_peek(&self->wrapper.stream, &item);
     size_t count = 0;
 
-    *stirred |= item.stirred;
+    *progress |= item.progress;
     switch (event) {
     case STREAM_DATA:
-        if ((count = backlog_append(self->backlog, item.data)))
-            stream_consume(self->relay.inner, count);
+        if ((count = spill_buffer_append(self->spill, item.data)))
+            stream_consume(self->wrapper.inner, count);
         break;
     case STREAM_END: take_end(self, item.head); break;
     case STREAM_FAILED: self->error = item.error; break;
@@ -82,38 +83,38 @@ static bool take_next(struct download *self, bool *stirred)
 
 static void free_server(struct download *self)
 {
-    if (!self->request_ended || !self->response_ended || !self->relay.inner)
+    if (!self->request_ended || !self->response_ended || !self->wrapper.inner)
         return;
-    stream_release(self->relay.inner, HTTP_OK);
-    self->relay =
-        (struct relay){{.methods = self->relay.stream.methods, .owner = self->relay.stream.owner}, NULL};
+    stream_release(self->wrapper.inner, HTTP_OK);
+    self->wrapper = (struct stream_wrapper){
+        {.methods = self->wrapper.stream.methods, .owner = self->wrapper.stream.owner}, NULL};
 }
 
 /* Returns whether bytes arrived. */
 static bool read_ahead(struct download *self)
 {
-    bool stirred = false;
+    bool progress = false;
 
     /* The client's next piece goes to the disk's queue before the server's, or it could wait for them all. */
-    backlog_peek(self->backlog);
-    while (!self->response_ended && !self->error && take_next(self, &stirred))
+    spill_buffer_peek(self->spill);
+    while (!self->response_ended && !self->error && take_next(self, &progress))
         continue;
     free_server(self);
-    return stirred;
+    return progress;
 }
 
 static enum stream_event peek_body(struct download *self, struct stream_item *item)
 {
-    bool stirred = read_ahead(self);
+    bool progress = read_ahead(self);
 
     /* Not `stirred`: a busy server does not excuse a client from reading. */
-    item->data = backlog_peek(self->backlog);
+    item->data = spill_buffer_peek(self->spill);
     if (item->data.length)
         return STREAM_DATA;
-    item->stirred = stirred;
-    if (backlog_health(self->backlog) == BACKLOG_BROKEN)
+    item->progress = progress;
+    if (spill_buffer_state(self->spill) == SPILL_LOST)
         return stream_failure(item, HTTP_ERROR_NO_BUFFER);
-    if (backlog_length(self->backlog))
+    if (spill_buffer_length(self->spill))
         return STREAM_WAIT;
     if (self->error)
         return stream_failure(item, self->error);
@@ -126,13 +127,13 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
     struct download *self = download_of(stream);
 
     if (self->phase == PHASE_AWAITING) {
-        enum stream_event event = relay_peek(stream, item);
+        enum stream_event event = wrapper_peek(stream, item);
         if (event != STREAM_HEAD || head_is_interim(item->head))
             return event;
         take_head(self, item->head);
     }
     if (self->phase == PHASE_PASSING)
-        return self->relay.inner ? relay_peek(stream, item) : STREAM_WAIT;
+        return self->wrapper.inner ? wrapper_peek(stream, item) : STREAM_WAIT;
     if (self->phase == PHASE_BODY)
         return peek_body(self, item);
     read_ahead(self);
@@ -146,11 +147,11 @@ static void consume(struct stream *stream, size_t count)
 
     switch (self->phase) {
     case PHASE_AWAITING:
-    case PHASE_PASSING: relay_consume(stream, count); break;
+    case PHASE_PASSING: wrapper_consume(stream, count); break;
     case PHASE_HEAD: self->phase = PHASE_BODY; break;
     case PHASE_BODY:
         if (count)
-            backlog_consume(self->backlog, count);
+            spill_buffer_consume(self->spill, count);
         else
             self->phase = PHASE_PASSING;
         break;
@@ -161,23 +162,23 @@ static bool send_end(struct stream *stream, const struct head *trailers)
 {
     struct download *self = download_of(stream);
 
-    self->request_ended = relay_send_end(stream, trailers);
+    self->request_ended = wrapper_send_end(stream, trailers);
     free_server(self);
     return self->request_ended;
 }
 
-static bool bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
-    return (sending || !download_of(stream)->backlog) && relay_bypass(stream, sending, bypass);
+    return (sending || !download_of(stream)->spill) && wrapper_direct_io(stream, sending, direct_io);
 }
 
 static void release(struct stream *stream, enum http_error why)
 {
     struct download *self = download_of(stream);
 
-    if (self->relay.inner)
-        stream_release(self->relay.inner, why);
-    backlog_free(self->backlog);
+    if (self->wrapper.inner)
+        stream_release(self->wrapper.inner, why);
+    spill_buffer_free(self->spill);
     head_free(self->head);
     head_free(self->trailers);
     memory_give(self, sizeof *self);
@@ -194,22 +195,22 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
     static const struct stream_methods methods = {
         .peek = peek,
         .consume = consume,
-        .send_head = relay_send_head,
-        .send_data = relay_send_data,
+        .send_head = wrapper_send_head,
+        .send_data = wrapper_send_data,
         .send_end = send_end,
         .release = release,
-        .bypass = bypass,
+        .direct_io = direct_io,
     };
     struct download *self = memory_take(sizeof *self);
 
     if (!self)
         return NULL;
     *self = (struct download){
-        .relay = {{.methods = &methods, .owner = owner}, inner},
+        .wrapper = {{.methods = &methods, .owner = owner}, inner},
         .request = request,
         .limit_bytes = limit_of(filter),
     };
-    return &self->relay.stream;
+    return &self->wrapper.stream;
 }
 
 static void describe(const struct filter *filter, struct buffer *out)

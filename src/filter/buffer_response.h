@@ -1,6 +1,6 @@
 /* `buffer_response`: reads a response ahead of its client, so that the server is free sooner. */
 #pragma once
 
-#include "filter/filter.h"
+#include "dispatch/filter.h"
 
 filter_compile buffer_response_compile;

@@ -1,6 +1,8 @@
 #include "filter/chain.h"
 
 #include "base/memory.h"
+#include "dispatch/fixed.h"
+#include "dispatch/stream_wrapper.h"
 #include "filter/addresses.h"
 #include "filter/basic_auth.h"
 #include "filter/body_limit.h"
@@ -12,10 +14,8 @@
 #include "filter/headers.h"
 #include "filter/jwt.h"
 #include "filter/rate_limit.h"
-#include "filter/relay.h"
 #include "filter/request_id.h"
 #include "filter/rewrite.h"
-#include "local/fixed.h"
 
 /* In the order of work: addresses, rate limit, header removals, authentication, other edits, bodies. */
 /* clang-format off */
@@ -44,12 +44,12 @@ static filter_compile *const compilers[] = {
 struct progress {
     const struct filter *chain, *next;
     const struct handler *handler;
-    struct passage passage;
+    struct filter_context context;
 };
 
 /* Stands in for the answer while a filter waits. */
 struct waiting {
-    struct relay relay;
+    struct stream_wrapper wrapper;
     struct progress progress;
     enum http_error error;
 };
@@ -70,8 +70,8 @@ const struct filter *chain_compile(const struct filter_source *source)
 
 static struct verdict open_handler(const struct progress *progress)
 {
-    struct request *request = progress->passage.request;
-    struct task *owner = progress->passage.owner;
+    struct request *request = progress->context.request;
+    struct task *owner = progress->context.owner;
     struct stream *stream =
         request->head->failed ? NULL : progress->handler->open(progress->handler, request, owner);
 
@@ -90,10 +90,10 @@ static struct verdict proceed(struct progress *progress)
     for (; progress->next; progress->next = progress->next->next) {
         if (!progress->next->methods->admit)
             continue;
-        struct verdict verdict = progress->next->methods->admit(progress->next, &progress->passage);
+        struct verdict verdict = progress->next->methods->admit(progress->next, &progress->context);
         if (verdict.waits)
             return verdict;
-        progress->passage.pending = NULL;
+        progress->context.pending = NULL;
         if (verdict.error || verdict.answer)
             return verdict;
     }
@@ -102,32 +102,32 @@ static struct verdict proceed(struct progress *progress)
 
 static void cancel(struct progress *progress)
 {
-    progress->next->methods->cancel(progress->next, &progress->passage);
+    progress->next->methods->cancel(progress->next, &progress->context);
 }
 
 static struct waiting *waiting_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct waiting, relay.stream);
+    return CONTAINER_OF(stream, struct waiting, wrapper.stream);
 }
 
 static bool waiting_send_head(struct stream *stream, struct head *head)
 {
     struct waiting *waiting = waiting_of(stream);
 
-    if (!waiting->relay.inner && !waiting->error) {
+    if (!waiting->wrapper.inner && !waiting->error) {
         struct verdict verdict = proceed(&waiting->progress);
-        waiting->relay.inner = verdict.answer;
+        waiting->wrapper.inner = verdict.answer;
         waiting->error = verdict.error;
     }
-    return waiting->relay.inner && relay_send_head(stream, head);
+    return waiting->wrapper.inner && wrapper_send_head(stream, head);
 }
 
 static enum stream_event waiting_peek(struct stream *stream, struct stream_item *item)
 {
     struct waiting *waiting = waiting_of(stream);
 
-    if (waiting->relay.inner)
-        return relay_peek(stream, item);
+    if (waiting->wrapper.inner)
+        return wrapper_peek(stream, item);
     return waiting->error ? stream_failure(item, waiting->error) : STREAM_WAIT;
 }
 
@@ -135,8 +135,8 @@ static void waiting_release(struct stream *stream, enum http_error why)
 {
     struct waiting *waiting = waiting_of(stream);
 
-    if (waiting->relay.inner)
-        stream_release(waiting->relay.inner, why);
+    if (waiting->wrapper.inner)
+        stream_release(waiting->wrapper.inner, why);
     else if (!waiting->error)
         cancel(&waiting->progress);
     memory_give(waiting, sizeof *waiting);
@@ -144,12 +144,12 @@ static void waiting_release(struct stream *stream, enum http_error why)
 
 static const struct stream_methods waiting_methods = {
     .peek = waiting_peek,
-    .consume = relay_consume,
+    .consume = wrapper_consume,
     .send_head = waiting_send_head,
-    .send_data = relay_send_data,
-    .send_end = relay_send_end,
+    .send_data = wrapper_send_data,
+    .send_end = wrapper_send_end,
     .release = waiting_release,
-    .bypass = relay_bypass,
+    .direct_io = wrapper_direct_io,
 };
 
 struct stream *chain_open(const struct filter *chain, const struct handler *handler, struct request *request,
@@ -169,9 +169,9 @@ struct stream *chain_open(const struct filter *chain, const struct handler *hand
         return NULL;
     }
     *waiting =
-        (struct waiting){.relay.stream = {.methods = &waiting_methods, .owner = owner, .preparing = true},
+        (struct waiting){.wrapper.stream = {.methods = &waiting_methods, .owner = owner, .preparing = true},
                          .progress = progress};
-    return &waiting->relay.stream;
+    return &waiting->wrapper.stream;
 }
 
 struct stream *chain_present(const struct filter *chain, enum http_error error)
@@ -203,6 +203,6 @@ enum http_error chain_rehearse(const struct filter *chain, struct request *reque
 
     for (const struct filter *filter = chain; filter && !error; filter = filter->next)
         if (filter->methods->admit && !filter->methods->guards)
-            error = filter->methods->admit(filter, &(struct passage){.request = request}).error;
+            error = filter->methods->admit(filter, &(struct filter_context){.request = request}).error;
     return error;
 }

@@ -1,8 +1,8 @@
 /* A route's filters, in the order of their work. NULL is the empty chain. */
 #pragma once
 
-#include "filter/filter.h"
-#include "http/handler.h"
+#include "dispatch/filter.h"
+#include "dispatch/handler.h"
 
 const struct filter *chain_compile(const struct filter_source *source);
 

@@ -2,8 +2,8 @@
 
 #include "base/budget.h"
 #include "base/memory.h"
-#include "filter/encoder.h"
-#include "filter/relay.h"
+#include "dispatch/stream_wrapper.h"
+#include "http/encoder.h"
 #include "http/trailers.h"
 #include "loop/task.h"
 
@@ -17,7 +17,7 @@ struct compress {
 enum phase { PHASE_HEAD, PHASE_HEAD_SHOWN, PHASE_ENCODING, PHASE_PASSING, PHASE_FAILED };
 
 struct compression {
-    struct relay relay;
+    struct stream_wrapper wrapper;
     const struct head *request;
     struct encoder encoder;
     struct buffer output;
@@ -142,7 +142,7 @@ static void rewrite_head(struct compression *self, struct head *response)
 
 static struct compression *compression_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct compression, relay.stream);
+    return CONTAINER_OF(stream, struct compression, wrapper.stream);
 }
 
 static void encode(struct compression *self, enum encoder_step step, struct slice input)
@@ -163,17 +163,17 @@ static bool produce(struct compression *self, struct stream_item *item)
 
     if (self->spent_bytes == BYTES_PER_TURN) {
         self->spent_bytes = 0;
-        task_yield(self->relay.stream.owner);
+        task_yield(self->wrapper.stream.owner);
         return false;
     }
 
-    enum stream_event event = relay_peek(&self->relay.stream, &source);
-    item->stirred |= source.stirred || event == STREAM_DATA;
+    enum stream_event event = wrapper_peek(&self->wrapper.stream, &source);
+    item->progress |= source.progress || event == STREAM_DATA;
     if (event == STREAM_DATA) {
         struct slice input = slice_take(source.data, BYTES_PER_TURN - self->spent_bytes);
         encode(self, ENCODER_FEED, input);
         self->spent_bytes += input.length;
-        stream_consume(self->relay.inner, input.length);
+        stream_consume(self->wrapper.inner, input.length);
     } else if (event == STREAM_END) {
         encode(self, ENCODER_FINISH, SLICE(""));
     } else if (self->unflushed) {
@@ -201,7 +201,7 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
         return STREAM_DATA;
     }
 
-    enum stream_event event = relay_peek(stream, item);
+    enum stream_event event = wrapper_peek(stream, item);
     if (self->phase == PHASE_HEAD && event == STREAM_HEAD && !head_is_interim(item->head)) {
         rewrite_head(self, item->head);
         self->phase = PHASE_HEAD_SHOWN;
@@ -219,22 +219,22 @@ static void consume(struct stream *stream, size_t count)
     }
     if (self->phase == PHASE_HEAD_SHOWN)
         self->phase = self->encoder.library ? PHASE_ENCODING : PHASE_PASSING;
-    relay_consume(stream, count);
+    wrapper_consume(stream, count);
 }
 
-static bool bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
     struct compression *self = compression_of(stream);
 
     return (sending || (self->phase == PHASE_PASSING && !buffer_length(&self->output))) &&
-           relay_bypass(stream, sending, bypass);
+           wrapper_direct_io(stream, sending, direct_io);
 }
 
 static void release(struct stream *stream, enum http_error why)
 {
     struct compression *self = compression_of(stream);
 
-    stream_release(self->relay.inner, why);
+    stream_release(self->wrapper.inner, why);
     encoder_close(&self->encoder);
     buffer_clear(&self->output);
     memory_give(self, sizeof *self);
@@ -251,11 +251,11 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
     static const struct stream_methods methods = {
         .peek = peek,
         .consume = consume,
-        .send_head = relay_send_head,
-        .send_data = relay_send_data,
-        .send_end = relay_send_end,
+        .send_head = wrapper_send_head,
+        .send_data = wrapper_send_data,
+        .send_end = wrapper_send_end,
         .release = release,
-        .bypass = bypass,
+        .direct_io = direct_io,
     };
     enum encoding encoding = encoding_choose(request->head, offered_by(filter));
 
@@ -266,11 +266,11 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
     if (!self)
         return NULL;
     *self = (struct compression){
-        .relay = {{.methods = &methods, .owner = owner}, inner},
+        .wrapper = {{.methods = &methods, .owner = owner}, inner},
         .request = request->head,
         .encoding = encoding,
     };
-    return &self->relay.stream;
+    return &self->wrapper.stream;
 }
 
 /* Here, after the header rules, so that none of them can replace it. */

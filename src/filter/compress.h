@@ -1,6 +1,6 @@
 /* `compress`: encodes text responses as they stream. */
 #pragma once
 
-#include "filter/filter.h"
+#include "dispatch/filter.h"
 
 filter_compile compress_compile;

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "dispatch/fixed.h"
 #include "http/status_set.h"
-#include "local/fixed.h"
 
 enum { LARGEST_PAGE_BYTES = 1 << 20 };
 
@@ -92,9 +92,9 @@ struct filter *error_page_compile(const struct filter_source *source)
     SETTING_EACH(setting, settings) {
         const char *key =
             arena_printf(source->arena, "error_page %s:%u", setting->origin.file, setting->origin.line);
-        const struct page *page = commons_find(source->commons, key);
+        const struct page *page = shared_state_find(source->shared, key);
         if (!page)
-            commons_add(source->commons, source->arena, key, (void *)(page = load(source, setting)));
+            shared_state_add(source->shared, source->arena, key, (void *)(page = load(source, setting)));
         pages->pages[pages->count++] = page;
     }
     return &pages->filter;

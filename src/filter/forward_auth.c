@@ -1,9 +1,9 @@
 #include "filter/forward_auth.h"
 
+#include "auth/inquiry.h"
 #include "base/memory.h"
-#include "filter/bypass.h"
-#include "filter/inquiry.h"
-#include "filter/relay.h"
+#include "dispatch/stream_wrapper.h"
+#include "filter/auth_bypass.h"
 #include "http/trailers.h"
 
 enum { FRESH_FIELDS = 7 };
@@ -18,7 +18,7 @@ struct forward_auth {
 
 /* One request before the service. If that refuses, this becomes the stream that relays the refusal. */
 struct hearing {
-    struct relay relay;
+    struct stream_wrapper wrapper;
     struct inquiry inquiry;
 };
 
@@ -35,7 +35,7 @@ static void end_hearing(struct hearing *hearing, enum http_error why)
 
 static struct hearing *hearing_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct hearing, relay.stream);
+    return CONTAINER_OF(stream, struct hearing, wrapper.stream);
 }
 
 static void release_refusal(struct stream *stream, enum http_error why)
@@ -46,8 +46,8 @@ static void release_refusal(struct stream *stream, enum http_error why)
 static struct stream *relay_refusal(struct hearing *hearing)
 {
     static const struct stream_methods methods = {
-        .peek = relay_peek,
-        .consume = relay_consume,
+        .peek = wrapper_peek,
+        .consume = wrapper_consume,
         .send_head = stream_ignore_head,
         .send_data = stream_ignore_data,
         .send_end = stream_ignore_end,
@@ -56,8 +56,8 @@ static struct stream *relay_refusal(struct hearing *hearing)
     struct stream *call = hearing->inquiry.call;
 
     timer_stop(&hearing->inquiry.timer);
-    hearing->relay = (struct relay){{.methods = &methods, .owner = call->owner}, call};
-    return &hearing->relay.stream;
+    hearing->wrapper = (struct stream_wrapper){{.methods = &methods, .owner = call->owner}, call};
+    return &hearing->wrapper.stream;
 }
 
 /* Some services believe these before any X-Forwarded-*, so not even a trusted proxy's may pass. */
@@ -116,15 +116,15 @@ static struct head *compose_question(const struct forward_auth *auth, const stru
     return head;
 }
 
-static struct hearing *begin_hearing(const struct forward_auth *auth, const struct passage *passage)
+static struct hearing *begin_hearing(const struct forward_auth *auth, const struct filter_context *context)
 {
     struct hearing *hearing = memory_take(sizeof *hearing);
 
     if (!hearing)
         return NULL;
-    *hearing = (struct hearing){.inquiry.request = *passage->request};
-    if (inquiry_open(&hearing->inquiry, auth->upstream, compose_question(auth, passage->request),
-                     passage->owner, auth->timeout_ms))
+    *hearing = (struct hearing){.inquiry.request = *context->request};
+    if (inquiry_open(&hearing->inquiry, auth->upstream, compose_question(auth, context->request),
+                     context->owner, auth->timeout_ms))
         return hearing;
     end_hearing(hearing, HTTP_ERROR_OVERLOADED);
     return NULL;
@@ -171,8 +171,8 @@ static struct verdict hear(const struct forward_auth *auth, struct hearing *hear
         return (struct verdict){.waits = true};
     if (event != STREAM_HEAD) {
         end_hearing(hearing, item.error);
-        return (struct verdict){.error =
-                                    item.error == HTTP_ERROR_OVERLOADED ? item.error : HTTP_ERROR_NO_VERDICT};
+        return (struct verdict){.error = item.error == HTTP_ERROR_OVERLOADED ? item.error
+                                                                             : HTTP_ERROR_AUTH_UNANSWERED};
     }
     if (item.head->status / 100 != 2) {
         /* The service saw the whole path, so strip_prefix has nothing to put back in its Location. */
@@ -184,25 +184,25 @@ static struct verdict hear(const struct forward_auth *auth, struct hearing *hear
     return (struct verdict){.error = request->head->failed ? HTTP_ERROR_OVERLOADED : HTTP_OK};
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
     const struct forward_auth *auth = auth_of(filter);
 
-    if (!passage->pending) {
+    if (!context->pending) {
         SETTING_EACH(name, auth->headers)
-            trailers_bar(passage->request->head, slice_from(name->text));
-        if (!auth->upstream || bypass_covers(auth->bypass, passage->request))
+            trailers_bar(context->request->head, slice_from(name->text));
+        if (!auth->upstream || auth_bypass_covers(auth->bypass, context->request))
             return (struct verdict){0};
-        if (!(passage->pending = begin_hearing(auth, passage)))
+        if (!(context->pending = begin_hearing(auth, context)))
             return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
     }
-    return hear(auth, passage->pending, passage->request);
+    return hear(auth, context->pending, context->request);
 }
 
-static void cancel(const struct filter *filter, struct passage *passage)
+static void cancel(const struct filter *filter, struct filter_context *context)
 {
     (void)filter;
-    end_hearing(passage->pending, HTTP_ERROR_CLIENT_GONE);
+    end_hearing(context->pending, HTTP_ERROR_CLIENT_GONE);
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -256,7 +256,7 @@ struct filter *forward_auth_compile(const struct filter_source *source)
         .url = url,
         .headers = headers,
         .upstream = url && url->upstream ? source->upstreams[url->upstream->section.index] : NULL,
-        .bypass = bypass_compile(source),
+        .bypass = auth_bypass_compile(source),
         .timeout_ms = source->route->response_timeout_ms,
     };
     return &auth->filter;

@@ -1,6 +1,6 @@
 /* forward_auth and forward_auth_headers: another service judges each request by its head. */
 #pragma once
 
-#include "filter/filter.h"
+#include "dispatch/filter.h"
 
 filter_compile forward_auth_compile;

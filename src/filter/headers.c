@@ -50,9 +50,9 @@ static void amend(const struct filter *filter, const struct request *request, st
         apply(&headers->rules[i], request, head);
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
-    amend(filter, passage->request, passage->request->head);
+    amend(filter, context->request, context->request->head);
     return (struct verdict){0};
 }
 

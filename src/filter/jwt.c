@@ -1,10 +1,10 @@
 #include "filter/jwt.h"
 
+#include "auth/credential_cache.h"
+#include "auth/key_source.h"
+#include "auth/token.h"
 #include "base/memory.h"
-#include "filter/bypass.h"
-#include "filter/key_source.h"
-#include "filter/memo.h"
-#include "filter/token.h"
+#include "filter/auth_bypass.h"
 #include "loop/timer.h"
 
 /* For a URL's first keys. That wait is too rare to be worth a message to every worker. */
@@ -35,27 +35,27 @@ static void on_poll(struct timer *timer)
     task_wake(CONTAINER_OF(timer, struct vigil, timer)->owner);
 }
 
-static void end_vigil(const struct filter *filter, struct passage *passage)
+static void end_vigil(const struct filter *filter, struct filter_context *context)
 {
-    struct vigil *vigil = passage->pending;
+    struct vigil *vigil = context->pending;
 
     (void)filter;
     timer_stop(&vigil->timer);
     memory_give(vigil, sizeof *vigil);
 }
 
-static struct verdict await_keys(const struct jwt *jwt, struct passage *passage)
+static struct verdict await_keys(const struct jwt *jwt, struct filter_context *context)
 {
-    struct vigil *vigil = passage->pending;
+    struct vigil *vigil = context->pending;
 
     if (!vigil) {
-        if (!(passage->pending = vigil = memory_take(sizeof *vigil)))
+        if (!(context->pending = vigil = memory_take(sizeof *vigil)))
             return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
-        *vigil = (struct vigil){{.expire = on_poll}, passage->owner, clock_now_ms() + FIRST_KEYS_WAIT_MS};
+        *vigil = (struct vigil){{.expire = on_poll}, context->owner, clock_now_ms() + FIRST_KEYS_WAIT_MS};
         keyring_doubt(jwt->ring);
     }
     if (clock_now_ms() >= vigil->until_ms) {
-        end_vigil(&jwt->filter, passage);
+        end_vigil(&jwt->filter, context);
         return (struct verdict){.error = HTTP_ERROR_NO_KEYS};
     }
     timer_start(&vigil->timer, FIRST_KEYS_POLL_MS);
@@ -104,7 +104,7 @@ static enum http_error verify(const struct jwt *jwt, struct request *request, st
     if (outcome == TOKEN_KEY_UNKNOWN)
         keyring_doubt(jwt->ring);
     if (outcome == TOKEN_GENUINE && !digest.failed) {
-        memo_keep(verifier_of(jwt, keys->edition), token, buffer_slice(&digest));
+        credential_cache_add(verifier_of(jwt, keys->edition), token, buffer_slice(&digest));
         error = honour(request, buffer_slice(&digest));
     }
     buffer_clear(&digest);
@@ -112,25 +112,25 @@ static enum http_error verify(const struct jwt *jwt, struct request *request, st
     return error;
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
     const struct jwt *jwt = jwt_of(filter);
-    struct request *request = passage->request;
+    struct request *request = context->request;
     uint64_t edition = jwt->ring->edition;
     struct slice token;
 
-    if (bypass_covers(jwt->bypass, request))
+    if (auth_bypass_covers(jwt->bypass, request))
         return (struct verdict){0};
 
     enum http_error error = find_token(request->head, &token);
     if (error)
         return (struct verdict){.error = error};
     if (!edition)
-        return await_keys(jwt, passage);
-    if (passage->pending)
-        end_vigil(filter, passage);
+        return await_keys(jwt, context);
+    if (context->pending)
+        end_vigil(filter, context);
 
-    struct slice digest = memo_find(verifier_of(jwt, edition), token);
+    struct slice digest = credential_cache_find(verifier_of(jwt, edition), token);
     return (struct verdict){.error = digest.data ? honour(request, digest) : verify(jwt, request, token)};
 }
 
@@ -174,13 +174,13 @@ static uint64_t identify_rules(const struct filter_source *source, struct token_
     const char *name = arena_printf(source->arena, "jwt rules %s%s\n%s%s", rules.issuer ? "=" : "",
                                     rules.issuer ? rules.issuer : "", rules.audience ? "=" : "",
                                     rules.audience ? rules.audience : "");
-    uint64_t *id = commons_find(source->commons, name);
+    uint64_t *id = shared_state_find(source->shared, name);
 
     if (!id) {
-        const uint64_t *old = commons_find(source->commons->previous, name);
+        const uint64_t *old = shared_state_find(source->shared->previous, name);
         id = ARENA_NEW(source->arena, uint64_t);
-        *id = old ? *old : memo_new_verifier();
-        commons_add(source->commons, source->arena, name, id);
+        *id = old ? *old : credential_cache_new_verifier();
+        shared_state_add(source->shared, source->arena, name, id);
     }
     return *id;
 }
@@ -201,7 +201,7 @@ struct filter *jwt_compile(const struct filter_source *source)
     struct jwt *jwt = ARENA_NEW(source->arena, struct jwt);
     jwt->filter.methods = &methods;
     jwt->ring = key_source_compile(source);
-    jwt->bypass = bypass_compile(source);
+    jwt->bypass = auth_bypass_compile(source);
     jwt->rules = (struct token_rules){route->jwt_issuer ? route->jwt_issuer->text : NULL,
                                       route->jwt_audience ? route->jwt_audience->text : NULL};
     jwt->rules_id = identify_rules(source, jwt->rules);

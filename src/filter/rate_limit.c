@@ -5,8 +5,8 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "base/token_bucket.h"
 #include "config/keys.h"
-#include "filter/buckets.h"
 #include "loop/clock.h"
 #include "net/cidr.h"
 #include "route/spelling.h"
@@ -59,12 +59,12 @@ static bool name_bucket(const struct rate_limit *limit, const struct request *re
     return whole;
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
     const struct rate_limit *limit = CONTAINER_OF(filter, struct rate_limit, filter);
     uint64_t name;
 
-    if (!name_bucket(limit, passage->request, &name))
+    if (!name_bucket(limit, context->request, &name))
         return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
     if (bucket_take(name, limit->rate, clock_now_us() * 1000))
         return (struct verdict){.error = HTTP_ERROR_RATE_LIMITED};

@@ -2,6 +2,6 @@
  * both. */
 #pragma once
 
-#include "filter/filter.h"
+#include "dispatch/filter.h"
 
 filter_compile rate_limit_compile;

@@ -8,10 +8,10 @@ static void set_id(struct head *head, const struct request *request)
     head_add(head, REQUEST_ID_FIELD, head_copy(head, request_id(request, room)));
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
     (void)filter;
-    set_id(passage->request->head, passage->request);
+    set_id(context->request->head, context->request);
     return (struct verdict){0};
 }
 

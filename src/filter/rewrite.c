@@ -23,9 +23,9 @@ struct relocation {
     struct replacement *replacements;
 };
 
-static struct verdict rewrite_target(const struct filter *filter, struct passage *passage)
+static struct verdict rewrite_target(const struct filter *filter, struct filter_context *context)
 {
-    struct request *request = passage->request;
+    struct request *request = context->request;
     struct buffer rendered = {0}, target = {0};
 
     template_render_url(CONTAINER_OF(filter, struct rewrite, filter)->target, request, &rendered);

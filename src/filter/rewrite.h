@@ -1,6 +1,6 @@
 /* The path that a backend sees, and the Location that it answers with. */
 #pragma once
 
-#include "filter/filter.h"
+#include "dispatch/filter.h"
 
 filter_compile strip_prefix_compile, rewrite_compile, rewrite_location_compile;

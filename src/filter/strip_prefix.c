@@ -15,9 +15,9 @@ static void append_prefix(struct buffer *out, const struct request *request)
     }
 }
 
-static struct verdict admit(const struct filter *filter, struct passage *passage)
+static struct verdict admit(const struct filter *filter, struct filter_context *context)
 {
-    struct request *request = passage->request;
+    struct request *request = context->request;
     struct head *head = request->head;
     struct slice rest = slice_skip(head->target, request->prefix_length);
     struct buffer text = {0};

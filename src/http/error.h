@@ -54,7 +54,8 @@
     ROW(TLS_CERTIFICATE, 502, "tls_certificate_error", false, "The upstream's certificate is not trusted.") \
     ROW(TLS_PROTOCOL, 502, "tls_protocol_error", false, "TLS with the upstream failed.")                    \
     ROW(BAD_UPGRADE, 502, "http_upgrade_failed", false, "The upstream switched protocols unasked.")         \
-    ROW(NO_VERDICT, 502, "proxy_internal_response", false, "The authentication service gave no answer.")    \
+    ROW(AUTH_UNANSWERED, 502, "proxy_internal_response", false,                                             \
+        "The authentication service gave no answer.")                                                       \
     ROW(NO_KEYS, 503, "proxy_configuration_error", false, "The keys that verify tokens have not arrived.")  \
     ROW(OVERLOADED, 503, "proxy_internal_error", false,                                                     \
         "The proxy is short of memory, descriptors or ports.")                                              \

@@ -14,7 +14,7 @@ static bool read_position(struct slice digits, uint64_t *position)
     return digits.length > 0;
 }
 
-static enum range_verdict read_suffix(struct slice digits, uint64_t size, struct byte_range *range)
+static enum range_result read_suffix(struct slice digits, uint64_t size, struct byte_range *range)
 {
     uint64_t length;
 
@@ -27,7 +27,7 @@ static enum range_verdict read_suffix(struct slice digits, uint64_t size, struct
     return RANGE_SATISFIABLE;
 }
 
-enum range_verdict range_parse(struct slice value, uint64_t size, struct byte_range *range)
+enum range_result range_parse(struct slice value, uint64_t size, struct byte_range *range)
 {
     struct slice part, another;
     uint64_t first, last = UNLIMITED;

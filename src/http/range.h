@@ -7,11 +7,11 @@ struct byte_range {
     uint64_t offset, length;
 };
 
-enum range_verdict {
+enum range_result {
     RANGE_IGNORED, /* absent, malformed, in another unit or of several parts: the whole is sent */
     RANGE_SATISFIABLE,
     RANGE_UNSATISFIABLE,
 };
 
 /* Sets `range`, within `size` and never empty, only if it is satisfiable. */
-enum range_verdict range_parse(struct slice value, uint64_t size, struct byte_range *range);
+enum range_result range_parse(struct slice value, uint64_t size, struct byte_range *range);

@@ -28,8 +28,8 @@ struct stream_item {
     struct head *head;
     struct slice data; /* of DATA: not empty, and valid until the next call on this stream */
     enum http_error error;
-    bool stirred; /* bytes arrived, even if they made no event */
-    bool hung_up; /* of a WAIT after the end: the peer has closed its sending side, and may be gone */
+    bool progress; /* bytes arrived, even if they made no event */
+    bool hung_up;  /* of a WAIT after the end: the peer has closed its sending side, and may be gone */
 };
 
 /* A body in a file. Whoever sends some advances `offset` and counts `ready` down. */
@@ -42,7 +42,7 @@ struct stream_file {
 
 /* The rest of a body of known length, as plain bytes on a socket or in a file. Whoever moves some counts
  * `*remaining` down. */
-struct stream_bypass {
+struct stream_direct_io {
     struct connection *connection;
     uint64_t *remaining;
     struct stream_file *file; /* in the connection's place, and only of a body that is being read */
@@ -67,7 +67,7 @@ struct stream_methods {
     void (*release)(struct stream *stream, enum http_error why);
 
     /* Optional. False where the body cannot bypass the stream at the moment. */
-    bool (*bypass)(struct stream *stream, bool sending, struct stream_bypass *bypass);
+    bool (*direct_io)(struct stream *stream, bool sending, struct stream_direct_io *direct_io);
 };
 
 struct stream {
@@ -108,9 +108,9 @@ static inline void stream_release(struct stream *stream, enum http_error why)
     stream->methods->release(stream, why);
 }
 
-static inline bool stream_bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+static inline bool stream_direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
-    return stream->methods->bypass && stream->methods->bypass(stream, sending, bypass);
+    return stream->methods->direct_io && stream->methods->direct_io(stream, sending, direct_io);
 }
 
 /* Hands a codec's stream to another task. */

@@ -31,7 +31,7 @@ enum stream_event http1_peek_body(struct http1_stream *self, struct stream_item 
 
     while ((result = http1_parse_body(&self->parser, &connection->input, &item->data)) == HTTP1_MORE &&
            connection_fill(connection))
-        item->stirred = true;
+        item->progress = true;
 
     switch (result) {
     case HTTP1_READY: return STREAM_DATA;
@@ -111,12 +111,12 @@ bool http1_send_end(struct stream *stream, const struct head *trailers)
     return true;
 }
 
-bool http1_bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+bool http1_direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
     struct http1_stream *self = http1_stream_of(stream);
 
-    *bypass = (struct stream_bypass){.connection = stream->connection,
-                                     .remaining = sending ? &self->unsent : &self->parser.remaining};
+    *direct_io = (struct stream_direct_io){.connection = stream->connection,
+                                           .remaining = sending ? &self->unsent : &self->parser.remaining};
     return sending ? self->sending == SENDING_COUNTED
                    : self->reading == READING_BODY && self->parser.state == HTTP1_COUNTED_BODY;
 }

@@ -49,4 +49,4 @@ void http1_become_tunnel(struct http1_stream *self);
 /* Stream methods. */
 size_t http1_send_data(struct stream *stream, struct slice data);
 bool http1_send_end(struct stream *stream, const struct head *trailers);
-bool http1_bypass(struct stream *stream, bool sending, struct stream_bypass *bypass);
+bool http1_direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io);

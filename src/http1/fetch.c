@@ -26,7 +26,7 @@ static enum stream_event wait_for_head(struct http1_stream *self, struct stream_
         return stream_failure(item, self->received ? HTTP_ERROR_RESPONSE_CUT : HTTP_ERROR_TERMINATED);
     /* No limit counts the empty lines before a head, so they must not keep a timeout away. */
     if (slice_starts_with(SLICE("\r"), buffer_slice(&connection->input)))
-        item->stirred = false;
+        item->progress = false;
     buffer_shrink(&connection->input);
     return STREAM_WAIT;
 }
@@ -41,7 +41,7 @@ static enum stream_event peek_head(struct http1_stream *self, struct stream_item
             break;
         if (!connection_fill(connection))
             return wait_for_head(self, item);
-        item->stirred = self->received = true;
+        item->progress = self->received = true;
     }
     if (parser->error)
         return stream_failure(item, blame_upstream(parser->error));
@@ -142,7 +142,7 @@ static const struct stream_methods methods = {
     .send_data = http1_send_data,
     .send_end = send_end,
     .release = release,
-    .bypass = http1_bypass,
+    .direct_io = http1_direct_io,
 };
 
 struct stream *http1_fetch(struct connection *connection, struct task *owner)

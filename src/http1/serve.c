@@ -29,7 +29,7 @@ static enum stream_event peek_body(struct http1_stream *self, struct stream_item
     struct connection *connection = self->stream.connection;
 
     if (connection->readable && buffer_length(&connection->input) < CONNECTION_WINDOW)
-        item->stirred = connection_fill(connection);
+        item->progress = connection_fill(connection);
     if (connection->read_error == ECONNRESET && !self->tunnel)
         return stream_failure(item, HTTP_ERROR_CLIENT_GONE);
     return http1_peek_body(self, item);
@@ -90,8 +90,8 @@ static void write_final_head(struct http1_stream *self, const struct head *respo
     self->sending = (uint8_t)choose_sending(request, response);
     self->unsent = (uint64_t)GREATER(response->body_length, 0);
     self->keep_alive = request && self->parser.keep_alive && request_has_arrived(self) && !response->closes &&
-                       self->sending != SENDING_UNTIL_CLOSE && !client->door->closing &&
-                       client->requests < client->door->limits.max_requests;
+                       self->sending != SENDING_UNTIL_CLOSE && !client->listener->closing &&
+                       client->requests < client->listener->limits.max_requests;
     if (self->keep_alive)
         option = request->version == HTTP_1_0 ? SLICE("keep-alive") : SLICE("");
     http1_write_response(&self->stream.connection->output, response, self->sending == SENDING_CHUNKS, option);
@@ -166,7 +166,7 @@ static const struct stream_methods methods = {
     .send_data = http1_send_data,
     .send_end = http1_send_end,
     .release = release,
-    .bypass = http1_bypass,
+    .direct_io = http1_direct_io,
 };
 
 /* The stream's owner keeps time now. The client's timer runs on unheeded, because moving it later is free. */
@@ -181,7 +181,7 @@ static void hand_over(struct client *client, struct http1_stream *self)
     client->requests += client->requests < UINT32_MAX;
     client->task.run = wait_for_release;
 
-    struct task *owner = client->door->serve(client, &self->stream);
+    struct task *owner = client->listener->serve(client, &self->stream);
     if (owner)
         stream_set_owner(&self->stream, owner);
     else
@@ -197,8 +197,8 @@ static enum http1_result parse_input(struct client *client)
         http1_skip_empty_lines(&connection->input);
         if (!buffer_length(&connection->input))
             return HTTP1_MORE;
-        client->codec =
-            http1_stream_create(&methods, connection, HTTP1_REQUEST, client->door->limits.max_header_size);
+        client->codec = http1_stream_create(&methods, connection, HTTP1_REQUEST,
+                                            client->listener->limits.max_header_size);
         if (!client->codec)
             return HTTP1_FAILED;
     }

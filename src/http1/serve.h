@@ -1,7 +1,7 @@
 /* HTTP/1 in the server's role. */
 #pragma once
 
-#include "net/client.h"
+#include "client/client.h"
 
 /* A client's `task.run`: reads requests one after another, and hands each to the door as a stream. */
 void http1_serve(struct task *task);

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/insist.h"
 #include "base/macros.h"
 #include "base/memory.h"
+#include "base/realloc_blocking.h"
 
 /* nghttp2 does not say how large a block was, so a word in front of it does. It needs no wider alignment. */
 struct label {
@@ -27,7 +27,7 @@ static void *take(size_t size, void *unused)
 
 static void *insist(size_t size)
 {
-    struct label *block = insist_realloc(NULL, sizeof *block + size);
+    struct label *block = realloc_blocking(NULL, sizeof *block + size);
 
     *block = (struct label){(uint32_t)size, true};
     return block + 1;

@@ -58,9 +58,9 @@ static bool send_head(struct stream *stream, struct head *response)
 static void release(struct stream *stream, enum http_error why)
 {
     struct http2_stream *self = http2_stream_of(stream);
-    const struct door *door = visit_of(self->session)->client->door;
+    const struct listener *listener = visit_of(self->session)->client->listener;
 
-    http2_stream_release(self, http_error_drops_output(why) ? NULL : &door->limits);
+    http2_stream_release(self, http_error_drops_output(why) ? NULL : &listener->limits);
 }
 
 static const struct stream_methods methods = {
@@ -108,7 +108,7 @@ static void take_head(struct http2_stream *self, struct head *head, enum http_er
     visit->wait = WAIT_STREAMS;
     visit->quiet = false;
     client->requests += client->requests < UINT32_MAX;
-    if ((self->stream.owner = client->door->serve(client, &self->stream)))
+    if ((self->stream.owner = client->listener->serve(client, &self->stream)))
         self->session->held_count++;
     else
         http2_stream_reset(self, NGHTTP2_REFUSED_STREAM);
@@ -166,13 +166,13 @@ static void wait_for_head(struct visit *visit)
     if (streams->next == streams->previous && !visit->session.held_count && !client->connection.blocked)
         client_expect(client);
     else
-        client_set_timeout(client, client->door->limits.header_timeout_ms);
+        client_set_timeout(client, client->listener->limits.header_timeout_ms);
 }
 
 static void begin_wait(struct visit *visit, enum wait wait)
 {
     struct client *client = visit->client;
-    const struct door_limits *limits = &client->door->limits;
+    const struct listener_limits *limits = &client->listener->limits;
 
     visit->wait = wait;
     visit->timed_block = visit->session.block_stream_id;
@@ -191,7 +191,7 @@ static void check_reader(struct visit *visit)
     struct client *client = visit->client;
 
     if (!client->connection.blocked)
-        client_set_timeout(client, client->door->limits.send_timeout_ms);
+        client_set_timeout(client, client->listener->limits.send_timeout_ms);
     else if (client_is_stalled(client))
         http2_session_end(&visit->session, NGHTTP2_NO_ERROR);
 }
@@ -249,7 +249,8 @@ static void review(struct http2_session *session)
     struct visit *visit = visit_of(session);
     const struct client *client = visit->client;
 
-    if (!session->over && (client->door->closing || client->requests >= client->door->limits.max_requests))
+    if (!session->over &&
+        (client->listener->closing || client->requests >= client->listener->limits.max_requests))
         warn_of_leaving(visit);
     if (!session->over && visit->farewell == FAREWELL_WARNED &&
         (session->ping_answered || !timer_is_running(&visit->ping_timer)))
@@ -279,7 +280,7 @@ void http2_serve(struct task *task)
     if (visit)
         *visit = (struct visit){.client = client, .ping_timer.expire = on_ping_timeout, .wait = WAIT_HEAD};
     if (!visit || !http2_session_open(&visit->session, &role, &client->connection,
-                                      client->door->limits.max_header_size)) {
+                                      client->listener->limits.max_header_size)) {
         memory_give(visit, sizeof *visit);
         client_close(client);
         return;

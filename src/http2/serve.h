@@ -1,7 +1,7 @@
 /* HTTP/2 in the server's role. */
 #pragma once
 
-#include "net/client.h"
+#include "client/client.h"
 
 /* How a client's preface starts. No HTTP/1 request starts so. */
 #define HTTP2_PREFACE_LINE "PRI * HTTP/2.0\r\n"

@@ -1,8 +1,8 @@
 #include "http2/stream.h"
 
 #include "base/memory.h"
-#include "net/client.h"
-#include "net/pace.h"
+#include "client/client.h"
+#include "client/pace.h"
 
 /* Some clients discard a response that a reset follows at once, and a short upload mostly ends by itself. */
 enum { UPLOAD_GRACE_MS = 100 };
@@ -55,7 +55,7 @@ void http2_stream_reset(struct http2_stream *self, uint32_t code)
 /* Only progress at min_rate starts the timer anew, or a window opened byte by byte would last for days. */
 static void wait_for_reader(struct http2_stream *self)
 {
-    const struct door_limits *limits = self->limits;
+    const struct listener_limits *limits = self->limits;
     struct pace pace = {.waited_ms = limits->send_timeout_ms};
     uint16_t queued_bytes = (uint16_t)buffer_length(&self->queued);
 
@@ -77,7 +77,7 @@ static void wind_up(struct http2_stream *self)
         timer_start(&self->timer, UPLOAD_GRACE_MS);
 }
 
-void http2_stream_release(struct http2_stream *self, const struct door_limits *limits)
+void http2_stream_release(struct http2_stream *self, const struct listener_limits *limits)
 {
     self->released = true;
     self->stream.owner = NULL;

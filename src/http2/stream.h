@@ -5,7 +5,7 @@
 #include "http2/session.h"
 #include "loop/timer.h"
 
-struct door_limits;
+struct listener_limits;
 
 enum http2_reading { HTTP2_READING_HEAD, HTTP2_READING_BODY, HTTP2_READING_DONE };
 
@@ -28,9 +28,9 @@ struct http2_stream {
     struct buffer queued;
     struct slice lent; /* the holder's data, during send_data */
     struct head *queued_trailers;
-    uint64_t unsent_bytes;            /* of a body that can have no trailers, or UNLIMITED */
-    struct timer timer;               /* after the release */
-    const struct door_limits *limits; /* on that timer */
+    uint64_t unsent_bytes;                /* of a body that can have no trailers, or UNLIMITED */
+    struct timer timer;                   /* after the release */
+    const struct listener_limits *limits; /* on that timer */
 
     bool heard : 1, has_head : 1, got_end : 1, wide : 1;
     bool answers_head : 1, uploads : 1;
@@ -53,7 +53,7 @@ void http2_stream_wake(struct http2_stream *self);
 void http2_stream_reset(struct http2_stream *self, uint32_t code);
 
 /* What is queued still leaves, held to send_timeout and min_rate. Without limits it is dropped. */
-void http2_stream_release(struct http2_stream *self, const struct door_limits *limits);
+void http2_stream_release(struct http2_stream *self, const struct listener_limits *limits);
 
 void http2_stream_note_sent(struct http2_stream *self, bool head, bool end);
 void http2_stream_note_close(struct http2_stream *self, uint32_t code);

@@ -5,8 +5,8 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
-#include "base/insist.h"
 #include "base/memory.h"
+#include "base/realloc_blocking.h"
 #include "loop/task.h"
 #include "loop/timer.h"
 #include "loop/watcher.h"
@@ -163,7 +163,7 @@ static void after_poll(struct ev_loop *ev)
 /* libev aborts if one of its tables cannot grow. */
 static void *resize_table(void *table, long size)
 {
-    return insist_realloc(table, (size_t)size);
+    return realloc_blocking(table, (size_t)size);
 }
 
 static void lend_allocator(void)

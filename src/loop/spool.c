@@ -35,7 +35,7 @@ static struct {
     atomic_bool stopping;
     _Atomic uint64_t unwritten_lines;
     bool line_is_cut;
-    pthread_mutex_t lock; /* keeps a spool_let_go from undoing a later spool_redirect */
+    pthread_mutex_t lock; /* keeps a spool_close_file from undoing a later spool_redirect */
     atomic_bool letting_go;
 } spool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -162,7 +162,7 @@ void spool_redirect(int fd)
     pthread_mutex_unlock(&spool.lock);
 }
 
-void spool_let_go(void)
+void spool_close_file(void)
 {
     spool.letting_go = true;
     sem_post(&spool.roused);

@@ -16,7 +16,7 @@ void spool_stop(void);
 void spool_redirect(int fd);
 
 /* Has the lines so far written, and then the file closed. Later ones go nowhere until spool_redirect. */
-void spool_let_go(void);
+void spool_close_file(void);
 
 /* On a worker. The line ends with its newline. */
 void spool_add(const struct buffer *line);

@@ -2,10 +2,10 @@
 
 #include "base/escape.h"
 #include "http/target.h"
-#include "http/template.h"
-#include "http/variable.h"
 #include "loop/clock.h"
 #include "loop/spool.h"
+#include "request/template.h"
+#include "request/variable.h"
 
 enum { USUAL_LINE_BYTES = 1000 };
 

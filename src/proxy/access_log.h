@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "http/request.h"
+#include "request/request.h"
 
 /* A compiled `format`. */
 struct access_log;

@@ -2,10 +2,10 @@
 
 #include "base/budget.h"
 #include "base/memory.h"
+#include "dispatch/fixed.h"
+#include "handler/last_hop.h"
 #include "http/date.h"
 #include "http/grpc.h"
-#include "local/fixed.h"
-#include "local/last_hop.h"
 #include "proxy/forwarding.h"
 #include "proxy/timing.h"
 
@@ -22,25 +22,25 @@ static enum http_error read_request(struct exchange *exchange)
     ASSERT(event == STREAM_HEAD && item.head);
     stream_consume(exchange->client, 0);
     exchange->awaits_continue = head_has(item.head, FIELD_EXPECT) && head_has_body(item.head);
-    forwarding_believe(request, exchange->entrance->trusted);
+    forwarding_believe(request, exchange->http->trusted);
     return request_examine(request);
 }
 
 static enum http_error open_route(struct exchange *exchange)
 {
-    const struct site *site = exchange->record.view->site;
+    const struct runtime_config *runtime = exchange->record.ref->runtime;
     struct request *request = &exchange->request;
     enum http_error error;
 
-    if (!router_match(site->router, exchange->entrance->listener, request, &error))
+    if (!router_match(runtime->router, exchange->http->config, request, &error))
         return error;
 
-    const struct route *route = &site->routes[request->route_index];
+    const struct route *route = &runtime->routes[request->route_index];
     record_route(&exchange->record, request, route);
-    exchange->response_timeout_ms = route->terms->response_timeout_ms;
-    exchange->stream_timeout_ms = route->terms->stream_timeout_ms;
-    exchange->deadline_ms = route->terms->deadline_ms;
-    exchange->hung_up_timeout_ms = route->terms->hung_up_timeout_ms;
+    exchange->response_timeout_ms = route->settings->response_timeout_ms;
+    exchange->stream_timeout_ms = route->settings->stream_timeout_ms;
+    exchange->deadline_ms = route->settings->deadline_ms;
+    exchange->hung_up_timeout_ms = route->settings->hung_up_timeout_ms;
     forwarding_fields_set(request);
     exchange->answer =
         chain_open(route->chain, last_hop_is_reached(request->head) ? &last_hop_handler : route->handler,
@@ -50,9 +50,9 @@ static enum http_error open_route(struct exchange *exchange)
 
 static enum http_error find_answer(struct exchange *exchange)
 {
-    const struct site *site = exchange->record.view->site;
+    const struct runtime_config *runtime = exchange->record.ref->runtime;
     const struct builtin *builtin =
-        builtins_match(site->builtins[exchange->entrance->listener->section.index], &exchange->request);
+        builtins_match(runtime->builtins[exchange->http->config->section.index], &exchange->request);
 
     if (budget_is(BUDGET_SPENT))
         return HTTP_ERROR_OVER_BUDGET;
@@ -134,7 +134,7 @@ static void add_allow(const struct exchange *exchange, struct head *head)
 {
     struct buffer methods = {0};
 
-    router_list_methods(exchange->record.view->site->router, exchange->entrance->listener, &exchange->request,
+    router_list_methods(exchange->record.ref->runtime->router, exchange->http->config, &exchange->request,
                         &methods);
     head_add(head, SLICE("Allow"), head_keep(head, &methods));
 }
@@ -158,7 +158,7 @@ static enum http_error move_response_heads(struct exchange *exchange)
     do {
         item = (struct stream_item){0};
         enum stream_event event = stream_peek(exchange->answer, &item);
-        exchange->download.moved |= item.stirred;
+        exchange->download.moved |= item.progress;
         if (event != STREAM_HEAD)
             return event == STREAM_FAILED ? item.error : HTTP_OK;
         /* The new protocol starts where the request ends. */
@@ -216,7 +216,7 @@ static void finish(struct exchange *exchange, enum http_error why)
         end_grpc_response(exchange, why);
     if (exchange->answer)
         stream_release(exchange->answer, why);
-    record_finish(&exchange->record, request, exchange->entrance->view->site->access_log);
+    record_finish(&exchange->record, request, exchange->http->ref->runtime->access_log);
     stream_release(exchange->client, why);
     task_cancel(&exchange->task);
     timer_stop(&exchange->timer);
@@ -235,10 +235,10 @@ static bool answer_with_error(struct exchange *exchange, enum http_error error)
         return false;
     if (exchange->answer)
         stream_release(exchange->answer, error);
-    exchange->answer =
-        exchange->grpc
-            ? fixed_grpc_error(error)
-            : chain_present(record->route ? record->route->chain : record->view->site->unrouted_pages, error);
+    exchange->answer = exchange->grpc ? fixed_grpc_error(error)
+                                      : chain_present(record->route ? record->route->chain
+                                                                    : record->ref->runtime->unrouted_pages,
+                                                      error);
     exchange->amended = false;
     exchange->upload = (struct flow){.state = FLOW_ABANDONED};
     return exchange->answer != NULL;
@@ -272,7 +272,7 @@ static void begin(struct task *task)
     enum http_error error = read_request(exchange);
 
     task->run = resume;
-    record_begin(&exchange->record, &exchange->request, exchange->entrance->view);
+    record_begin(&exchange->record, &exchange->request, exchange->http->ref);
     carry_on(exchange, error ? error : find_answer(exchange));
 }
 
@@ -288,7 +288,7 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
         .request = {.client = client,
                     .ip = *client_ip(client),
                     .secure = client->connection.transport != NULL},
-        .entrance = CONTAINER_OF(client->door, struct entrance, door),
+        .http = CONTAINER_OF(client->listener, struct http_listener, listener),
         .client = stream,
         .deadline_ms = UNLIMITED,
         .download.moved = true, /* so that the timer starts, whoever is waited for */

@@ -1,7 +1,7 @@
 /* What exchange.c, which moves the messages, shares with timing.c, which bounds the waits. */
 #pragma once
 
-#include "proxy/flow.h"
+#include "dispatch/flow.h"
 #include "proxy/record.h"
 
 /* Whose silence is being timed. Only one side is ever charged. */
@@ -11,7 +11,7 @@ struct exchange {
     struct task task;
     struct timer timer;
     struct request request;
-    struct entrance *entrance;
+    struct http_listener *http;
     struct record record;
     struct stream *client, *answer;
     struct flow upload, download;

@@ -1,6 +1,6 @@
 #include "proxy/forwarding.h"
 
-#include "net/client.h"
+#include "client/client.h"
 
 enum { MOST_HOPS = 64, MOST_ID_BYTES = 128 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "config/config.h"
-#include "http/request.h"
 #include "net/cidr.h"
+#include "request/request.h"
 
 /* A listener's trusted_proxies, or NULL if it has none. */
 const struct cidr_set *forwarding_compile(struct arena *arena, const struct listener_config *listener,

@@ -25,7 +25,7 @@ struct patience {
 
 static struct patience patience_for(const struct exchange *exchange)
 {
-    const struct door_limits *limits = &exchange->entrance->door.limits;
+    const struct listener_limits *limits = &exchange->http->listener.limits;
 
     switch (exchange->wait) {
     case WAIT_NOBODY: return (struct patience){UNLIMITED, HTTP_OK, NULL};
@@ -71,7 +71,7 @@ static bool reads_too_slowly(struct exchange *exchange, uint64_t min_rate)
 /* Charges the client for the wait that has just ended, if it was the client's. */
 static enum http_error check_pace(struct exchange *exchange)
 {
-    const struct door_limits *limits = &exchange->entrance->door.limits;
+    const struct listener_limits *limits = &exchange->http->listener.limits;
     const struct request *request = &exchange->request;
     uint32_t waited_ms = (uint32_t)clock_now_ms() - exchange->charged_ms;
     struct flow *upload = &exchange->upload, *download = &exchange->download;

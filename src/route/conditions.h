@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "http/request.h"
+#include "request/request.h"
 
 enum criterion_kind { CRITERION_HEADER, CRITERION_COOKIE, CRITERION_QUERY, CRITERION_KINDS };
 

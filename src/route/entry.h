@@ -1,7 +1,7 @@
 /* One way into a route: one of its hosts, with one of its paths. Entries compete for a request. */
 #pragma once
 
-#include "http/template.h"
+#include "request/template.h"
 #include "route/conditions.h"
 #include "route/pattern.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "http/request.h"
+#include "request/request.h"
 #include "route/regex.h"
 
 enum { PATTERN_LONGEST_SEGMENT = 255, PATTERN_MOST_SEGMENTS = 32 };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "http/template.h"
+#include "request/template.h"
 
 struct router;
 

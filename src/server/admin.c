@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "dispatch/fixed.h"
+#include "dispatch/flow.h"
 #include "http1/serve.h"
-#include "local/fixed.h"
-#include "proxy/flow.h"
 #include "server/admin_pages.h"
 
 /* From the first number on, a newcomer is let in only if an idle client can be asked to leave. */
@@ -23,7 +23,7 @@ struct reply {
 
 /* The clients that came since an admin port was last closed. Freed when closing and empty. */
 struct lobby {
-    struct door door;
+    struct listener listener;
     size_t client_count;
 };
 
@@ -117,16 +117,16 @@ static struct task *serve(struct client *client, struct stream *stream)
     return &reply->task;
 }
 
-static void on_left(struct door *door)
+static void on_left(struct listener *listener)
 {
-    struct lobby *lobby = CONTAINER_OF(door, struct lobby, door);
+    struct lobby *lobby = CONTAINER_OF(listener, struct lobby, listener);
 
     client_count--;
-    if (!--lobby->client_count && door->closing)
+    if (!--lobby->client_count && listener->closing)
         free(lobby);
 }
 
-static const struct door admin_door = {
+static const struct listener admin_defaults = {
     .limits = {.header_timeout_ms = 5000,
                .body_timeout_ms = 5000,
                .send_timeout_ms = REPLY_TIMEOUT_MS,
@@ -144,10 +144,10 @@ void admin_adopt(int fd, struct ip ip)
         clients_init();
     in_use = true;
     if (!open_lobby && (open_lobby = malloc(sizeof *open_lobby)))
-        *open_lobby = (struct lobby){.door = admin_door};
+        *open_lobby = (struct lobby){.listener = admin_defaults};
 
     bool has_room = client_count < USUAL_CLIENTS || (clients_evict(1) && client_count < MOST_CLIENTS);
-    if (!open_lobby || !has_room || !client_adopt(&open_lobby->door, fd, ip, http1_serve)) {
+    if (!open_lobby || !has_room || !client_adopt(&open_lobby->listener, fd, ip, http1_serve)) {
         close(fd);
         return;
     }
@@ -158,7 +158,7 @@ void admin_adopt(int fd, struct ip ip)
 void admin_dismiss_clients(void)
 {
     if (open_lobby && open_lobby->client_count)
-        door_close(&open_lobby->door);
+        listener_close(&open_lobby->listener);
     else
         free(open_lobby);
     open_lobby = NULL;

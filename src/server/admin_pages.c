@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "local/fixed.h"
+#include "dispatch/fixed.h"
 #include "server/status.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"

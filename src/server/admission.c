@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "net/census.h"
+#include "client/address_count.h"
 #include "net/proxy_header.h"
 #include "server/greeting.h"
 #include "server/handshake.h"
@@ -16,12 +16,12 @@ static _Thread_local unsigned refused_lingering;
 
 static const struct listener_config *listener_of(struct client *client)
 {
-    return gate_of(client->door)->entrance.listener;
+    return gate_of(client->listener)->http.config;
 }
 
 static bool is_trusted(struct client *client)
 {
-    const struct cidr_set *trusted = gate_of(client->door)->entrance.trusted;
+    const struct cidr_set *trusted = gate_of(client->listener)->http.trusted;
 
     return trusted && cidr_set_match(trusted, client_ip(client)) != CIDR_NO_MATCH;
 }
@@ -40,10 +40,10 @@ static uint64_t scope_of(struct client *client)
 /* False with errno set. */
 static bool count(struct client *client, uint64_t limit)
 {
-    struct dossier *dossier = client_open_dossier(client);
+    struct client_details *details = client_open_details(client);
 
     errno = ENOMEM;
-    return dossier && (dossier->tally = census_enter(scope_of(client), *client_ip(client), limit));
+    return details && (details->count = address_count_enter(scope_of(client), *client_ip(client), limit));
 }
 
 static void run_refused(struct task *task)
@@ -96,7 +96,7 @@ static void refuse(struct client *client, const char *why)
 static void run_counting(struct task *task)
 {
     struct client *client = client_of(task);
-    bool secure = gate_of(client->door)->terminator;
+    bool secure = gate_of(client->listener)->terminator;
 
     if (!is_limited(client) || count(client, listener_of(client)->max_connections_per_ip)) {
         task->run = secure ? handshake_run : greeting_run;
@@ -112,13 +112,13 @@ static void run_counting(struct task *task)
 static void believe(struct client *client, const struct proxy_header *header)
 {
     if (header->has_ends) {
-        struct dossier *dossier = client_open_dossier(client);
-        if (!dossier) {
+        struct client_details *details = client_open_details(client);
+        if (!details) {
             refuse(client, "out of memory");
             return;
         }
-        dossier->ends = header->ends;
-        dossier->relayed = true;
+        details->ends = header->ends;
+        details->relayed = true;
     }
     buffer_consume(&client->connection.input, header->length);
     run_counting(&client->task);
@@ -158,7 +158,7 @@ static void run_reading_proxy_header(struct task *task)
 
 void (*admission_first_step(const struct gate *gate))(struct task *)
 {
-    const struct listener_config *listener = gate->entrance.listener;
+    const struct listener_config *listener = gate->http.config;
 
     if (listener->proxy_protocol)
         return run_reading_proxy_header;
@@ -170,15 +170,15 @@ void (*admission_first_step(const struct gate *gate))(struct task *)
 static void recount(struct client *client)
 {
     void (*step)(struct task *) = client->task.run;
-    struct tally *old = client->has_dossier ? client->dossier->tally : NULL;
+    struct address_count *old = client->has_details ? client->details->count : NULL;
 
     if (step == run_reading_proxy_header || step == run_counting || step == run_refused)
         return;
-    if (old && is_limited(client) && tally_scope(old) == scope_of(client))
+    if (old && is_limited(client) && address_count_scope(old) == scope_of(client))
         return;
     if (old) {
-        census_leave(old);
-        client->dossier->tally = NULL;
+        address_count_leave(old);
+        client->details->count = NULL;
     }
     if (is_limited(client))
         count(client, UNLIMITED);
@@ -186,5 +186,5 @@ static void recount(struct client *client)
 
 void admission_recount(struct gate *gate)
 {
-    door_visit_clients(&gate->entrance.door, recount);
+    listener_each_client(&gate->http.listener, recount);
 }

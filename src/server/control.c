@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "loop/sentry.h"
+#include "loop/fd_waiter.h"
 #include "net/socket.h"
 #include "server/account.h"
 #include "server/draining.h"
@@ -21,7 +21,7 @@ enum caller_state { CALLER_ASKING, CALLER_WAITING, CALLER_HEARING, CALLER_GONE }
 struct caller {
     struct list link;
     enum caller_state state;
-    struct sentry sentry;
+    struct fd_waiter waiter;
     struct task task;
     struct timer deadline;
     struct petitioner petitioner;
@@ -53,7 +53,7 @@ static void answer(struct caller *caller, enum verdict_kind verdict, struct slic
     buffer_append(&caller->answer, text);
     caller->state = CALLER_HEARING;
     if (caller->answer.failed) {
-        send_bare_verdict(sentry_fd(&caller->sentry), caller->is_owed_text ? VERDICT_ASK_AGAIN : verdict);
+        send_bare_verdict(fd_waiter_fd(&caller->waiter), caller->is_owed_text ? VERDICT_ASK_AGAIN : verdict);
         buffer_clear(&caller->answer);
         caller->state = CALLER_GONE;
     }
@@ -131,7 +131,7 @@ static void obey(struct caller *caller)
     for (const char *word = caller->request; *word && count < COUNT_OF(words); word += strlen(word) + 1)
         words[count++] = word;
     caller->state = CALLER_WAITING;
-    sentry_set(&caller->sentry, 0);
+    fd_waiter_set(&caller->waiter, 0);
     timer_start(&caller->deadline, CONTROL_VERDICT_MS);
     if (!state.accepting) {
         answer(caller, VERDICT_ASK_AGAIN, SLICE(""));
@@ -148,7 +148,7 @@ static void obey(struct caller *caller)
 
 static void read_request(struct caller *caller)
 {
-    ssize_t count = read(sentry_fd(&caller->sentry), caller->request + caller->length,
+    ssize_t count = read(fd_waiter_fd(&caller->waiter), caller->request + caller->length,
                          sizeof caller->request - caller->length);
 
     if (count == 0 || (count < 0 && errno != EAGAIN))
@@ -165,14 +165,14 @@ static void read_request(struct caller *caller)
 static void write_answer(struct caller *caller)
 {
     struct slice rest = buffer_slice(&caller->answer);
-    ssize_t count = write(sentry_fd(&caller->sentry), rest.data, rest.length);
+    ssize_t count = write(fd_waiter_fd(&caller->waiter), rest.data, rest.length);
 
     if (count > 0)
         buffer_consume(&caller->answer, (size_t)count);
     if (!buffer_length(&caller->answer) || (count < 0 && errno != EAGAIN))
         caller->state = CALLER_GONE;
     else
-        sentry_set(&caller->sentry, WATCH_WRITE);
+        fd_waiter_set(&caller->waiter, WATCH_WRITE);
 }
 
 static void dismiss(struct caller *caller)
@@ -181,8 +181,8 @@ static void dismiss(struct caller *caller)
     list_remove(&caller->petitioner.link);
     task_cancel(&caller->task);
     timer_stop(&caller->deadline);
-    sentry_set(&caller->sentry, 0);
-    close(sentry_fd(&caller->sentry));
+    fd_waiter_set(&caller->waiter, 0);
+    close(fd_waiter_fd(&caller->waiter));
     buffer_clear(&caller->answer);
     free(caller);
     state.caller_count--;
@@ -226,7 +226,7 @@ static void adopt(int fd, struct ip ip)
     caller->deadline.expire = on_deadline;
     caller->petitioner.hear = on_verdict;
     timer_start(&caller->deadline, TRANSFER_MS);
-    sentry_start(&caller->sentry, fd, &caller->task);
+    fd_waiter_start(&caller->waiter, fd, &caller->task);
 }
 
 /* Returns NULL, or why not. */

@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "loop/helper.h"
-#include "loop/sentry.h"
+#include "loop/fd_waiter.h"
 #include "loop/slot.h"
 #include "loop/spool.h"
+#include "loop/thread_pool.h"
 #include "server/admin.h"
 #include "server/control.h"
 #include "server/draining.h"
@@ -31,7 +31,7 @@
 enum { STOP_POLL_MS = 5 };
 
 static struct {
-    struct sentry signals;
+    struct fd_waiter signals;
     struct task read_signals;
     struct timer stop_poll, stop_deadline;
     bool stopping, told_to_stop;
@@ -88,7 +88,7 @@ static void read_signals(struct task *task)
     struct signalfd_siginfo info;
 
     (void)task;
-    while (read(sentry_fd(&state.signals), &info, sizeof info) == sizeof info) {
+    while (read(fd_waiter_fd(&state.signals), &info, sizeof info) == sizeof info) {
         if (info.ssi_signo == SIGHUP)
             reload_request(NULL);
         else if (info.ssi_signo == SIGUSR1)
@@ -141,13 +141,13 @@ static struct loop *start_threads(int signal_fd)
     loop_enter(loop);
     upstreams_init_thread();
     state.read_signals.run = read_signals;
-    sentry_start(&state.signals, signal_fd, &state.read_signals);
+    fd_waiter_start(&state.signals, signal_fd, &state.read_signals);
     return loop;
 }
 
 static void stop_threads(struct loop *loop)
 {
-    crews_stop();
+    thread_pools_stop();
     acceptor_stop();
     workers_stop();
     /* Frees the generations that the workers let go of last. */

@@ -20,7 +20,7 @@ static void refuse_address(const char *name, const char *address, const struct r
 bool draining_set(const char *upstream_name, const char *address, bool drained, struct buffer *text)
 {
     const struct upstream *upstream =
-        table_get(&reload_current()->site->upstreams_by_name, slice_from(upstream_name));
+        table_get(&reload_current()->runtime->upstreams_by_name, slice_from(upstream_name));
     const struct roster *roster = upstream ? upstream->cluster->roster : NULL;
     struct address_text label = {""};
     struct endpoint endpoint;

@@ -11,8 +11,8 @@
 
 enum { MOST_ADDRESSES_OF_NAME = 8 };
 
-struct generation_view {
-    struct view view;
+struct generation_ref {
+    struct config_ref ref;
     struct generation *generation;
 };
 
@@ -116,9 +116,9 @@ static void release(struct generation *generation)
         loop_post(generation->home, &generation->unused);
 }
 
-static void on_unpinned(struct view *view)
+static void on_unpinned(struct config_ref *ref)
 {
-    release(CONTAINER_OF(view, struct generation_view, view)->generation);
+    release(CONTAINER_OF(ref, struct generation_ref, ref)->generation);
 }
 
 static void build(void *context)
@@ -133,17 +133,17 @@ static void build(void *context)
                                       : config_from_addresses(arena, source->listen, source->listen_count,
                                                               source->to, source->to_count, report);
     settle_worker_count(generation->config->global, loading->previous, report);
-    generation->site =
-        site_compile(arena, generation->config, loading->previous ? loading->previous->site : NULL, report);
+    generation->runtime = runtime_config_compile(
+        arena, generation->config, loading->previous ? loading->previous->runtime : NULL, report);
     compile_terminators(generation, report);
     compile_bindings(generation, report);
     account_find(generation->config->global, report);
     settled_check(generation->config->global, report);
     logs_check(generation->config->log, report);
-    generation->views = ARENA_ARRAY(arena, struct generation_view, worker_count);
+    generation->refs = ARENA_ARRAY(arena, struct generation_ref, worker_count);
     for (size_t i = 0; i < worker_count; i++)
-        generation->views[i] =
-            (struct generation_view){{.site = generation->site, .unpinned = on_unpinned}, generation};
+        generation->refs[i] =
+            (struct generation_ref){{.runtime = generation->runtime, .unpinned = on_unpinned}, generation};
 }
 
 struct generation *generation_load(const struct source *source, const struct generation *previous,
@@ -185,9 +185,9 @@ void generation_retire(struct generation *generation)
     release(generation);
 }
 
-struct view *generation_view(const struct generation *generation, size_t worker)
+struct config_ref *generation_ref(const struct generation *generation, size_t worker)
 {
-    return &generation->views[worker].view;
+    return &generation->refs[worker].ref;
 }
 
 struct binding *generation_binding(const struct generation *generation, const struct address *address)

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "loop/loop.h"
-#include "proxy/site.h"
+#include "proxy/runtime_config.h"
 #include "tls/terminator.h"
 
 /* Where the config comes from: a file, or else addresses from the command line. */
@@ -27,12 +27,12 @@ struct binding {
 struct generation {
     struct arena arena;
     const struct config *config;
-    const struct site *site;
+    const struct runtime_config *runtime;
     const struct terminator **terminators; /* by listener */
     struct binding *bindings;
     size_t binding_count;
 
-    struct generation_view *views;
+    struct generation_ref *refs;
     atomic_size_t holders;
     struct loop *home;
     struct message unused;
@@ -53,7 +53,7 @@ void generation_publish(struct generation *generation);
 void generation_retire(struct generation *generation);
 
 /* Each worker pins its view at least once. */
-struct view *generation_view(const struct generation *generation, size_t worker);
+struct config_ref *generation_ref(const struct generation *generation, size_t worker);
 
 /* NULL if the generation, which may be NULL, has none for that address. */
 struct binding *generation_binding(const struct generation *generation, const struct address *address);

@@ -2,7 +2,7 @@
 
 #include "http1/serve.h"
 #include "http2/serve.h"
-#include "proxy/site.h"
+#include "proxy/runtime_config.h"
 
 /* Whether more bytes are needed to tell the versions apart. */
 static bool is_undecided(const struct connection *connection)
@@ -17,8 +17,8 @@ void greeting_run(struct task *task)
 {
     struct client *client = client_of(task);
     struct connection *connection = &client->connection;
-    const struct entrance *entrance = CONTAINER_OF(client->door, struct entrance, door);
-    bool allowed = entrance->listener->http2;
+    const struct http_listener *http = CONTAINER_OF(client->listener, struct http_listener, listener);
+    bool allowed = http->config->http2;
 
     if (allowed && is_undecided(connection)) {
         connection_fill(connection);

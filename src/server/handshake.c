@@ -64,7 +64,7 @@ const struct terminator *handshake_compile(struct arena *arena, const struct con
 static void log_failure(const struct client *client, const char *why)
 {
     log_folded(LEVEL_DEBUG, "listener %s: a TLS handshake failed: %s",
-               gate_of(client->door)->entrance.listener->section.name, why);
+               gate_of(client->listener)->http.config->section.name, why);
 }
 
 static void give_up(struct client *client, const char *why)
@@ -108,7 +108,7 @@ static void step(struct client *client)
         task_yield(&client->task);
         return;
     }
-    switch (terminator_step(gate_of(client->door)->terminator, &client->connection)) {
+    switch (terminator_step(gate_of(client->listener)->terminator, &client->connection)) {
     case HANDSHAKE_WAIT: return;
     case HANDSHAKE_FAILED: give_up(client, tls_failure(&client->connection)); return;
     case HANDSHAKE_DONE:
@@ -124,7 +124,7 @@ void handshake_run(struct task *task)
     struct connection *connection = &client->connection;
     bool begun = connection->transport;
 
-    if (gate_of(client->door)->superseded)
+    if (gate_of(client->listener)->superseded)
         give_up(client, "a reload changed whom the listener admits");
     else if (client->expired)
         give_up(client, "it took too long");

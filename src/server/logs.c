@@ -80,7 +80,7 @@ void logs_commit(struct logs logs, const struct log_config *config)
     if (logs.access_fd >= 0)
         spool_redirect(logs.access_fd);
     else if (!config->access)
-        spool_let_go();
+        spool_close_file();
     if (logs.error_fd >= 0)
         log_redirect(logs.error_fd);
     log_set_level((enum log_level)config->level);

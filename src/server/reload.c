@@ -3,14 +3,14 @@
 #include <signal.h>
 
 #include "base/log.h"
-#include "loop/helper.h"
+#include "loop/thread_pool.h"
 #include "server/changes.h"
 #include "server/logs.h"
 #include "server/notify.h"
 #include "server/port.h"
 #include "server/rotation.h"
 
-static CREW(loaders, "config", 1, 1);
+static THREAD_POOL(loaders, "config", 1, 1);
 
 /* The job's members belong to the helper thread while it is busy. */
 static struct {
@@ -65,7 +65,7 @@ static bool commit(struct generation *next, struct logs logs, struct report *rep
     }
     logs_commit(logs, next->config->log);
     generation_publish(next);
-    site_commit(next->site, old ? old->site : NULL);
+    runtime_config_commit(next->runtime, old ? old->runtime : NULL);
     rotation_schedule(next->config->global->tls_ticket_lifetime_ms);
     workers_open_gates(next);
     ports_commit(next, old);
@@ -140,7 +140,7 @@ static void submit_if_wanted(void)
     if (state.reloading)
         notify_reloading();
     state.job = (struct job){.done.deliver = conclude, .work = prepare};
-    state.busy = crew_submit(&loaders, &state.job);
+    state.busy = thread_pool_submit(&loaders, &state.job);
     if (state.busy)
         return;
     report_error(&state.report, (struct origin){0},
@@ -209,6 +209,6 @@ void reload_end_serving(void)
 void reload_finish(void)
 {
     rotation_stop();
-    site_commit(NULL, state.current->site);
+    runtime_config_commit(NULL, state.current->runtime);
     generation_retire(state.current);
 }

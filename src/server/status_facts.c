@@ -31,14 +31,14 @@ uint64_t status_uptime_s(void)
     return read_clock_s(CLOCK_BOOTTIME) - started_after_boot_s;
 }
 
-bool status_route(const struct site *site, size_t index, struct route_facts *facts)
+bool status_route(const struct runtime_config *runtime, size_t index, struct route_facts *facts)
 {
-    size_t count = site->config->route_count;
+    size_t count = runtime->config->route_count;
 
     if (index > count)
         return false;
 
-    const struct route_stats *stats = index < count ? site->routes[index].stats : site->unrouted_stats;
+    const struct route_stats *stats = index < count ? runtime->routes[index].stats : runtime->unrouted_stats;
     memset(facts, 0, offsetof(struct route_facts, totals));
     facts->name = route_stats_name(stats);
     route_stats_read(stats, &facts->totals);

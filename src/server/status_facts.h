@@ -2,7 +2,7 @@
 #pragma once
 
 #include "metrics/route_stats.h"
-#include "proxy/site.h"
+#include "proxy/runtime_config.h"
 #include "upstream/cluster.h"
 
 struct route_facts {
@@ -22,7 +22,7 @@ struct server_facts {
 };
 
 /* Each fills in the facts of the one with that index, or returns false past the last. */
-bool status_route(const struct site *site, size_t index, struct route_facts *facts);
+bool status_route(const struct runtime_config *runtime, size_t index, struct route_facts *facts);
 bool status_server(const struct upstream *upstream, size_t index, struct server_facts *facts);
 
 uint64_t status_queued(const struct upstream *upstream);

@@ -101,13 +101,13 @@ static void put_route(struct buffer *out, const struct route_facts *route)
     buffer_append_byte(out, '}');
 }
 
-static void put_routes(struct buffer *out, const struct site *site)
+static void put_routes(struct buffer *out, const struct runtime_config *runtime)
 {
     struct route_facts route;
 
     put_numbers(out, "latency_bounds_us", histogram_bounds_us, HISTOGRAM_BUCKETS - 1);
     put_open(out, "routes", '[');
-    for (size_t i = 0; status_route(site, i, &route); i++)
+    for (size_t i = 0; status_route(runtime, i, &route); i++)
         if (*route.name || route.requests)
             put_route(out, &route);
     buffer_append_byte(out, ']');
@@ -155,9 +155,9 @@ void status_write_json(struct buffer *out)
     buffer_append_byte(out, '{');
     put_process(out);
     put_listeners(out, generation);
-    put_routes(out, generation->site);
+    put_routes(out, generation->runtime);
     put_open(out, "upstreams", '[');
     for (size_t i = 0; i < generation->config->upstream_count; i++)
-        put_upstream(out, generation->site->upstreams[i]);
+        put_upstream(out, generation->runtime->upstreams[i]);
     buffer_append(out, SLICE("]}\n"));
 }

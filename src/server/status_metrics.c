@@ -157,11 +157,12 @@ static const struct metric metrics[] = {
 };
 
 /* A route without traffic has no series, or a large config would make megabytes of zeros. */
-static void write_routes(struct exposition *text, const struct metric *metric, const struct site *site)
+static void write_routes(struct exposition *text, const struct metric *metric,
+                         const struct runtime_config *runtime)
 {
     struct route_facts route;
 
-    for (size_t i = 0; status_route(site, i, &route); i++) {
+    for (size_t i = 0; status_route(runtime, i, &route); i++) {
         if (!route.requests)
             continue;
         exposition_clear_labels(text);
@@ -193,7 +194,8 @@ static void write_upstream(struct exposition *text, const struct metric *metric,
     }
 }
 
-static void write_metric(struct buffer *out, const struct metric *metric, const struct site *site)
+static void write_metric(struct buffer *out, const struct metric *metric,
+                         const struct runtime_config *runtime)
 {
     struct exposition text = {.out = out};
 
@@ -203,15 +205,15 @@ static void write_metric(struct buffer *out, const struct metric *metric, const 
     else if (metric->process)
         metric->process(&text);
     else if (metric->route)
-        write_routes(&text, metric, site);
+        write_routes(&text, metric, runtime);
     else
-        for (size_t i = 0; i < site->config->upstream_count; i++)
-            write_upstream(&text, metric, site->upstreams[i]);
+        for (size_t i = 0; i < runtime->config->upstream_count; i++)
+            write_upstream(&text, metric, runtime->upstreams[i]);
     exposition_end(&text);
 }
 
 void status_write_metrics(struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(metrics); i++)
-        write_metric(out, &metrics[i], reload_current()->site);
+        write_metric(out, &metrics[i], reload_current()->runtime);
 }

@@ -136,13 +136,13 @@ static void write_listeners(struct buffer *out, const struct generation *generat
     align(out, &rows, "<<");
 }
 
-static void write_routes(struct buffer *out, const struct site *site)
+static void write_routes(struct buffer *out, const struct runtime_config *runtime)
 {
     struct buffer rows = {0};
     struct route_facts route;
 
     buffer_append(&rows, SLICE("ROUTE\tREQUESTS\t4XX\t5XX\tMEDIAN\tP99\tIN\tOUT"));
-    for (size_t i = 0; status_route(site, i, &route); i++) {
+    for (size_t i = 0; status_route(runtime, i, &route); i++) {
         if (!*route.name && !route.requests)
             continue;
         begin_row(&rows, *route.name ? route.name : "(no route)");
@@ -205,13 +205,13 @@ static void add_upstream(struct buffer *rows, struct buffer *notes, const struct
     }
 }
 
-static void write_upstreams(struct buffer *out, const struct site *site)
+static void write_upstreams(struct buffer *out, const struct runtime_config *runtime)
 {
     struct buffer rows = {0}, notes = {0};
 
     buffer_append(&rows, SLICE("UPSTREAM\tSERVER\tHEALTH\tACTIVE\tIDLE\tREQUESTS\tDIALS\tRETRIES\tERRORS"));
-    for (size_t i = 0; i < site->config->upstream_count; i++)
-        add_upstream(&rows, &notes, site->upstreams[i]);
+    for (size_t i = 0; i < runtime->config->upstream_count; i++)
+        add_upstream(&rows, &notes, runtime->upstreams[i]);
     align(out, &rows, "<<<>>>>>>");
     if (buffer_length(&notes))
         buffer_printf(out, "%s\n", buffer_string(&notes));
@@ -225,7 +225,7 @@ void status_write_table(struct buffer *out)
 
     write_summary(out);
     write_listeners(out, generation);
-    write_routes(out, generation->site);
+    write_routes(out, generation->runtime);
     if (generation->config->upstream_count)
-        write_upstreams(out, generation->site);
+        write_upstreams(out, generation->runtime);
 }

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "loop/sentry.h"
+#include "loop/fd_waiter.h"
 #include "net/socket.h"
 #include "server/control.h"
 #include "server/draining.h"
@@ -40,7 +40,7 @@ static struct {
     enum phase phase;
     pid_t successor;
     int channel;
-    struct sentry sentry;
+    struct fd_waiter waiter;
     struct task task;
     struct timer timer;
     struct buffer text;
@@ -62,7 +62,7 @@ bool upgrade_is_under_way(void)
 static void conclude(enum phase phase, enum verdict_kind verdict)
 {
     if (state.channel >= 0)
-        sentry_set(&state.sentry, 0);
+        fd_waiter_set(&state.waiter, 0);
     file_close(state.channel);
     state.channel = -1;
     state.phase = phase;
@@ -128,7 +128,7 @@ static bool read_report(void)
             return true;
     }
     if (count == 0 || (count < 0 && errno != EAGAIN && !socket_error_is_ours(errno)))
-        sentry_set(&state.sentry, 0);
+        fd_waiter_set(&state.waiter, 0);
     return false;
 }
 
@@ -159,7 +159,7 @@ static void hear_successor(struct task *task)
 static void watch(int channel, void (*run)(struct task *))
 {
     state.task.run = run;
-    sentry_start(&state.sentry, channel, &state.task);
+    fd_waiter_start(&state.waiter, channel, &state.task);
 }
 
 /* Returns an errno value, or 0. */
@@ -264,7 +264,7 @@ void upgrade_cancel(void)
     case PHASE_AWAITING_RELOAD:
     case PHASE_AWAITING_SUCCESSOR: fail("the daemon is stopping"); break;
     case PHASE_AWAITING_HANDOVER:
-        sentry_set(&state.sentry, 0);
+        fd_waiter_set(&state.waiter, 0);
         task_cancel(&state.task);
         break;
     case PHASE_IDLE:
@@ -282,7 +282,7 @@ void upgrade_report_failure(struct slice errors)
 static void hear_predecessor(struct task *task)
 {
     (void)task;
-    sentry_set(&state.sentry, 0);
+    fd_waiter_set(&state.waiter, 0);
     state.phase = PHASE_IDLE;
     state.take_over();
 }

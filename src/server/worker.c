@@ -6,13 +6,13 @@
 
 #include "base/budget.h"
 #include "base/thread.h"
-#include "local/document_cache.h"
 #include "loop/slot.h"
 #include "net/pipe.h"
 #include "proxy/exchange.h"
 #include "server/admission.h"
 #include "server/machine.h"
 #include "server/port.h"
+#include "static/document_cache.h"
 #include "upstream/cluster.h"
 #include "upstream/discard.h"
 
@@ -72,22 +72,22 @@ size_t clients_count(void)
 
 static void abandon_if_empty(struct gate *gate)
 {
-    if (gate->clients || !gate->entrance.door.closing)
+    if (gate->clients || !gate->http.listener.closing)
         return;
-    view_unpin(gate->entrance.view);
+    config_unpin(gate->http.ref);
     port_release(gate->port);
     free(gate);
 }
 
 static void close_gate(struct gate *gate)
 {
-    door_close(&gate->entrance.door);
+    listener_close(&gate->http.listener);
     abandon_if_empty(gate);
 }
 
-static void on_client_left(struct door *door)
+static void on_client_left(struct listener *listener)
 {
-    struct gate *gate = gate_of(door);
+    struct gate *gate = gate_of(listener);
 
     gate->clients--;
     abandon_if_empty(gate);
@@ -100,9 +100,9 @@ static void admit(struct arrival arrival)
     struct gate *gate = arrival.port->gateways[thread_slot].open;
 
     gate->clients++;
-    if (!client_adopt(&gate->entrance.door, arrival.fd, arrival.ip, admission_first_step(gate))) {
+    if (!client_adopt(&gate->http.listener, arrival.fd, arrival.ip, admission_first_step(gate))) {
         close(arrival.fd);
-        on_client_left(&gate->entrance.door);
+        on_client_left(&gate->http.listener);
     }
 }
 
@@ -223,20 +223,20 @@ static struct gate *gate_for(const struct binding *binding)
     return gateway->open;
 }
 
-static void open_gate(const struct binding *binding, struct view *view)
+static void open_gate(const struct binding *binding, struct config_ref *ref)
 {
     const struct listener_config *listener = binding->listener;
     struct gate *gate = gate_for(binding);
-    struct view *old = gate->entrance.view;
-    bool counted = old && gate->entrance.listener->max_connections_per_ip != UNLIMITED;
+    struct config_ref *old = gate->http.ref;
+    bool counted = old && gate->http.config->max_connections_per_ip != UNLIMITED;
 
-    gate->entrance = (struct entrance){
-        .door = {.serve = exchange_serve, .left = on_client_left},
-        .view = view_pin(view),
-        .listener = listener,
-        .trusted = view->site->trusted[listener->section.index],
+    gate->http = (struct http_listener){
+        .listener = {.serve = exchange_serve, .left = on_client_left},
+        .ref = config_pin(ref),
+        .config = listener,
+        .trusted = ref->runtime->trusted[listener->section.index],
     };
-    gate->entrance.door.limits = (struct door_limits){
+    gate->http.listener.limits = (struct listener_limits){
         .header_timeout_ms = listener->header_timeout_ms,
         .body_timeout_ms = listener->body_timeout_ms,
         .send_timeout_ms = listener->send_timeout_ms,
@@ -249,7 +249,7 @@ static void open_gate(const struct binding *binding, struct view *view)
     if (counted || listener->max_connections_per_ip != UNLIMITED)
         admission_recount(gate);
     if (old)
-        view_unpin(old);
+        config_unpin(old);
 }
 
 static void open_gates(void *argument)
@@ -259,7 +259,7 @@ static void open_gates(void *argument)
     budget_report();
     for (size_t i = 0; i < generation->binding_count; i++)
         if (!generation->bindings[i].admin)
-            open_gate(&generation->bindings[i], generation_view(generation, thread_slot));
+            open_gate(&generation->bindings[i], generation_ref(generation, thread_slot));
 }
 
 void workers_open_gates(struct generation *generation)

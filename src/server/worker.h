@@ -7,16 +7,16 @@ struct worker;
 
 /* A listening address as one worker sees it. It is freed once it is closed and its last client has left. */
 struct gate {
-    _Alignas(CACHE_LINE) struct entrance entrance;
+    _Alignas(CACHE_LINE) struct http_listener http;
     struct port *port;
     const struct terminator *terminator; /* of the entrance's view; NULL for plain HTTP */
     size_t clients;
     bool superseded; /* by a gate that admits other clients */
 };
 
-static inline struct gate *gate_of(struct door *door)
+static inline struct gate *gate_of(struct listener *listener)
 {
-    return CONTAINER_OF(door, struct gate, entrance.door);
+    return CONTAINER_OF(listener, struct gate, http.listener);
 }
 
 /* On the control thread. Starts worker_count of them; false with errno set. */

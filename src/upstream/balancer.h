@@ -1,7 +1,7 @@
 /* Chooses a server for a request, from this worker's own counts. The usual choice takes constant time. */
 #pragma once
 
-#include "http/request.h"
+#include "request/request.h"
 #include "upstream/cluster.h"
 
 enum { TRIED_REMEMBERED = 8 };

@@ -351,12 +351,12 @@ static bool send_end(struct stream *stream, const struct head *trailers)
     return true;
 }
 
-static bool bypass(struct stream *stream, bool sending, struct stream_bypass *bypass)
+static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
     struct call *call = call_of(stream);
 
     return call->state == CALL_OPEN && !(sending && call->holding) &&
-           stream_bypass(call->inner, sending, bypass);
+           stream_direct_io(call->inner, sending, direct_io);
 }
 
 static void release(struct stream *stream, enum http_error why)
@@ -381,7 +381,7 @@ static const struct stream_methods methods = {
     .send_data = send_data,
     .send_end = send_end,
     .release = release,
-    .bypass = bypass,
+    .direct_io = direct_io,
 };
 
 struct stream *upstream_call(const struct upstream *upstream, struct request *request, struct task *owner)

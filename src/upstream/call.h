@@ -1,8 +1,8 @@
 /* A request to an upstream, as an answering stream. It chooses a server, connects and tries again. */
 #pragma once
 
-#include "http/request.h"
 #include "http/stream.h"
+#include "request/request.h"
 #include "upstream/upstream.h"
 
 /* Copies of bodies that are kept only for a retry become the first to go when the budget is tight. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "dns/discovery.h"
 #include "loop/slot.h"
-#include "net/discovery.h"
 #include "upstream/call.h"
 #include "upstream/discard.h"
 #include "upstream/drain.h"

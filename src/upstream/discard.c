@@ -38,10 +38,10 @@ static void finish(struct discard *discard)
 
 static bool is_worth_reading(struct link *link, struct stream *stream, uint64_t bytes_left)
 {
-    struct stream_bypass rest;
+    struct stream_direct_io rest;
 
     return link_needs_reading_away(link, stream) &&
-           !(stream_bypass(stream, false, &rest) && *rest.remaining > bytes_left);
+           !(stream_direct_io(stream, false, &rest) && *rest.remaining > bytes_left);
 }
 
 /* False once it is over, one way or the other. */

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "http/request.h"
+#include "client/client.h"
 #include "http/stream.h"
-#include "net/client.h"
+#include "request/request.h"
 
 enum link_state { LINK_CONNECTING, LINK_HANDSHAKING, LINK_READY, LINK_FAILED };
 
@@ -27,7 +27,7 @@ struct link {
     uint64_t since_ms;           /* when it was dialled, or last became idle */
     uint64_t idled_ms;           /* up to the last look at it, so without the time that a request then took */
     uint64_t announced_ms;       /* how long it may stay idle, by its last response */
-    struct tether tether;
+    struct client_attachment attachment;
     struct client *keeper; /* whom it is idle for, if not for the pool */
     struct ip announced;   /* the client's address in its PROXY header */
     uint32_t users;

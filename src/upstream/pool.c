@@ -49,7 +49,7 @@ static void end_idleness(struct link *link)
     counter_subtract(&link->pool->idle_count, list_is_linked(&link->entry));
     list_remove(&link->entry);
     if (link->keeper)
-        client_untie(link->keeper, &link->tether);
+        client_detach(link->keeper, &link->attachment);
     link->keeper = NULL;
 }
 
@@ -201,9 +201,9 @@ bool pool_has_room(struct pool *pool)
     return counter_read(&pool->idle_count) || find_shared(pool);
 }
 
-static void cut_tether(struct tether *tether)
+static void close_attached(struct client_attachment *attachment)
 {
-    link_close(CONTAINER_OF(tether, struct link, tether));
+    link_close(CONTAINER_OF(attachment, struct link, attachment));
 }
 
 struct link *pool_dial(struct pool *pool, const struct request *request)
@@ -216,7 +216,7 @@ struct link *pool_dial(struct pool *pool, const struct request *request)
         errno = error;
         return NULL;
     }
-    link->tether.cut = cut_tether;
+    link->attachment.cut = close_attached;
     join_pool(link, pool);
     return use(link);
 }
@@ -301,12 +301,12 @@ void link_keep_for(struct link *link, struct client *client)
         return;
     }
     link->keeper = client;
-    client_tie(client, &link->tether);
+    client_attach(client, &link->attachment);
 }
 
-static struct link *link_on(struct tether *tether)
+static struct link *link_on(struct client_attachment *attachment)
 {
-    return CONTAINER_OF(tether, struct link, tether);
+    return CONTAINER_OF(attachment, struct link, attachment);
 }
 
 /* A trusted proxy carries the requests of many clients on one connection. */
@@ -317,8 +317,9 @@ static bool may_carry(const struct link *link, const struct request *request)
 
 struct link *link_take_from(const struct request *request, const struct queue *queue)
 {
-    for (struct tether *tether = request->client->tether; tether; tether = tether->next) {
-        struct link *link = link_on(tether);
+    for (struct client_attachment *attachment = request->client->attachment; attachment;
+         attachment = attachment->next) {
+        struct link *link = link_on(attachment);
         const struct server *server = link->pool->server;
         if (link->personal && server->queue == queue && !server->retired && may_carry(link, request))
             return take(link) ? link : NULL;
@@ -328,9 +329,9 @@ struct link *link_take_from(const struct request *request, const struct queue *q
 
 struct link *pool_take_own(struct pool *pool, const struct request *request)
 {
-    for (struct tether *tether = request->client ? request->client->tether : NULL; tether;
-         tether = tether->next) {
-        struct link *link = link_on(tether);
+    for (struct client_attachment *attachment = request->client ? request->client->attachment : NULL;
+         attachment; attachment = attachment->next) {
+        struct link *link = link_on(attachment);
         if (link->pool == pool && may_carry(link, request))
             return take(link) ? link : NULL;
     }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "net/discovery.h"
+#include "dns/discovery.h"
 #include "upstream/cluster.h"
 
 /* Weights are scaled down where a rotation or a ring would otherwise outgrow these. */

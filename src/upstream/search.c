@@ -281,7 +281,7 @@ static void choose(struct search *search)
 {
     struct client *client = search->request->client;
 
-    if (client && client->tether &&
+    if (client && client->attachment &&
         (search->link = link_take_from(search->request, search->upstream->cluster->queue))) {
         found(search);
         return;

@@ -3,8 +3,8 @@
 
 #include "config/config.h"
 #include "http/status_set.h"
-#include "http/template.h"
 #include "net/address.h"
+#include "request/template.h"
 
 enum balance { BALANCE_LEAST_CONN, BALANCE_ROUND_ROBIN, BALANCE_FIRST, BALANCE_HASH };
 

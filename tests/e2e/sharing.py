@@ -56,4 +56,4 @@ def test_workers_write_no_line_in_common(shared_stores, settings):
 
 
 def test_a_rate_limit_is_seen_to_share(shared_stores):
-    assert any("buckets.c" in name for name in shared_stores(route="rate_limit = 5000/s"))
+    assert any("token_bucket.c" in name for name in shared_stores(route="rate_limit = 5000/s"))

@@ -61,7 +61,7 @@ static void route(const struct generation *generation, struct slice text)
     struct request request = {.head = rehearsal_head(text.length ? text : SLICE("GET / HTTP/1.0\r\n\r\n"))};
 
     if (request.head)
-        rehearse(generation->site, generation->config->listeners[0], &request);
+        rehearse(generation->runtime, generation->config->listeners[0], &request);
     head_free(request.head);
 }
 

@@ -6,7 +6,7 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
-#include "filter/token.h"
+#include "auth/token.h"
 #include "fuzz.h"
 
 static const char secret[] = "0123456789abcdef0123456789abcdef";

@@ -39,7 +39,7 @@ static struct head *make_request(struct slice range, struct slice lines)
     return head;
 }
 
-static void check_judgement(const struct head *request, uint64_t size, enum range_verdict verdict)
+static void check_judgement(const struct head *request, uint64_t size, enum range_result verdict)
 {
     struct representation file = {SLICE("\"tag\""), 784111777, size};
     struct byte_range body;
@@ -60,7 +60,7 @@ void fuzz_one(struct slice input)
         return;
 
     struct slice value = fuzz_isolate(slice_cut(&input, '\n'));
-    enum range_verdict verdict = range_parse(value, size, &range);
+    enum range_result verdict = range_parse(value, size, &range);
     if (verdict == RANGE_SATISFIABLE)
         check_granted(range, size);
 

@@ -64,7 +64,7 @@ static void try_template(struct slice source, const struct route *route, const s
     struct report report = {0};
 
     if (route)
-        scope = *router_scope(generation->site->router, route->config);
+        scope = *router_scope(generation->runtime->router, route->config);
     check_rendering(template_compile_in(&scope, &arena, source, (struct origin){0}, &report), source,
                     request);
     report_free(&report);
@@ -89,7 +89,7 @@ void fuzz_one(struct slice input)
     if (!request.head)
         return;
 
-    const struct route *route = rehearse(generation->site, generation->config->listeners[0], &request);
+    const struct route *route = rehearse(generation->runtime, generation->config->listeners[0], &request);
     if (route)
         check_guard(route, request.path);
     if (input.data)

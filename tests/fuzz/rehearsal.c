@@ -63,7 +63,7 @@ static void edit(const struct route *route, struct request *request, struct buff
     check_head(request->head);
 }
 
-const struct route *rehearse(const struct site *site, const struct listener_config *listener,
+const struct route *rehearse(const struct runtime_config *runtime, const struct listener_config *listener,
                              struct request *request)
 {
     const struct route *route = NULL;
@@ -72,19 +72,19 @@ const struct route *rehearse(const struct site *site, const struct listener_conf
 
     request->ip = ip_loopback;
     request_begin(request, request->head);
-    forwarding_believe(request, site->trusted[listener->section.index]);
+    forwarding_believe(request, runtime->trusted[listener->section.index]);
     if (request_examine(request))
         return NULL;
     check_no_dot_segment(request->path);
-    if (router_match(site->router, listener, request, &error))
-        route = &site->routes[request->route_index];
+    if (router_match(runtime->router, listener, request, &error))
+        route = &runtime->routes[request->route_index];
     ASSERT(route || error);
-    router_explain(site->router, listener, request, &text);
+    router_explain(runtime->router, listener, request, &text);
     if (route) {
         check_match(request);
         edit(route, request, &text);
     } else if (error == HTTP_ERROR_METHOD) {
-        router_list_methods(site->router, listener, request, &text);
+        router_list_methods(runtime->router, listener, request, &text);
     }
     buffer_clear(&text);
     return route;

@@ -8,12 +8,12 @@
 #include "fuzz.h"
 #include "http/stream.h"
 #include "http1/serve.h"
-#include "local/document_cache.h"
-#include "loop/helper.h"
+#include "loop/thread_pool.h"
 #include "net/pipe.h"
 #include "proxy/exchange.h"
 #include "scratch.h"
 #include "server/greeting.h"
+#include "static/document_cache.h"
 #include "upstream/cluster.h"
 
 enum { MOST_PEERS = 16, MOST_FRUITLESS_TURNS = 1000, MOST_TIMEOUTS_IN_A_ROW = 8, MOST_DESCRIPTORS = 96 };
@@ -60,18 +60,18 @@ static const struct {
 static struct {
     struct generation *generation;
     struct pollfd listeners[COUNT_OF(services)];
-    struct entrance entrances[MOST_PEERS]; /* one for each client, which tells whose request arrives */
+    struct http_listener entrances[MOST_PEERS]; /* one for each client, which tells whose request arrives */
     struct peer peers[SIDES][MOST_PEERS];
     size_t peer_counts[SIDES];
     size_t clients, unlogged_requests, descriptors;
     uint64_t now_ms;
-    bool servers_answer, stirred, ending;
+    bool servers_answer, progress, ending;
 } stage;
 
 void __wrap_clock_update(void);
 void __wrap_task_wake(struct task *task);
 void __real_task_wake(struct task *task);
-bool __wrap_crew_submit(struct crew *crew, struct job *job);
+bool __wrap_thread_pool_submit(struct thread_pool *pool, struct job *job);
 void __wrap_spool_add(const struct buffer *line);
 
 void __wrap_clock_update(void)
@@ -81,13 +81,13 @@ void __wrap_clock_update(void)
 
 void __wrap_task_wake(struct task *task)
 {
-    stage.stirred = true;
+    stage.progress = true;
     __real_task_wake(task);
 }
 
-bool __wrap_crew_submit(struct crew *crew, struct job *job)
+bool __wrap_thread_pool_submit(struct thread_pool *pool, struct job *job)
 {
-    (void)crew;
+    (void)pool;
     job->home = loop_current();
     job->work(job);
     loop_post(job->home, &job->done);
@@ -109,29 +109,30 @@ static struct task *serve(struct client *client, struct stream *stream)
 
     stream_peek(stream, &item);
     peer_await_response(
-        &stage.peers[SIDE_CLIENT][CONTAINER_OF(client->door, struct entrance, door) - stage.entrances],
+        &stage.peers[SIDE_CLIENT]
+                    [CONTAINER_OF(client->listener, struct http_listener, listener) - stage.entrances],
         item.head);
     stage.unlogged_requests++;
     return exchange_serve(client, stream);
 }
 
-static void on_client_left(struct door *door)
+static void on_client_left(struct listener *listener)
 {
-    (void)door;
+    (void)listener;
     stage.clients--;
 }
 
-static void open_entrance(struct entrance *entrance)
+static void open_entrance(struct http_listener *http)
 {
     const struct listener_config *listener = stage.generation->config->listeners[0];
 
-    *entrance = (struct entrance){
-        .door = {.serve = serve, .left = on_client_left},
-        .view = view_pin(generation_view(stage.generation, 0)),
-        .listener = listener,
-        .trusted = stage.generation->site->trusted[0],
+    *http = (struct http_listener){
+        .listener = {.serve = serve, .left = on_client_left},
+        .ref = config_pin(generation_ref(stage.generation, 0)),
+        .config = listener,
+        .trusted = stage.generation->runtime->trusted[0],
     };
-    entrance->door.limits = (struct door_limits){
+    http->listener.limits = (struct listener_limits){
         .header_timeout_ms = listener->header_timeout_ms,
         .body_timeout_ms = listener->body_timeout_ms,
         .send_timeout_ms = listener->send_timeout_ms,
@@ -178,7 +179,7 @@ void stage_prepare(void)
     loop_enter(loop);
     clients_init();
     upstreams_init_thread();
-    site_commit(stage.generation->site, NULL);
+    runtime_config_commit(stage.generation->runtime, NULL);
     for (size_t i = 0; i < MOST_PEERS; i++)
         open_entrance(&stage.entrances[i]);
     for (size_t i = 0; i < COUNT_OF(services); i++)
@@ -205,7 +206,7 @@ void stage_connect(enum peer_role role)
     ASSERT(ip_parse(&ip, index % 2 ? SLICE("10.0.0.1") : SLICE("2001:db8::1")));
     ASSERT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){SMALL_SOCKET_BYTES}, sizeof(int));
-    ASSERT(client_adopt(&stage.entrances[index].door, ends[0], ip,
+    ASSERT(client_adopt(&stage.entrances[index].listener, ends[0], ip,
                         role == PEER_HTTP2_CLIENT ? greeting_run : http1_serve));
     peer_open(&stage.peers[SIDE_CLIENT][index], ends[1], role, false);
     stage.peer_counts[SIDE_CLIENT]++;
@@ -252,8 +253,8 @@ static void direct(struct task *task)
     static unsigned fruitless_turns, quiet_turns;
 
     fruitless_turns = run_peers() ? 0 : fruitless_turns + 1;
-    quiet_turns = !fruitless_turns || stage.stirred ? 0 : quiet_turns + 1;
-    stage.stirred = false;
+    quiet_turns = !fruitless_turns || stage.progress ? 0 : quiet_turns + 1;
+    stage.progress = false;
     ASSERT(fruitless_turns < MOST_FRUITLESS_TURNS);
     if (quiet_turns < 2) {
         task_yield(task);
@@ -294,6 +295,6 @@ void stage_end(void)
     pipes_close_idle();
     document_cache_clear();
     ASSERT(!stage.clients && !stage.unlogged_requests);
-    ASSERT(generation_view(stage.generation, 0)->pins == MOST_PEERS);
+    ASSERT(generation_ref(stage.generation, 0)->pins == MOST_PEERS);
     ASSERT(count_descriptors() == stage.descriptors);
 }

@@ -1,7 +1,7 @@
 /* Heads and requests made from text. They live until the test's process ends. */
 #pragma once
 
-#include "http/request.h"
+#include "request/request.h"
 #include "unit.h"
 
 #define ASSERT_TEXT(slice, expected) ck_assert_str_eq(sample_string(slice), expected)

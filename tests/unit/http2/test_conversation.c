@@ -27,12 +27,13 @@ static struct task *serve(struct client *client, struct stream *stream)
     return &bystander;
 }
 
-static void on_left(struct door *door)
+static void on_left(struct listener *listener)
 {
-    (void)door;
+    (void)listener;
 }
 
-static struct door door = {{60000, 60000, 60000, 60000, UNLIMITED, 65536, UNLIMITED}, serve, on_left, false};
+static struct listener listener = {
+    {60000, 60000, 60000, 60000, UNLIMITED, 65536, UNLIMITED}, serve, on_left, false};
 
 static void count_turn(struct task *task)
 {
@@ -58,7 +59,7 @@ static void connect_roles(void)
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     loop_enter(loop_create());
     clients_init();
-    ck_assert(client_adopt(&door, fds[0], (struct ip){0}, http2_serve));
+    ck_assert(client_adopt(&listener, fds[0], (struct ip){0}, http2_serve));
     connection_init(&connection, fds[1], &bystander, false);
     origin = http2_origin_open(&connection, &bystander);
 }
@@ -165,7 +166,7 @@ TEST(a_closing_door_spends_the_origin_but_lets_its_streams_finish)
     connect_roles();
 
     struct stream *call = ask(BODY_NONE);
-    door_close(&door);
+    listener_close(&listener);
     settle();
     ck_assert(http2_origin_is_spent(origin));
 

@@ -1,0 +1,110 @@
+#include "dispatch/flow.h"
+
+/* Below this, the extra system calls of a splice cost more than the copies that it saves. */
+enum { WORTH_SPLICING_BYTES = 16 * 1024 };
+
+void flow_begin_body(struct flow *flow, const struct head *head)
+{
+    flow->state = FLOW_BODY;
+    flow->moved = true;
+    flow->splices = head->body_length > CONNECTION_WINDOW;
+}
+
+/* True if the sink is full. Otherwise the next peek has more of the file made ready, or copied. */
+static bool send_file(struct flow *flow, struct stream_direct_io source, struct stream_direct_io sink,
+                      uint64_t *bytes)
+{
+    struct stream_file *file = source.file;
+
+    if (sink.connection->transport || *sink.remaining < *source.remaining)
+        return false;
+    while (file->ready) {
+        uint64_t count = file->ready;
+        enum splice_result result = connection_send_file(sink.connection, file->fd, file->offset, &count);
+        flow->blocked = result == SPLICE_WAIT_SINK;
+        if (result != SPLICE_MOVED)
+            return flow->blocked;
+        file->offset += count;
+        file->ready -= count;
+        *source.remaining -= count;
+        *sink.remaining -= count;
+        *bytes += count;
+        flow->moved = true;
+    }
+    file->wanted = true;
+    return false;
+}
+
+/* False where the bytes have to be copied. */
+static bool try_splice(struct flow *flow, struct stream *from, struct stream *to, uint64_t *bytes)
+{
+    struct stream_direct_io source, sink;
+
+    if (!stream_direct_io(from, false, &source) ||
+        (!source.file && *source.remaining < WORTH_SPLICING_BYTES) || !stream_direct_io(to, true, &sink))
+        return false;
+    if (source.file)
+        return send_file(flow, source, sink, bytes);
+
+    uint64_t count = LESSER(*source.remaining, *sink.remaining);
+    switch (connection_splice(sink.connection, source.connection, &count)) {
+    case SPLICE_MOVED:
+        *source.remaining -= count;
+        *sink.remaining -= count;
+        *bytes += count;
+        flow->moved = true;
+        return *source.remaining > 0;
+    case SPLICE_WAIT_SINK: flow->blocked = true; return true;
+    case SPLICE_WAIT_SOURCE: return true;
+    case SPLICE_UNAVAILABLE: return false;
+    }
+    UNREACHABLE();
+}
+
+static bool move_data(struct flow *flow, struct stream *from, struct stream *to, struct slice data,
+                      uint64_t *bytes)
+{
+    size_t count = stream_send_data(to, data);
+
+    flow->blocked = count == 0;
+    if (flow->blocked)
+        return false;
+    stream_consume(from, count);
+    *bytes += count;
+    flow->moved = true;
+    return true;
+}
+
+static void move_end(struct flow *flow, struct stream *from, struct stream *to, const struct head *trailers)
+{
+    flow->blocked = !stream_send_end(to, trailers);
+    if (flow->blocked)
+        return;
+    stream_consume(from, 0);
+    flow->state = FLOW_DONE;
+    flow->moved = true;
+}
+
+enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to, uint64_t *bytes)
+{
+    for (;;) {
+        struct stream_item item = {0};
+
+        flow->blocked = false;
+        if (flow->splices && try_splice(flow, from, to, bytes))
+            return HTTP_OK;
+
+        enum stream_event event = stream_peek(from, &item);
+        flow->moved |= item.progress;
+        switch (event) {
+        case STREAM_DATA:
+            if (!move_data(flow, from, to, item.data, bytes))
+                return HTTP_OK;
+            break;
+        case STREAM_END: move_end(flow, from, to, item.head); return HTTP_OK;
+        case STREAM_WAIT: return HTTP_OK;
+        case STREAM_FAILED: return item.error;
+        case STREAM_HEAD: UNREACHABLE();
+        }
+    }
+}

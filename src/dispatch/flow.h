@@ -1,0 +1,21 @@
+/* One direction of an exchange: a message on its way from one stream to another. */
+#pragma once
+
+#include "client/pace.h"
+#include "http/stream.h"
+
+enum flow_state { FLOW_HEAD, FLOW_BODY, FLOW_DONE, FLOW_ABANDONED };
+
+struct flow {
+    struct pace pace; /* the client's */
+    enum flow_state state;
+    bool blocked; /* it waits for the receiver, not for the sender */
+    bool moved;   /* set by any progress; the owner clears it */
+    bool splices;
+};
+
+/* After the head has been sent. */
+void flow_begin_body(struct flow *flow, const struct head *head);
+
+/* Moves as much of the body as it can, adding to `*bytes`. Returns the sender's failure. */
+enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to, uint64_t *bytes);

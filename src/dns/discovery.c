@@ -1,0 +1,395 @@
+#include "dns/discovery.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "dns/resolver.h"
+#include "loop/timer.h"
+
+enum {
+    MOST_ADDRESSES = 1024,
+    MOST_PENDING_TARGETS = 32, /* more answers at once could overflow the socket's buffer */
+    MOST_LOGGED_ADDRESSES = 8,
+    LEAST_TTL_MS = 1000,
+    LEAST_REFRESH_MS = 10,
+    HURRY_INTERVAL_MS = 1000,
+    FIRST_BACKOFF_MS = 500,
+    LAST_BACKOFF_MS = 8000,
+};
+
+/* The lookups that make one answer. */
+struct round {
+    struct lookup *name;
+    struct lookup **targets; /* one for each of the first `target_count` SRV records */
+    size_t target_count;
+};
+
+/* An answer in the making. Its hosts point into the round and the old answer. */
+struct draft {
+    struct discovered *entries; /* room for twice MOST_ADDRESSES */
+    size_t count;
+    uint64_t ttl_ms;
+    const char *why; /* some lookup failed */
+    bool cut;
+};
+
+struct discovery {
+    struct list link;
+    struct discovery_options options;
+    struct task task;
+    struct timer refresh; /* stopped while a round is due or under way */
+    struct round round;
+    uint64_t ended_ms, valid_ms, backoff_ms;
+    const char *logged_why;
+    bool settled;
+    struct discovered *answer; /* followed by its hosts */
+    size_t count;
+    char name[];
+};
+
+static const char out_of_memory[] = "memory ran out";
+static struct list discoveries = {&discoveries, &discoveries};
+
+static void round_clear(struct round *round)
+{
+    for (size_t i = 0; i < round->target_count; i++)
+        lookup_release(round->targets[i]);
+    free(round->targets);
+    lookup_release(round->name);
+    *round = (struct round){0};
+}
+
+/* The final dot keeps search domains off a target. A single label goes without, to match the hosts file. */
+static struct lookup *find_target(const struct service *service, struct task *task)
+{
+    char name[1024];
+
+    snprintf(name, sizeof name, "%s%s", service->target, strchr(service->target, '.') ? "." : "");
+    return resolver_find_addresses(name, service->port, task);
+}
+
+enum progress { ROUND_WAITING, ROUND_DONE, ROUND_NO_MEMORY };
+
+static enum progress advance_targets(struct round *round, struct task *task)
+{
+    size_t wanted = LESSER(round->name->count, MOST_ADDRESSES), pending = 0;
+
+    if (!round->targets && !(round->targets = calloc(wanted, sizeof *round->targets)))
+        return ROUND_NO_MEMORY;
+    for (size_t i = 0; i < wanted && pending < MOST_PENDING_TARGETS; i++) {
+        if (!round->targets[i] && !(round->targets[i] = find_target(&round->name->services[i], task)))
+            return ROUND_NO_MEMORY;
+        round->target_count = GREATER(round->target_count, i + 1);
+        pending += round->targets[i]->state == LOOKUP_PENDING;
+    }
+    return pending ? ROUND_WAITING : ROUND_DONE;
+}
+
+static enum progress round_advance(struct round *round, const struct discovery_options *options,
+                                   struct task *task)
+{
+    if (!round->name)
+        round->name = options->srv ? resolver_find_services(options->name, task)
+                                   : resolver_find_addresses(options->name, options->port, task);
+    if (!round->name)
+        return ROUND_NO_MEMORY;
+    if (round->name->state == LOOKUP_PENDING)
+        return ROUND_WAITING;
+    return options->srv && round->name->state == LOOKUP_FOUND ? advance_targets(round, task) : ROUND_DONE;
+}
+
+static int compare_addresses(const struct address *a, const struct address *b)
+{
+    if (a->any.sa_family != b->any.sa_family)
+        return a->any.sa_family - b->any.sa_family;
+    int order = a->any.sa_family == AF_INET
+                    ? memcmp(&a->ipv4.sin_addr, &b->ipv4.sin_addr, sizeof a->ipv4.sin_addr)
+                    : memcmp(&a->ipv6.sin6_addr, &b->ipv6.sin6_addr, sizeof a->ipv6.sin6_addr);
+    return order ? order : address_port(a) - address_port(b);
+}
+
+/* Of two records for one address, the one that gives it more work comes first. */
+static int by_address(const void *left, const void *right)
+{
+    const struct discovered *a = left, *b = right;
+    int order = compare_addresses(&a->address, &b->address);
+
+    if (!order)
+        order = a->backup != b->backup ? a->backup - b->backup : b->weight - a->weight;
+    return order ? order : strcmp(a->host, b->host);
+}
+
+static int primaries_first(const void *left, const void *right)
+{
+    const struct discovered *a = left, *b = right;
+
+    return a->backup != b->backup ? a->backup - b->backup : by_address(a, b);
+}
+
+/* Sorting comes before cutting, so that what is kept does not depend on the order of the records. */
+static void draft_tidy(struct draft *draft)
+{
+    struct discovered *entries = draft->entries;
+    size_t kept = 0;
+
+    qsort(entries, draft->count, sizeof *entries, by_address);
+    for (size_t i = 0; i < draft->count; i++)
+        if (!kept || compare_addresses(&entries[kept - 1].address, &entries[i].address) != 0)
+            entries[kept++] = entries[i];
+    qsort(entries, kept, sizeof *entries, primaries_first);
+    draft->cut |= kept > MOST_ADDRESSES;
+    draft->count = LESSER(kept, MOST_ADDRESSES);
+}
+
+static void draft_add(struct draft *draft, struct discovered entry, const struct address *address)
+{
+    if (draft->count == 2 * (size_t)MOST_ADDRESSES)
+        draft_tidy(draft);
+    entry.address = *address;
+    draft->entries[draft->count++] = entry;
+}
+
+/* Whether the lookup leaves it open if the name has addresses of this family. */
+static bool leaves_open(const struct lookup *lookup, sa_family_t family)
+{
+    if (lookup->state != LOOKUP_FOUND)
+        return lookup->state == LOOKUP_FAILED;
+    for (size_t i = 0; lookup->timed_out && i < lookup->count; i++)
+        if (lookup->addresses[i].any.sa_family == family)
+            return false;
+    return lookup->timed_out;
+}
+
+static void draft_add_host(struct draft *draft, const struct discovery *discovery,
+                           const struct lookup *lookup, struct discovered entry, uint16_t port)
+{
+    for (size_t i = 0; i < lookup->count; i++)
+        draft_add(draft, entry, &lookup->addresses[i]);
+    for (size_t i = 0; i < discovery->count; i++) {
+        const struct discovered *old = &discovery->answer[i];
+        if (address_port(&old->address) == port && leaves_open(lookup, old->address.any.sa_family) &&
+            slice_equal_nocase(slice_from(old->host), slice_from(entry.host)))
+            draft_add(draft, entry, &old->address);
+    }
+    draft->ttl_ms = LESSER(draft->ttl_ms, lookup->ttl_ms);
+    if (lookup->state == LOOKUP_FAILED)
+        draft->why = lookup->why;
+}
+
+/* Leaves the draft empty, with a cause, if the round found nothing. */
+static void draft_fill(struct draft *draft, const struct discovery *discovery)
+{
+    const struct round *round = &discovery->round;
+    const struct lookup *name = round->name;
+
+    if (name->state != LOOKUP_FOUND) {
+        draft->why = name->why;
+        return;
+    }
+    if (!(draft->entries = malloc(sizeof *draft->entries * 2 * MOST_ADDRESSES))) {
+        draft->why = out_of_memory;
+        return;
+    }
+    draft->ttl_ms = name->ttl_ms;
+    draft->cut = name->count > MOST_ADDRESSES;
+    if (!discovery->options.srv)
+        draft_add_host(draft, discovery, name, (struct discovered){.host = discovery->name},
+                       discovery->options.port);
+    for (size_t i = 0; i < round->target_count; i++) {
+        const struct service *service = &name->services[i];
+        struct discovered entry = {.host = service->target,
+                                   .weight = service->weight,
+                                   .backup = service->priority != name->services[0].priority};
+        draft_add_host(draft, discovery, round->targets[i], entry, service->port);
+    }
+    draft_tidy(draft);
+    if (!draft->count && !draft->why)
+        draft->why = "no target has an address";
+}
+
+static bool draft_differs(const struct draft *draft, const struct discovery *discovery)
+{
+    if (draft->count != discovery->count)
+        return true;
+    for (size_t i = 0; i < draft->count; i++)
+        if (by_address(&draft->entries[i], &discovery->answer[i]) != 0)
+            return true;
+    return false;
+}
+
+static bool adopt(struct discovery *discovery, const struct draft *draft)
+{
+    size_t size = draft->count * sizeof *draft->entries;
+
+    for (size_t i = 0; i < draft->count; i++)
+        size += strlen(draft->entries[i].host) + 1;
+    struct discovered *answer = malloc(size);
+    if (!answer)
+        return false;
+    char *hosts = (char *)(answer + draft->count);
+    for (size_t i = 0; i < draft->count; i++) {
+        answer[i] = draft->entries[i];
+        answer[i].host = hosts;
+        hosts = stpcpy(hosts, draft->entries[i].host) + 1;
+    }
+    free(discovery->answer);
+    discovery->answer = answer;
+    discovery->count = draft->count;
+    return true;
+}
+
+static void log_answer(const struct discovery *discovery, bool cut)
+{
+    struct buffer text = {0};
+
+    for (size_t i = 0; i < LESSER(discovery->count, MOST_LOGGED_ADDRESSES); i++)
+        buffer_printf(&text, "%s%s%s", i ? ", " : "", address_format(&discovery->answer[i].address).text,
+                      discovery->answer[i].backup ? " (backup)" : "");
+    if (discovery->count > MOST_LOGGED_ADDRESSES)
+        buffer_printf(&text, " and %zu more", discovery->count - MOST_LOGGED_ADDRESSES);
+    log_write(LEVEL_INFO, "%s resolves to %s", discovery->name, buffer_string(&text));
+    buffer_clear(&text);
+    if (cut)
+        log_write(LEVEL_WARN, "%s has more than %d addresses; the rest are not used", discovery->name,
+                  MOST_ADDRESSES);
+}
+
+static void log_failure(const struct discovery *discovery, const struct draft *draft)
+{
+    log_write(discovery->count ? LEVEL_WARN : LEVEL_ERROR,
+              "cannot resolve %s%s: %s; %s; check the name, or `resolver` in [global]",
+              draft->count ? "a target of " : "", discovery->name, draft->why,
+              discovery->count ? "keeping the last good answer" : "it has no address yet");
+}
+
+static void schedule(struct discovery *discovery)
+{
+    uint64_t keep_ms = LESSER(discovery->valid_ms, GREATER(discovery->options.refresh_ms, LEAST_REFRESH_MS));
+    uint64_t age_ms = clock_now_ms() - discovery->ended_ms;
+
+    /* Even the hosts file's answer needs a running timer, which is what marks the pause between rounds. */
+    keep_ms = LESSER(keep_ms, (uint64_t)INT32_MAX);
+    timer_start(&discovery->refresh, keep_ms - LESSER(age_ms, keep_ms));
+}
+
+static void note_outcome(struct discovery *discovery, const struct draft *draft, bool changed)
+{
+    if (changed || (discovery->logged_why && !draft->why))
+        log_answer(discovery, draft->cut);
+    if (draft->why && draft->why != discovery->logged_why)
+        log_failure(discovery, draft);
+    discovery->logged_why = draft->why;
+    discovery->ended_ms = clock_now_ms();
+    discovery->valid_ms = GREATER(draft->ttl_ms, LEAST_TTL_MS);
+    if (draft->why) {
+        discovery->valid_ms = LESSER(discovery->valid_ms, discovery->backoff_ms);
+        discovery->backoff_ms = LESSER(discovery->backoff_ms * 2, LAST_BACKOFF_MS);
+    } else {
+        discovery->backoff_ms = FIRST_BACKOFF_MS;
+    }
+}
+
+static void run(struct task *task)
+{
+    struct discovery *discovery = CONTAINER_OF(task, struct discovery, task);
+    enum progress progress = round_advance(&discovery->round, &discovery->options, task);
+    struct draft draft = {.ttl_ms = UNLIMITED};
+
+    if (progress == ROUND_WAITING)
+        return;
+    if (progress == ROUND_DONE)
+        draft_fill(&draft, discovery);
+    else
+        draft.why = out_of_memory;
+    bool changed = draft.count && draft_differs(&draft, discovery);
+    if (changed && !(changed = adopt(discovery, &draft)))
+        draft.why = out_of_memory;
+    note_outcome(discovery, &draft, changed);
+    free(draft.entries);
+    round_clear(&discovery->round);
+    /* A lookup that ended at once has woken this task, which would begin the next round. */
+    task_cancel(task);
+    schedule(discovery);
+    if (changed || !discovery->settled) {
+        discovery->settled = true;
+        discovery->options.changed(discovery->options.context);
+    }
+}
+
+static void on_refresh(struct timer *timer)
+{
+    task_wake(&CONTAINER_OF(timer, struct discovery, refresh)->task);
+}
+
+struct discovery *discovery_start(const struct discovery_options *options)
+{
+    size_t name_size = strlen(options->name) + 1;
+    struct discovery *discovery = calloc(1, sizeof *discovery + name_size);
+
+    if (!discovery)
+        return NULL;
+    discovery->options = *options;
+    discovery->options.name = memcpy(discovery->name, options->name, name_size);
+    discovery->task.run = run;
+    discovery->refresh.expire = on_refresh;
+    discovery->backoff_ms = FIRST_BACKOFF_MS;
+    list_append(&discoveries, &discovery->link);
+    task_wake(&discovery->task);
+    return discovery;
+}
+
+void discovery_stop(struct discovery *discovery)
+{
+    round_clear(&discovery->round);
+    task_cancel(&discovery->task);
+    timer_stop(&discovery->refresh);
+    list_remove(&discovery->link);
+    free(discovery->answer);
+    free(discovery);
+}
+
+void discovery_set_refresh(struct discovery *discovery, uint64_t refresh_ms)
+{
+    discovery->options.refresh_ms = refresh_ms;
+    if (timer_is_running(&discovery->refresh))
+        schedule(discovery);
+}
+
+void discovery_hurry(struct discovery *discovery)
+{
+    if (!timer_is_running(&discovery->refresh) || discovery->valid_ms <= HURRY_INTERVAL_MS)
+        return;
+    discovery->valid_ms = HURRY_INTERVAL_MS;
+    schedule(discovery);
+}
+
+bool discovery_is_settled(const struct discovery *discovery)
+{
+    return discovery->settled;
+}
+
+const struct discovered *discovery_answer(const struct discovery *discovery, size_t *count)
+{
+    *count = discovery->count;
+    return discovery->answer;
+}
+
+void discovery_set_servers(const struct address *servers, size_t count)
+{
+    if (!resolver_set_servers(servers, count))
+        return;
+    LIST_EACH(link, &discoveries) {
+        struct discovery *discovery = CONTAINER_OF(link, struct discovery, link);
+        round_clear(&discovery->round);
+        timer_stop(&discovery->refresh);
+        discovery->backoff_ms = FIRST_BACKOFF_MS;
+        task_wake(&discovery->task);
+    }
+}
+
+void discovery_finish(void)
+{
+    resolver_close();
+}

@@ -1,0 +1,76 @@
+#include "handler/redirect.h"
+
+#include "dispatch/fixed.h"
+#include "http/target.h"
+
+struct redirect {
+    struct handler handler;
+    unsigned status;
+    const struct text_template *location;
+    bool names_host; /* the template itself starts with two slashes */
+};
+
+static const struct redirect *redirect_of(const struct handler *handler)
+{
+    return CONTAINER_OF(handler, struct redirect, handler);
+}
+
+/* A client's "//elsewhere" must not turn a path into a host. */
+static void write_location(const struct redirect *redirect, const struct request *request,
+                           struct buffer *location)
+{
+    template_render_url(redirect->location, request, location);
+    while (!redirect->names_host && slice_starts_with(buffer_slice(location), SLICE("//")))
+        buffer_consume(location, 1);
+}
+
+static struct stream *open_redirect(const struct handler *handler, struct request *request,
+                                    struct task *owner)
+{
+    struct head *head = fixed_head(redirect_of(handler)->status, 0);
+    struct buffer location = {0};
+
+    (void)owner;
+    if (!head)
+        return NULL;
+    write_location(redirect_of(handler), request, &location);
+    head_add_known(head, FIELD_LOCATION, head_keep(head, &location));
+    return fixed_answer(head, SLICE(""));
+}
+
+static void describe_redirect(const struct handler *handler, const struct request *request,
+                              struct buffer *out)
+{
+    const struct redirect *redirect = redirect_of(handler);
+    struct buffer location = {0};
+
+    write_location(redirect, request, &location);
+    buffer_printf(out, "%u %s\nLocation: %s", redirect->status, http_status_reason(redirect->status),
+                  buffer_string(&location));
+    buffer_clear(&location);
+}
+
+const struct handler *redirect_compile(struct arena *arena, const struct template_scope *scope,
+                                       const struct setting *setting, struct report *report)
+{
+    struct redirect *redirect = ARENA_NEW(arena, struct redirect);
+    struct slice text = slice_from(setting->text), rest = text;
+    uint64_t status = 302;
+
+    if (slice_to_number(slice_next_word(&rest), &status))
+        text = rest;
+    if (status != 301 && status != 302 && status != 303 && status != 307 && status != 308)
+        report_error(report, setting->origin,
+                     "\"%s\" has no status of a redirect; use 301, 302, 303, 307 or 308", setting->text);
+    else if (!target_is_clean(text))
+        report_error(report, setting->origin,
+                     "\"%s\" has no one place to go to; write [STATUS] URL, with %%20 for a blank",
+                     setting->text);
+    *redirect = (struct redirect){
+        .handler = {open_redirect, describe_redirect},
+        .status = (unsigned)status,
+        .location = template_compile_in(scope, arena, text, setting->origin, report),
+        .names_host = slice_starts_with(text, SLICE("//")),
+    };
+    return &redirect->handler;
+}

@@ -1,0 +1,86 @@
+#include "handler/to_https.h"
+
+#include "dispatch/fixed.h"
+
+enum { HTTPS_PORT = 443, PERMANENT_REDIRECT = 308 };
+
+struct to_https {
+    struct builtin builtin;
+    unsigned port;
+};
+
+static void write_location(const struct handler *handler, const struct request *request, struct buffer *out)
+{
+    unsigned port = CONTAINER_OF(handler, struct to_https, builtin.handler)->port;
+    struct slice target = request->head->target;
+
+    buffer_printf(out, "https://%.*s", SLICE_ARGUMENTS(request->host));
+    if (port != HTTPS_PORT)
+        buffer_printf(out, ":%u", port);
+    /* The `*` of OPTIONS would run on into the host. */
+    buffer_append(out, target.data[0] == '/' ? target : SLICE("/"));
+}
+
+static struct stream *open_redirect(const struct handler *handler, struct request *request,
+                                    struct task *owner)
+{
+    struct buffer location = {0};
+
+    (void)owner;
+    if (!request->host.length)
+        return fixed_error(request->error = HTTP_ERROR_BAD_HOST);
+    write_location(handler, request, &location);
+
+    struct head *head = location.failed ? NULL : fixed_head(PERMANENT_REDIRECT, buffer_length(&location));
+    if (head)
+        head_add(head, SLICE("Location"), head_copy(head, buffer_slice(&location)));
+    buffer_clear(&location);
+    return fixed_answer(head, SLICE(""));
+}
+
+static void describe_redirect(const struct handler *handler, const struct request *request,
+                              struct buffer *out)
+{
+    if (!request->host.length) {
+        buffer_printf(out, "400 %s: there is no host to redirect to", http_status_reason(400));
+        return;
+    }
+    buffer_printf(out, "%d %s\nLocation: ", PERMANENT_REDIRECT, http_status_reason(PERMANENT_REDIRECT));
+    write_location(handler, request, out);
+}
+
+static bool is_any_of(struct slice text, struct slice words)
+{
+    while (words.length)
+        if (slice_equal_nocase(text, slice_next_word(&words)))
+            return true;
+    return false;
+}
+
+struct builtin *to_https_compile(struct arena *arena, const struct listener_config *listener,
+                                 struct report *report)
+{
+    const struct setting *setting = listener->redirect_https;
+    uint64_t port = HTTPS_PORT;
+
+    if (!setting || is_any_of(slice_from(setting->text), SLICE("no false 0")))
+        return NULL;
+
+    struct slice text = slice_from(setting->text);
+    if (!is_any_of(text, SLICE("on yes true 1")) &&
+        (!slice_to_number(text, &port) || port == 0 || port > UINT16_MAX))
+        report_error(report, setting->origin, "redirect_https is \"%s\"; write on, off or a port up to 65535",
+                     setting->text);
+    if (listener->tls_cert)
+        report_error(report, setting->origin,
+                     "redirect_https on a listener with tls_cert would send clients round in circles; move "
+                     "it to the listener without TLS");
+
+    struct to_https *redirect = ARENA_NEW(arena, struct to_https);
+    *redirect = (struct to_https){{.handler = {open_redirect, describe_redirect},
+                                   .key = "redirect_https",
+                                   .origin = setting->origin,
+                                   .only_plain = true},
+                                  (unsigned)port};
+    return &redirect->builtin;
+}

@@ -1,0 +1,255 @@
+#include "loop/spill_buffer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "loop/thread_pool.h"
+
+enum { PIECE_BYTES = 64 * 1024 };
+
+/* A buffer has one job at a time, so the requests under way bound the queue. */
+static THREAD_POOL(pool, "spill", 4, SIZE_MAX);
+
+/* In the order of age: `front`, the file, a `piece` being written, `back`. */
+struct spill_buffer {
+    struct task *owner; /* NULL once freed */
+    const char *key;
+    struct buffer front, back;
+    uint64_t length, limit;
+    enum spill_buffer_state state;
+    bool busy;
+
+    /* The helper's while busy. The file is a ring of `limit` bytes. */
+    struct job job;
+    struct buffer piece;
+    uint64_t file_start, file_length;
+    int fd, error;
+};
+
+static const char *temporary_folder(void)
+{
+    const char *folder = secure_getenv("TMPDIR");
+
+    return folder && *folder ? folder : "/tmp";
+}
+
+static int open_temporary_file(void)
+{
+    char path[PATH_MAX];
+    int fd = open(temporary_folder(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd >= 0 || errno != EOPNOTSUPP)
+        return fd;
+    snprintf(path, sizeof path, "%s/headrace-XXXXXX", temporary_folder());
+    if ((fd = mkostemp(path, O_CLOEXEC)) >= 0)
+        unlink(path);
+    return fd;
+}
+
+/* Moves the whole piece. Returns an errno, or 0. */
+static int transfer(const struct spill_buffer *spill, uint64_t position, bool writing)
+{
+    char *at = spill->piece.data + spill->piece.start;
+
+    for (size_t left = buffer_length(&spill->piece); left;) {
+        uint64_t offset = position % spill->limit;
+        size_t most = LESSER(left, spill->limit - offset);
+        ssize_t count =
+            writing ? pwrite(spill->fd, at, most, (off_t)offset) : pread(spill->fd, at, most, (off_t)offset);
+
+        if (count <= 0)
+            return count ? errno : EIO;
+        at += count;
+        position += (size_t)count;
+        left -= (size_t)count;
+    }
+    return 0;
+}
+
+static void write_piece(struct job *job)
+{
+    struct spill_buffer *spill = CONTAINER_OF(job, struct spill_buffer, job);
+
+    if (spill->fd < 0)
+        spill->fd = open_temporary_file();
+    spill->error = spill->fd < 0 ? errno : transfer(spill, spill->file_start + spill->file_length, true);
+}
+
+static void read_piece(struct job *job)
+{
+    struct spill_buffer *spill = CONTAINER_OF(job, struct spill_buffer, job);
+
+    spill->error = transfer(spill, spill->file_start, false);
+}
+
+static void close_file(struct job *job)
+{
+    struct spill_buffer *spill = CONTAINER_OF(job, struct spill_buffer, job);
+
+    close(spill->fd);
+    spill->fd = -1;
+}
+
+static void complain(struct spill_buffer *spill, enum spill_buffer_state state, const char *verb)
+{
+    spill->state = GREATER(spill->state, state);
+    log_folded(LEVEL_ERROR, "%s: cannot %s a temporary file in %s: %s; make room there, or set TMPDIR",
+               spill->key, verb, temporary_folder(), error_text(spill->error));
+}
+
+static void settle_write(struct spill_buffer *spill)
+{
+    if (!spill->error) {
+        spill->file_length += buffer_length(&spill->piece);
+        buffer_clear(&spill->piece);
+        return;
+    }
+    buffer_append(&spill->piece, buffer_slice(&spill->back));
+    buffer_clear(&spill->back);
+    spill->back = spill->piece;
+    spill->piece = (struct buffer){0};
+    complain(spill, spill->back.failed ? SPILL_LOST : SPILL_FILE_FULL, "write");
+}
+
+static void settle_read(struct spill_buffer *spill)
+{
+    if (spill->error) {
+        complain(spill, SPILL_LOST, "read");
+        return;
+    }
+    spill->front = spill->piece;
+    spill->piece = (struct buffer){0};
+    spill->file_length -= buffer_length(&spill->front);
+    spill->file_start = spill->file_length ? spill->file_start + buffer_length(&spill->front) : 0;
+}
+
+static void on_done(struct message *message)
+{
+    struct spill_buffer *spill = CONTAINER_OF(message, struct spill_buffer, job.done);
+
+    spill->busy = false;
+    if (!spill->owner) {
+        spill_buffer_free(spill);
+        return;
+    }
+    if (spill->job.work == write_piece)
+        settle_write(spill);
+    else
+        settle_read(spill);
+    task_wake(spill->owner);
+}
+
+static bool submit(struct spill_buffer *spill, void (*work)(struct job *job))
+{
+    spill->job.work = work;
+    spill->busy = thread_pool_submit(&pool, &spill->job);
+    if (!spill->busy)
+        spill->error = EAGAIN;
+    return spill->busy;
+}
+
+struct spill_buffer *spill_buffer_create(uint64_t limit_bytes, const char *key, struct task *owner)
+{
+    struct spill_buffer *spill = memory_take(sizeof *spill);
+
+    if (spill)
+        *spill = (struct spill_buffer){
+            .owner = owner, .key = key, .limit = limit_bytes, .job.done.deliver = on_done, .fd = -1};
+    return spill;
+}
+
+void spill_buffer_free(struct spill_buffer *spill)
+{
+    if (!spill)
+        return;
+    spill->owner = NULL;
+    /* Closing gives the file's blocks back, which can take long. */
+    if (spill->busy || (spill->fd >= 0 && submit(spill, close_file)))
+        return;
+    if (spill->fd >= 0)
+        close_file(&spill->job);
+    buffer_clear(&spill->front);
+    buffer_clear(&spill->piece);
+    buffer_clear(&spill->back);
+    memory_give(spill, sizeof *spill);
+}
+
+static void write_out(struct spill_buffer *spill)
+{
+    spill->piece = spill->back;
+    spill->back = (struct buffer){0};
+    if (!submit(spill, write_piece))
+        settle_write(spill);
+}
+
+size_t spill_buffer_append(struct spill_buffer *spill, struct slice data)
+{
+    if (spill_buffer_is_full(spill))
+        return 0;
+    if (buffer_length(&spill->back) == PIECE_BYTES && !spill->busy && spill->state == SPILL_OK)
+        write_out(spill);
+    if (buffer_length(&spill->back) >= PIECE_BYTES)
+        return 0;
+    data = slice_take(data, LESSER(PIECE_BYTES - buffer_length(&spill->back), spill->limit - spill->length));
+    buffer_append(&spill->back, data);
+    if (spill->back.failed) {
+        spill->state = SPILL_LOST;
+        return 0;
+    }
+    spill->length += data.length;
+    return data.length;
+}
+
+static void fetch(struct spill_buffer *spill)
+{
+    size_t count = LESSER(spill->file_length, (uint64_t)PIECE_BYTES);
+
+    if (!buffer_reserve(&spill->piece, count)) {
+        spill->state = SPILL_LOST;
+        return;
+    }
+    buffer_commit(&spill->piece, count);
+    if (!submit(spill, read_piece))
+        settle_read(spill);
+}
+
+struct slice spill_buffer_peek(struct spill_buffer *spill)
+{
+    if (buffer_length(&spill->front) || spill->busy || spill->state == SPILL_LOST)
+        return buffer_slice(&spill->front);
+    if (spill->file_length) {
+        fetch(spill);
+    } else {
+        spill->front = spill->back;
+        spill->back = (struct buffer){0};
+    }
+    return buffer_slice(&spill->front);
+}
+
+void spill_buffer_consume(struct spill_buffer *spill, size_t count)
+{
+    buffer_consume(&spill->front, count);
+    spill->length -= count;
+}
+
+uint64_t spill_buffer_length(const struct spill_buffer *spill)
+{
+    return spill->length;
+}
+
+bool spill_buffer_is_full(const struct spill_buffer *spill)
+{
+    return spill->length == spill->limit;
+}
+
+enum spill_buffer_state spill_buffer_state(const struct spill_buffer *spill)
+{
+    return spill->state;
+}

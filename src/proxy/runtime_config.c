@@ -1,0 +1,197 @@
+#include "proxy/runtime_config.h"
+
+#include "dns/discovery.h"
+#include "dns/resolver.h"
+#include "filter/error_page.h"
+#include "handler/redirect.h"
+#include "handler/respond.h"
+#include "proxy/access_log.h"
+#include "proxy/forwarding.h"
+#include "static/files.h"
+#include "upstream/call.h"
+#include "upstream/cluster.h"
+
+enum { DNS_PORT = 53 };
+
+struct forward {
+    struct handler handler;
+    const struct upstream *upstream;
+};
+
+static struct stream *open_forward(const struct handler *handler, struct request *request, struct task *owner)
+{
+    return upstream_call(CONTAINER_OF(handler, struct forward, handler)->upstream, request, owner);
+}
+
+static void describe_forward(const struct handler *handler, const struct request *request, struct buffer *out)
+{
+    const struct upstream_config *config = CONTAINER_OF(handler, struct forward, handler)->upstream->config;
+
+    (void)request;
+    buffer_printf(out, "upstream %s, balanced by %s\n", config->section.name, config->balance->text);
+    SETTING_EACH(server, config->server)
+        buffer_printf(out, "server %s\n", server->text);
+}
+
+static const struct handler *compile_handler(struct arena *arena, const struct runtime_config *runtime,
+                                             const struct route_config *config, struct report *report)
+{
+    if (config->redirect)
+        return redirect_compile(arena, router_scope(runtime->router, config), config->redirect, report);
+    if (config->respond)
+        return respond_compile(arena, config->respond, router_scope(runtime->router, config), report);
+    return config->target ? &runtime->forwards[config->target->section.index].handler : NULL;
+}
+
+static const struct route_settings *share_settings(struct arena *arena, struct runtime_config *runtime,
+                                                   const struct route_config *config)
+{
+    uint64_t patience_ms = config->target ? config->target->discard_timeout_ms : UNLIMITED;
+    struct route_settings *settings = ARENA_NEW(arena, struct route_settings);
+    struct slice key = {(const char *)settings, sizeof *settings};
+
+    settings->response_timeout_ms = config->response_timeout_ms;
+    settings->stream_timeout_ms = config->stream_timeout_ms;
+    settings->deadline_ms = config->deadline_ms;
+    settings->hung_up_timeout_ms = LESSER(patience_ms, config->response_timeout_ms);
+    settings->secrets = config->redact_query;
+    settings->logged = config->access_log;
+    if (!table_get(&runtime->settings, key))
+        table_put(&runtime->settings, arena, key, settings);
+    return table_get(&runtime->settings, key);
+}
+
+static void release_stats(void *stats)
+{
+    route_stats_release(stats);
+}
+
+static struct route_stats *inherit_stats(struct arena *arena, struct route_stats *previous, const char *name)
+{
+    return arena_defer(arena, release_stats,
+                       previous ? route_stats_hold(previous) : route_stats_create(name));
+}
+
+static void compile_route(struct arena *arena, struct runtime_config *runtime,
+                          const struct route_config *config, const struct runtime_config *previous,
+                          struct report *report)
+{
+    struct route *route = &runtime->routes[config->section.index];
+    struct slice name = slice_from(config->section.name);
+    const struct route *old = previous ? table_get(&previous->routes_by_name, name) : NULL;
+
+    route->config = config;
+    route->name = config->section.name;
+    route->settings = share_settings(arena, runtime, config);
+    route->handler = compile_handler(arena, runtime, config, report);
+    if (config->files)
+        route->handler = files_compile(arena, config, route->handler, &runtime->media_types, report);
+    route->chain = chain_compile(&(struct filter_source){
+        arena, report, config, router_scope(runtime->router, config), &runtime->shared, runtime->upstreams});
+    for (const struct filter *filter = route->chain; filter; filter = filter->next)
+        if (filter->methods->guards)
+            router_guard(runtime->router, config, !filter->methods->only_paces);
+    route->stats = inherit_stats(arena, old ? old->stats : NULL, config->section.name);
+    table_put(&runtime->routes_by_name, arena, name, route);
+}
+
+static const struct setting *gather_secrets(struct arena *arena, const struct config *config)
+{
+    struct table seen = {0};
+    struct setting *all = NULL;
+
+    for (size_t i = 0; i < config->route_count; i++) {
+        SETTING_EACH(name, config->routes[i]->redact_query) {
+            if (table_get(&seen, slice_from(name->text)))
+                continue;
+            struct setting *copy = ARENA_NEW(arena, struct setting);
+            *copy = (struct setting){.next = all, .text = name->text};
+            table_put(&seen, arena, slice_from(name->text), all = copy);
+        }
+    }
+    return all;
+}
+
+static struct upstream *upstream_like(const struct runtime_config *runtime,
+                                      const struct upstream_config *config)
+{
+    return runtime ? table_get(&runtime->upstreams_by_name, slice_from(config->section.name)) : NULL;
+}
+
+static void compile_resolvers(struct arena *arena, struct runtime_config *runtime,
+                              const struct setting *resolvers, struct report *report)
+{
+    runtime->resolvers = ARENA_ARRAY(arena, struct address, setting_count(resolvers));
+    SETTING_EACH(resolver, resolvers) {
+        struct address *address = &runtime->resolvers[runtime->resolver_count++];
+        struct endpoint endpoint;
+        if (runtime->resolver_count == MOST_NAME_SERVERS + 1)
+            report_error(report, resolver->origin, "\"%s\" is one name server too many; list at most %d",
+                         resolver->text, MOST_NAME_SERVERS);
+        if (address_from_host(address, resolver->text, DNS_PORT))
+            continue;
+        if (endpoint_parse(&endpoint, slice_from(resolver->text), ENDPOINT_CONNECT, NULL) ||
+            !address_port(&endpoint.address))
+            report_error(report, resolver->origin,
+                         "\"%s\" is not a name server's address; write IP or IP:PORT", resolver->text);
+        *address = endpoint.address;
+    }
+}
+
+const struct runtime_config *runtime_config_compile(struct arena *arena, const struct config *config,
+                                                    const struct runtime_config *previous,
+                                                    struct report *report)
+{
+    struct runtime_config *runtime = ARENA_NEW(arena, struct runtime_config);
+
+    runtime->config = config;
+    runtime->shared.previous = previous ? &previous->shared : NULL;
+    compile_resolvers(arena, runtime, config->global->resolver, report);
+    runtime->builtins = ARENA_ARRAY(arena, const struct builtin *, config->listener_count);
+    runtime->trusted = ARENA_ARRAY(arena, const struct cidr_set *, config->listener_count);
+    for (size_t i = 0; i < config->listener_count; i++) {
+        runtime->builtins[i] = builtins_compile(arena, config->listeners[i], report);
+        runtime->trusted[i] = forwarding_compile(arena, config->listeners[i], report);
+    }
+    runtime->router = router_compile(arena, config, report);
+    runtime->upstreams = ARENA_ARRAY(arena, struct upstream *, config->upstream_count);
+    runtime->forwards = ARENA_ARRAY(arena, struct forward, config->upstream_count);
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        const struct upstream_config *upstream = config->upstreams[i];
+        runtime->upstreams[i] = upstream_compile(arena, upstream, upstream_like(previous, upstream), report);
+        runtime->forwards[i] = (struct forward){{open_forward, describe_forward}, runtime->upstreams[i]};
+        table_put(&runtime->upstreams_by_name, arena, slice_from(upstream->section.name),
+                  runtime->upstreams[i]);
+    }
+    runtime->routes = ARENA_ARRAY(arena, struct route, config->route_count);
+    for (size_t i = 0; i < config->route_count; i++)
+        compile_route(arena, runtime, config->routes[i], previous, report);
+    router_finish(runtime->router, arena, report);
+    runtime->unrouted_stats = inherit_stats(arena, previous ? previous->unrouted_stats : NULL, "");
+    runtime->unrouted_pages = error_page_compile(&(struct filter_source){
+        .arena = arena, .report = report, .route = config->route_defaults, .shared = &runtime->shared});
+    runtime->unrouted_secrets = gather_secrets(arena, config);
+    runtime->access_log = access_log_compile(arena, config->log, report);
+    return runtime;
+}
+
+void runtime_config_commit(const struct runtime_config *runtime, const struct runtime_config *previous)
+{
+    for (size_t i = 0; previous && i < previous->config->upstream_count; i++) {
+        const struct upstream *old = previous->upstreams[i], *next = upstream_like(runtime, old->config);
+        if (!next || next->cluster != old->cluster)
+            cluster_retire(old->cluster);
+    }
+    if (runtime) {
+        discovery_set_servers(runtime->resolvers, runtime->resolver_count);
+        for (size_t i = 0; i < runtime->config->upstream_count; i++)
+            cluster_commit(runtime->upstreams[i]->cluster, runtime->upstreams[i]);
+        for (struct background_service *service = runtime->shared.services; service; service = service->next)
+            service->start(service);
+    }
+    for (struct background_service *service = previous ? previous->shared.services : NULL; service;
+         service = service->next)
+        service->stop(service);
+    if (!runtime)
+        discovery_finish();
+}

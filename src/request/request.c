@@ -1,0 +1,142 @@
+#include "request/request.h"
+
+#include "base/hash.h"
+#include "base/random.h"
+#include "http/target.h"
+#include "loop/clock.h"
+
+void request_begin(struct request *request, struct head *head)
+{
+    static _Thread_local uint64_t serial;
+    char room[IP_TEXT_BYTES];
+
+    request->serial = serial++;
+    request->started_us = clock_now_us();
+    if ((request->head = head)) {
+        request->target = head->target;
+        request->ip_text = head_copy(head, ip_format(&request->ip, room));
+    }
+}
+
+struct parameter *request_make_parameters(struct request *request, size_t count)
+{
+    size_t bytes = (count + 1) * sizeof(struct parameter), alignment = _Alignof(struct parameter);
+    char *room = head_alloc(request->head, bytes + alignment - 1);
+
+    if (!room)
+        return NULL;
+
+    struct parameter *parameters = memset(room + -(uintptr_t)room % alignment, 0, bytes);
+    request->parameters = parameters;
+    return parameters;
+}
+
+struct slice request_parameter(const struct request *request, struct slice name)
+{
+    for (const struct parameter *each = request->parameters; each && each->name.data; each++)
+        if (slice_equal(each->name, name))
+            return each->value;
+    return NO_SLICE;
+}
+
+struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES])
+{
+    static _Thread_local uint64_t key[2];
+
+    /* It may have been dropped since, to be set afresh. */
+    for (size_t i = 0; request->id_given && i < request->head->field_count; i++)
+        if (slice_equal_nocase(field_name(&request->head->fields[i]), REQUEST_ID_FIELD))
+            return field_value(&request->head->fields[i]);
+    if (!key[0])
+        random_fill(key, sizeof key);
+    for (uint64_t half = 0; half < 2; half++) {
+        uint64_t input = 2 * request->serial + half;
+        uint64_t bits = hash_keyed((struct slice){(const char *)&input, sizeof input}, key);
+        for (size_t i = 0; i < REQUEST_ID_BYTES / 2; i++, bits >>= 4)
+            room[half * REQUEST_ID_BYTES / 2 + i] = "0123456789abcdef"[bits & 15];
+    }
+    return (struct slice){room, REQUEST_ID_BYTES};
+}
+
+static enum http_error adopt_absolute_form(struct head *head)
+{
+    struct slice authority, rest;
+
+    if (!target_split_absolute(head->target, &authority, &rest))
+        return HTTP_ERROR_BAD_TARGET;
+    head_set(head, FIELD_HOST, authority);
+    if (!rest.length) {
+        head->target = head->method_id == METHOD_OPTIONS ? SLICE("*") : SLICE("/");
+    } else if (rest.data[0] == '/') {
+        head->target = rest;
+    } else {
+        char *target = head_alloc(head, rest.length + 1);
+        if (!target)
+            return HTTP_ERROR_OVERLOADED;
+        target[0] = '/';
+        memcpy(target + 1, rest.data, rest.length);
+        head->target = (struct slice){target, rest.length + 1};
+    }
+    return HTTP_OK;
+}
+
+static void resolve_dots(struct request *request)
+{
+    struct head *head = request->head;
+    struct slice tail = slice_skip(head->target, request->path.length);
+    char *target = head_alloc(head, head->target.length);
+
+    if (!target)
+        return;
+    request->path = (struct slice){target, path_resolve_dots(request->path, target)};
+    memcpy(target + request->path.length, tail.data, tail.length);
+    head->target = (struct slice){target, request->path.length + tail.length};
+}
+
+static struct slice lower_case(struct head *head, struct slice text)
+{
+    size_t same = 0;
+
+    while (same < text.length && text.data[same] == ascii_lower(text.data[same]))
+        same++;
+
+    char *lower = same < text.length ? head_alloc(head, text.length) : NULL;
+    return lower ? slice_lower(text, lower) : text;
+}
+
+static bool read_host(struct request *request)
+{
+    request->authority = head_get(request->head, FIELD_HOST);
+    if (!request->authority.data)
+        return request->head->version == HTTP_1_0;
+    if (!authority_host(request->authority, &request->host))
+        return false;
+    request->host = lower_case(request->head, request->host);
+    return true;
+}
+
+enum http_error request_examine(struct request *request)
+{
+    struct head *head = request->head;
+
+    if (head->method_id == METHOD_CONNECT)
+        return HTTP_ERROR_CONNECT;
+    if (head_count(head, FIELD_HOST) > 1 || !read_host(request))
+        return HTTP_ERROR_BAD_HOST;
+    if (head->target.data[0] != '/' &&
+        (head->method_id != METHOD_OPTIONS || !slice_equal(head->target, SLICE("*")))) {
+        enum http_error error = adopt_absolute_form(head);
+        if (error)
+            return error;
+        if (!read_host(request))
+            return HTTP_ERROR_BAD_TARGET;
+    }
+    request->query = head->target;
+    request->path = slice_cut(&request->query, '?');
+    /* Some backends end the path at a `#` and others do not. */
+    if (slice_find(request->path, '#'))
+        return HTTP_ERROR_BAD_TARGET;
+    if (path_has_dot_segment(request->path))
+        resolve_dots(request);
+    return head->failed ? HTTP_ERROR_OVERLOADED : HTTP_OK;
+}

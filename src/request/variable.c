@@ -1,0 +1,290 @@
+#include "request/variable.h"
+
+#include "client/client.h"
+#include "loop/clock.h"
+#include "tls/peer.h"
+
+#define READER(name)                                                                       \
+    static struct slice read_##name(__attribute__((unused)) const struct request *request, \
+                                    __attribute__((unused)) struct slice argument,         \
+                                    __attribute__((unused)) struct buffer *scratch)
+
+static struct slice string_or_none(const char *string)
+{
+    return string ? slice_from(string) : NO_SLICE;
+}
+
+static struct slice build(struct buffer *scratch, struct slice text)
+{
+    buffer_append(scratch, text);
+    return buffer_slice(scratch);
+}
+
+static struct slice build_number(struct buffer *scratch, uint64_t number)
+{
+    buffer_append_number(scratch, number);
+    return buffer_slice(scratch);
+}
+
+static struct slice build_thousandths(struct buffer *scratch, uint64_t count)
+{
+    char fraction[] = {'.', (char)('0' + count / 100 % 10), (char)('0' + count / 10 % 10),
+                       (char)('0' + count % 10)};
+
+    return build(scratch, (struct slice){fraction, sizeof fraction});
+}
+
+static struct slice build_milliseconds(struct buffer *scratch, uint64_t microseconds)
+{
+    buffer_append_number(scratch, microseconds / 1000);
+    return build_thousandths(scratch, microseconds);
+}
+
+READER(client_ip)
+{
+    char room[IP_TEXT_BYTES];
+
+    return request->ip_text.length ? request->ip_text : build(scratch, ip_format(&request->ip, room));
+}
+
+READER(scheme)
+{
+    return request_scheme(request);
+}
+
+READER(host)
+{
+    return request->host;
+}
+
+READER(authority)
+{
+    return request->authority;
+}
+
+READER(method)
+{
+    return request->head ? request->head->method : NO_SLICE;
+}
+
+READER(path)
+{
+    return request->path;
+}
+
+READER(query)
+{
+    return request->query;
+}
+
+/* In origin form, so that it can follow a host. A target that was refused is shown as it came. */
+READER(target)
+{
+    if (!request->path.data)
+        return request->target;
+    if (!request->query.data)
+        return request->path;
+    buffer_append(scratch, request->path);
+    buffer_append_byte(scratch, '?');
+    buffer_append(scratch, request->query);
+    return buffer_slice(scratch);
+}
+
+READER(protocol)
+{
+    return request->head ? head_protocol(request->head) : NO_SLICE;
+}
+
+/* Repeated fields are one list. */
+READER(header)
+{
+    bool found = false;
+
+    if (!request->head)
+        return NO_SLICE;
+    HEAD_EACH(field, request->head) {
+        if (!slice_equal_nocase(field_name(field), argument))
+            continue;
+        if (found)
+            buffer_append(scratch, field->id == FIELD_COOKIE ? SLICE("; ") : SLICE(", "));
+        buffer_append(scratch, field_value(field));
+        found = true;
+    }
+    return found ? buffer_slice(scratch) : NO_SLICE;
+}
+
+READER(cookie)
+{
+    return request->head ? head_get_cookie(request->head, argument) : NO_SLICE;
+}
+
+READER(claim)
+{
+    for (const char *next = request->claims; next && *next;) {
+        struct slice name = slice_from(next), value = slice_from(slice_end(name) + 1);
+        if (slice_equal(name, argument))
+            return value;
+        next = slice_end(value) + 1;
+    }
+    return NO_SLICE;
+}
+
+READER(request_id)
+{
+    char room[REQUEST_ID_BYTES];
+
+    return build(scratch, request_id(request, room));
+}
+
+READER(tls_version)
+{
+    return request->client ? tls_peer_version(&request->client->connection) : NO_SLICE;
+}
+
+READER(tls_client_subject)
+{
+    return request->client ? tls_peer_subject(&request->client->connection, scratch) : NO_SLICE;
+}
+
+READER(time)
+{
+    static _Thread_local char text[sizeof "2000-10-10T13:55:36"];
+    static _Thread_local time_t shown;
+    uint64_t now_ms = clock_calendar_ms();
+    time_t now = (time_t)(now_ms / 1000);
+    struct tm parts;
+
+    if (now != shown) {
+        shown = now;
+        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now, &parts));
+    }
+    buffer_append(scratch, slice_from(text));
+    build_thousandths(scratch, now_ms);
+    return build(scratch, SLICE("Z"));
+}
+
+READER(status)
+{
+    return build_number(scratch, request->status);
+}
+
+READER(bytes_in)
+{
+    return build_number(scratch, request->bytes_in);
+}
+
+READER(bytes_out)
+{
+    return build_number(scratch, request->bytes_out);
+}
+
+READER(duration_ms)
+{
+    return build_milliseconds(scratch, clock_now_us() - request->started_us);
+}
+
+READER(route)
+{
+    return string_or_none(request->route);
+}
+
+READER(upstream)
+{
+    return string_or_none(request->trace.upstream);
+}
+
+READER(server)
+{
+    return string_or_none(request->trace.server);
+}
+
+READER(upstream_ms)
+{
+    const struct trace *trace = &request->trace;
+    uint64_t until_us = trace->answered_us ? trace->answered_us : clock_now_us();
+
+    return build_milliseconds(scratch, trace->started_us ? until_us - trace->started_us : 0);
+}
+
+READER(reused)
+{
+    return request->trace.reused ? SLICE("true") : SLICE("false");
+}
+
+READER(tries)
+{
+    return build_number(scratch, request->trace.tries);
+}
+
+READER(error)
+{
+    return request->error ? slice_from(http_error_info(request->error)->type) : NO_SLICE;
+}
+
+READER(referer)
+{
+    return request->head ? head_get_received(request->head, FIELD_REFERER) : NO_SLICE;
+}
+
+READER(user_agent)
+{
+    return request->head ? head_get_received(request->head, FIELD_USER_AGENT) : NO_SLICE;
+}
+
+READER(parameter)
+{
+    return request_parameter(request, argument);
+}
+
+const struct variable parameter_variable = {
+    .name = "parameter", .read = read_parameter, .in_url = URL_ENCODED_PATH};
+
+#define VARIABLE(identifier) .name = #identifier, .read = read_##identifier
+
+/* In the order of the JSON log's keys. */
+const struct variable variables[] = {
+    {VARIABLE(time), .for_logs = true},
+    {VARIABLE(client_ip), .in_url = URL_ENCODED_PATH},
+    {VARIABLE(scheme)},
+    {VARIABLE(host), .in_url = URL_ENCODED_PATH},
+    {VARIABLE(authority), .in_url = URL_ENCODED_PATH},
+    {VARIABLE(method)},
+    {VARIABLE(path), .in_url = URL_ENCODED_PATH},
+    {VARIABLE(query), .in_url = URL_ENCODED_QUERY},
+    {VARIABLE(target), .in_url = URL_ENCODED_PATH},
+    {VARIABLE(protocol)},
+    {VARIABLE(request_id)},
+    {VARIABLE(referer)},
+    {VARIABLE(user_agent)},
+    {VARIABLE(tls_version)},
+    {VARIABLE(tls_client_subject)},
+    {.name = "header.", .read = read_header},
+    {.name = "cookie.", .read = read_cookie},
+    {.name = "jwt.", .read = read_claim},
+    {VARIABLE(status), .for_logs = true, .bare = true},
+    {VARIABLE(bytes_in), .for_logs = true, .bare = true},
+    {VARIABLE(bytes_out), .for_logs = true, .bare = true},
+    {VARIABLE(duration_ms), .for_logs = true, .bare = true},
+    {VARIABLE(route), .for_logs = true},
+    {VARIABLE(upstream), .for_logs = true},
+    {VARIABLE(server), .for_logs = true},
+    {VARIABLE(upstream_ms), .for_logs = true, .bare = true},
+    {VARIABLE(reused), .for_logs = true, .bare = true},
+    {VARIABLE(tries), .for_logs = true, .bare = true},
+    {VARIABLE(error), .for_logs = true},
+    {0},
+};
+
+const struct variable *variable_find(struct slice name, struct slice *argument)
+{
+    const char *dot = slice_find(name, '.');
+    struct slice family = dot ? slice_between(name.data, dot + 1) : name;
+
+    *argument = slice_skip(name, family.length);
+    if (dot && !argument->length)
+        return NULL;
+    for (const struct variable *variable = variables; variable->name; variable++)
+        if (slice_equal_nocase(family, slice_from(variable->name)))
+            return variable;
+    return NULL;
+}

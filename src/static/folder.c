@@ -1,0 +1,98 @@
+#include "static/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+static int fail(int error)
+{
+    errno = error;
+    return -1;
+}
+
+/* Follows no link, so one that has appeared since the name was resolved leads nowhere. */
+static int walk(int start, char *name, int flags)
+{
+    int at = start;
+
+    for (;;) {
+        const char *step = strsep(&name, "/");
+        int next =
+            openat(at, *step ? step : ".", (name ? O_PATH | O_DIRECTORY : flags) | O_NOFOLLOW | O_CLOEXEC);
+        if (at != start)
+            file_close(at);
+        if (next < 0 || !name)
+            return next;
+        at = next;
+    }
+}
+
+static int resolve_and_walk(const struct folder *folder, const char *name, int flags)
+{
+    char root[PATH_MAX], joined[PATH_MAX], resolved[PATH_MAX];
+
+    if (!realpath(folder->path, root))
+        return -1;
+    if ((size_t)snprintf(joined, sizeof joined, "%s/%s", root, name) >= sizeof joined)
+        return fail(ENAMETOOLONG);
+    if (!realpath(joined, resolved))
+        return -1;
+
+    size_t length = root[1] ? strlen(root) : 0;
+    if (strncmp(resolved, root, length) != 0 || (resolved[length] && resolved[length] != '/'))
+        return fail(EXDEV);
+    return walk(folder->fd, resolved + length, flags);
+}
+
+static int open_beneath(const struct folder *folder, const char *name, int flags)
+{
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, folder->fd, *name ? name : ".", &how, sizeof how), refusal = errno;
+
+    /* The call is missing before Linux 5.6 and in some sandboxes, gives up during a rename, and refuses
+     * every absolute link, even one that leads back inside. */
+    if (fd >= 0 || (refusal != ENOSYS && refusal != EPERM && refusal != EAGAIN && refusal != EXDEV))
+        return fd;
+    fd = resolve_and_walk(folder, name, flags);
+    /* What exists outside is nobody's business. */
+    return fd < 0 && refusal == EXDEV ? fail(EXDEV) : fd;
+}
+
+int folder_enter(struct folder *folder, const char *path)
+{
+    *folder = (struct folder){path, open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    return folder->fd < 0 ? -1 : 0;
+}
+
+int folder_examine(const struct folder *folder, const char *name, struct stat *status)
+{
+    int fd = open_beneath(folder, name, O_PATH);
+    int result = fd < 0 ? -1 : fstat(fd, status);
+
+    file_close(fd);
+    return result;
+}
+
+int folder_open_file(const struct folder *folder, const char *name, struct stat *status)
+{
+    /* The name may have been given to something else since it was examined. */
+    int fd = open_beneath(folder, name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+
+    if (fd < 0 || (fstat(fd, status) == 0 && S_ISREG(status->st_mode)))
+        return fd;
+    close(fd);
+    return fail(ENOENT);
+}
+
+void folder_leave(struct folder *folder)
+{
+    file_close(folder->fd);
+}

@@ -1,0 +1,63 @@
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/hash.h"
+#include "base/macros.h"
+#include "base/token_bucket.h"
+#include "unit.h"
+
+enum { START = 1000, CLIENT = 7 };
+
+TEST(a_burst_is_spent_and_comes_back_a_token_at_a_time)
+{
+    struct rate rate = {100, 2};
+
+    ck_assert_uint_eq(bucket_take(CLIENT, rate, START), 0);
+    ck_assert_uint_eq(bucket_take(CLIENT, rate, START), 0);
+    ck_assert_uint_eq(bucket_take(CLIENT, rate, START + 99), 1);
+    ck_assert_uint_eq(bucket_take(CLIENT, rate, START + 100), 0);
+    ck_assert_uint_eq(bucket_wait_ns(CLIENT, rate, START + 100), 100);
+}
+
+TEST(a_clock_that_lags_costs_no_token)
+{
+    struct rate rate = {100, 2};
+
+    ck_assert_uint_eq(bucket_take(CLIENT, rate, START), 0);
+    ck_assert_uint_eq(bucket_take(CLIENT, rate, START - 1), 0);
+}
+
+/* In the second round, each newcomer gets itself refused too. */
+TEST_EACH(a_flood_frees_no_limited_client_and_locks_nobody_out, greedy, 2)
+{
+    struct rate rate = {1000000, 1};
+    uint64_t refused = 0, count = (uint64_t)BUCKETS_MOST * 3;
+
+    bucket_take(CLIENT, rate, START);
+    ck_assert_uint_gt(bucket_take(CLIENT, rate, START), 0);
+    for (uint64_t i = 1; i <= count; i++)
+        for (int request = 0; request <= greedy; request++)
+            refused += bucket_take(hash_mix(i), rate, START + 1) > 0;
+    ck_assert_uint_eq(refused, greedy ? count : 0);
+    ck_assert_uint_gt(bucket_take(CLIENT, rate, START + 2), 0);
+}
+
+static void *compete(void *admitted)
+{
+    for (int i = 0; i < 20000; i++)
+        if (!bucket_take(CLIENT, (struct rate){100, 50000}, START))
+            ++*(atomic_uint *)admitted;
+    return NULL;
+}
+
+TEST(threads_share_one_budget_exactly)
+{
+    pthread_t threads[4];
+    atomic_uint admitted = 0;
+
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, compete, &admitted), 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+    ck_assert_uint_eq(admitted, 50000);
+}
