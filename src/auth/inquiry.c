@@ -1,5 +1,6 @@
 #include "auth/inquiry.h"
 
+#include "loop/task.h"
 #include "upstream/call.h"
 
 struct head *inquiry_head(const char *target, size_t field_count, size_t bytes)

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/context.h"
+
 struct parse {
     struct jose_document *document;
     struct slice text;
@@ -10,7 +12,7 @@ struct parse {
 
 /* jansson's lexer skips a byte that it has no memory for, which would change a signed claim. So it parses
  * into an arena, which leaves the parse at the first failure. */
-static _Thread_local struct arena *parse_arena;
+CONTEXT_SLOT(struct arena *, parse_arena)
 
 enum jose_algorithm jose_algorithm_named(struct slice name)
 {
@@ -52,12 +54,12 @@ bool jose_decode(struct slice text, struct buffer *out)
 
 static void *take(size_t size)
 {
-    return parse_arena ? arena_alloc(parse_arena, size, 1, _Alignof(max_align_t)) : malloc(size);
+    return *parse_arena() ? arena_alloc(*parse_arena(), size, 1, _Alignof(max_align_t)) : malloc(size);
 }
 
 static void give(void *block)
 {
-    if (!parse_arena)
+    if (!*parse_arena())
         free(block);
 }
 
@@ -79,9 +81,9 @@ void jose_parse(struct jose_document *document, struct slice text)
 
     pthread_once(&once, lend_allocator);
     *document = (struct jose_document){0};
-    parse_arena = &document->arena;
-    document->lacked_memory = !arena_try(parse_arena, run_parse, &(struct parse){document, text});
-    parse_arena = NULL;
+    *parse_arena() = &document->arena;
+    document->lacked_memory = !arena_try(*parse_arena(), run_parse, &(struct parse){document, text});
+    *parse_arena() = NULL;
 }
 
 static bool is_string(const json_t *value, const char *wanted)

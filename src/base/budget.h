@@ -18,8 +18,9 @@ enum budget_mark {
 
 enum { BUDGET_SMALL_BYTES = 4096 };
 
-/* Any thread. Until this is called, and with UNLIMITED, no mark is ever passed. */
-void budget_set(uint64_t limit_bytes, size_t worker_count);
+/* Any thread. Until this is called, and with UNLIMITED, no mark is ever passed. `warn` is called
+ * whenever one is found passed, on the thread that asked. */
+void budget_set(uint64_t limit_bytes, size_t worker_count, void (*warn)(void));
 
 /* Negative to give back, which another thread may do. */
 void budget_charge(int64_t bytes);

@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/context.h"
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/hash.h"
@@ -250,9 +251,9 @@ void log_stop(void)
     thread_join_within(state.writer, 2);
 }
 
+CONTEXT_SLOT(char[128], own_error_text)
+
 const char *error_text(int error)
 {
-    static _Thread_local char text[128];
-
-    return strerror_r(error, text, sizeof text);
+    return strerror_r(error, *own_error_text(), sizeof *own_error_text());
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/budget.h"
+#include "base/context.h"
 #include "base/macros.h"
 
 /* Reuse would hide a use after free from AddressSanitizer. */
@@ -37,7 +38,12 @@ struct free_list {
     uint32_t untouched; /* the lowest count since the last trim */
 };
 
-static _Thread_local struct free_list lists[CLASSES];
+CONTEXT_SLOT(struct free_list[CLASSES], own_lists, .stop = memory_drop_cache, .stage = STOP_MEMORY)
+
+static struct free_list *list_of(size_t kind)
+{
+    return &(*own_lists())[kind];
+}
 
 static size_t class_of(size_t size)
 {
@@ -78,8 +84,8 @@ void *memory_take(size_t size)
     if (CACHING && size <= LARGE_LIMIT) {
         size_t kind = class_of(size);
         size = size_of(kind);
-        if (lists[kind].top)
-            block = pop(&lists[kind]);
+        if (list_of(kind)->top)
+            block = pop(list_of(kind));
     }
     if (UNLIKELY(!block) && !(block = malloc(size)))
         return NULL;
@@ -98,9 +104,9 @@ void memory_give(void *block, size_t size)
     }
     size_t kind = class_of(size);
     struct free_block *top = block;
-    top->next = lists[kind].top;
-    lists[kind].top = top;
-    lists[kind].count++;
+    top->next = list_of(kind)->top;
+    list_of(kind)->top = top;
+    list_of(kind)->count++;
     budget_charge(-(int64_t)size_of(kind));
 }
 
@@ -109,7 +115,7 @@ size_t memory_trim(void)
     size_t cached = 0;
 
     for (size_t kind = 0; kind < CLASSES; kind++) {
-        struct free_list *list = &lists[kind];
+        struct free_list *list = list_of(kind);
         for (uint32_t surplus = list->untouched; surplus > 0; surplus--)
             free(pop(list));
         list->untouched = list->count;
@@ -130,7 +136,7 @@ void memory_return_to_system(void)
 void memory_drop_cache(void)
 {
     for (size_t kind = 0; kind < CLASSES; kind++)
-        while (lists[kind].top)
-            free(pop(&lists[kind]));
+        while (list_of(kind)->top)
+            free(pop(list_of(kind)));
     budget_report();
 }

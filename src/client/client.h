@@ -1,33 +1,21 @@
 /*
- * A client's connection, whatever it speaks, on the worker that adopted it. Between requests this struct is
- * all the memory that it holds. A codec drives it by setting `task.run`, and ends it with one of the
- * client_close calls.
+ * A client on the worker that adopted it: who it is, where it came in, and what it is doing. How it is
+ * connected is the business of the struct around this one (socket_client.h). A codec drives it by setting
+ * `task.run`.
+ *
+ * A new client is EXPECTED to send a handshake or a head, is BUSY while a request of its own runs or while it
+ * closes, and IDLE in between. A worker keeps a list for each state, oldest first, to choose whom to evict.
  */
 #pragma once
 
+#include "client/listener.h"
+#include "loop/task.h"
 #include "loop/timer.h"
-#include "net/connection.h"
-#include "net/ip.h"
 
-struct client;
-struct stream;
+/* How long an idle client of a closing listener is kept, since its next request may be on its way. */
+enum { CLIENT_CLOSING_GRACE_MS = 1000 };
 
-struct listener_limits {
-    uint64_t header_timeout_ms, body_timeout_ms, send_timeout_ms, idle_timeout_ms;
-    uint64_t min_rate, max_header_size, max_requests;
-};
-
-/* One worker's side of one listening address. It outlives its clients, and a reload updates it in place. */
-struct listener {
-    struct listener_limits limits;
-    /* Takes over a stream whose head is ready or has failed. Returns its new owner, or NULL to refuse. */
-    struct task *(*serve)(struct client *client, struct stream *stream);
-    /* Called after each client has been closed and freed. */
-    void (*left)(struct listener *listener);
-    bool closing; /* no connection is kept after its request */
-};
-
-/* Something that is kept for one client alone. `cut` is called when the client closes, and unties it. */
+/* Something that is kept for one client alone. `cut` is called when the client closes, and detaches it. */
 struct client_attachment {
     struct client_attachment *next; /* an older one */
     void (*cut)(struct client_attachment *attachment);
@@ -40,15 +28,9 @@ struct client_details {
     struct address_count *count; /* its place under max_connections_per_ip, or NULL */
 };
 
-enum client_state {
-    CLIENT_IDLE,     /* between requests */
-    CLIENT_EXPECTED, /* it owes a handshake or a head */
-    CLIENT_BUSY,
-    CLIENT_STATES,
-};
+enum client_state { CLIENT_IDLE, CLIENT_EXPECTED, CLIENT_BUSY, CLIENT_STATES };
 
 struct client {
-    struct connection connection;
     struct task task;
     struct timer timer; /* sets `expired` and wakes `task` */
     struct list link;
@@ -64,15 +46,15 @@ struct client {
     uint32_t undelivered_bytes; /* at that time */
     uint8_t state;
     bool expired;
-    bool evicted; /* its place is needed, so its close does not linger */
-    bool has_details;
+    bool secure;      /* it has finished a TLS handshake */
+    bool evicted : 1; /* its place is needed, so its close does not linger */
+    bool has_details : 1;
 };
 
-/* Each worker calls this first. */
-void clients_init(void);
-
-/* Takes over fd and wakes `run`. False if memory ran out; fd is then still the caller's. */
-bool client_adopt(struct listener *listener, int fd, struct ip ip, void (*run)(struct task *));
+/* For the struct around it. The first wakes `run`; after the second, that struct calls the listener's `left`.
+ */
+void client_begin(struct client *client, struct listener *listener, struct ip ip, void (*run)(struct task *));
+void client_end(struct client *client);
 
 static inline struct client *client_of(struct task *task)
 {
@@ -88,10 +70,10 @@ static inline const struct ip *client_ip(const struct client *client)
 /* Likewise, with the rest. It may ask the kernel. A unix socket is 127.0.0.1 with port 0. */
 struct ends client_ends(const struct client *client);
 
-/* Makes one if there is none. It goes with the client. NULL if memory ran out. */
+/* Makes them if there are none. They go with the client. NULL if memory ran out. */
 struct client_details *client_open_details(struct client *client);
 
-/* Cuts the oldest tether if the client has too many. */
+/* Cuts the oldest attachment if the client has too many. */
 void client_attach(struct client *client, struct client_attachment *attachment);
 void client_detach(struct client *client, struct client_attachment *attachment);
 
@@ -105,19 +87,16 @@ void client_rest(struct client *client);
 void client_expect(struct client *client);
 void client_work(struct client *client);
 
-/* Applies send_timeout to output that waits. Call when `expired`; true if the time is up. */
-bool client_is_stalled(struct client *client);
+/* Since `since_ms`. */
+static inline uint32_t client_age_ms(const struct client *client)
+{
+    return (uint32_t)clock_now_ms() - client->since_ms;
+}
 
-/* The codec must not touch the client after any of these. */
-void client_close(struct client *client);           /* now */
-void client_close_reset(struct client *client);     /* now, in a way that cannot pass for a body's end */
-void client_close_drained(struct client *client);   /* once the output has left */
-void client_close_lingering(struct client *client); /* and after reading away its input for a while */
-
-/* Sets `closing`. Idle clients get a moment more, since their next request may be on its way. */
+/* Sets `closing`, and gives idle clients their grace. */
 void listener_close(struct listener *listener);
 
-/* Of every door if it is NULL. `visit` must not close a client, or change its state. */
+/* Of every listener if it is NULL. `visit` must not close a client, or change its state. */
 void listener_each_client(const struct listener *listener, void (*visit)(struct client *client));
 
 /* Asks this worker's longest-idle clients to leave, then the longest-expected. Returns how many. */

@@ -1,4 +1,5 @@
 #include "dispatch/flow.h"
+#include "net/connection.h"
 
 /* Below this, the extra system calls of a splice cost more than the copies that it saves. */
 enum { WORTH_SPLICING_BYTES = 16 * 1024 };

@@ -8,6 +8,7 @@
 #include "auth/credential_cache.h"
 #include "auth/htpasswd.h"
 #include "auth/password.h"
+#include "base/context.h"
 #include "base/memory.h"
 #include "filter/auth_bypass.h"
 #include "loop/task.h"
@@ -45,7 +46,7 @@ struct waiter {
 };
 
 static THREAD_POOL(hashers, "passwords", 2, 128);
-static _Thread_local struct list trials;
+CONTEXT_SLOT(struct list, trials)
 
 static void trial_free(struct trial *trial)
 {
@@ -130,7 +131,7 @@ static enum http_error trial_start(const struct htpasswd *file, struct slice cre
         trial_free(trial);
         return error;
     }
-    list_append(&trials, &trial->link);
+    list_append(trials(), &trial->link);
     *started = trial;
     return HTTP_OK;
 }
@@ -138,9 +139,9 @@ static enum http_error trial_start(const struct htpasswd *file, struct slice cre
 /* The crew's queue bounds the search. */
 static struct trial *trial_find(const struct htpasswd *file, struct slice credentials)
 {
-    if (!list_is_linked(&trials))
-        list_init(&trials);
-    LIST_EACH(link, &trials) {
+    if (!list_is_linked(trials()))
+        list_init(trials());
+    LIST_EACH(link, trials()) {
         struct trial *trial = CONTAINER_OF(link, struct trial, link);
         if (trial->verifier == file->verifier && trial->credentials.length == credentials.length &&
             CRYPTO_memcmp(trial->encoded, credentials.data, credentials.length) == 0)

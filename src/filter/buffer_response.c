@@ -34,7 +34,7 @@ static struct download *download_of(struct stream *stream)
 /* No try was made for an answer of the proxy's own, such as a file, and so nobody waits to be freed. */
 static bool is_worth_buffering(const struct download *self, const struct head *response)
 {
-    return self->request->trace.tries && head_has_body(response) && response->status != 101 &&
+    return self->request->trace.tries && head_has_body(response) && !response->tunnel &&
            !head_is_event_stream(response) && !head_is_grpc(response);
 }
 

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "dispatch/fixed.h"
+#include "loop/task.h"
 #include "loop/thread_pool.h"
 
 #define CHALLENGES "/.well-known/acme-challenge/"

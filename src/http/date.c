@@ -1,29 +1,43 @@
 #include "http/date.h"
 
+#include "base/context.h"
 #include "base/macros.h"
 #include "loop/clock.h"
 
-struct slice date_format(time_t time, char room[DATE_BYTES])
+struct cached_date {
+    time_t time;
+    size_t length;
+    char text[DATE_BYTES];
+};
+
+CONTEXT_SLOT(struct cached_date[DATE_FORMS], own_dates)
+
+/* The names are English, since nothing calls setlocale. */
+struct slice date_format(enum date_form form, time_t time, char room[DATE_BYTES])
 {
     struct tm parts = {0};
 
-    /* The names are English, since nothing calls setlocale. */
     gmtime_r(&time, &parts);
-    return (struct slice){room, strftime(room, DATE_BYTES, "%a, %d %b %Y %H:%M:%S GMT", &parts)};
+    switch (form) {
+    case DATE_HTTP:
+        return (struct slice){room, strftime(room, DATE_BYTES, "%a, %d %b %Y %H:%M:%S GMT", &parts)};
+    case DATE_COMMON_LOG:
+        return (struct slice){room, strftime(room, DATE_BYTES, "%d/%b/%Y:%H:%M:%S +0000", &parts)};
+    case DATE_ISO: return (struct slice){room, strftime(room, DATE_BYTES, "%Y-%m-%dT%H:%M:%S", &parts)};
+    }
+    UNREACHABLE();
 }
 
-struct slice date_now(void)
+struct slice date_now(enum date_form form)
 {
-    static _Thread_local char room[DATE_BYTES];
-    static _Thread_local struct slice text;
-    static _Thread_local time_t shown;
+    struct cached_date *date = &(*own_dates())[form];
     time_t now = (time_t)(clock_calendar_ms() / 1000);
 
-    if (now != shown || !text.data) {
-        shown = now;
-        text = date_format(now, room);
+    if (now != date->time || !date->length) {
+        date->time = now;
+        date->length = date_format(form, now, date->text).length;
     }
-    return text;
+    return (struct slice){date->text, date->length};
 }
 
 bool date_parse(struct slice text, time_t *time)

@@ -150,6 +150,7 @@ struct head *head_clone(const struct head *original)
     copy->reason = head_copy(copy, original->reason);
     copy->body_length = original->body_length;
     copy->upgrades = original->upgrades;
+    copy->tunnel = original->tunnel;
     copy->closes = original->closes;
     HEAD_EACH(field, original)
         head_add(copy, head_copy(copy, field_name(field)), head_copy(copy, field_value(field)));

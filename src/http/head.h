@@ -49,6 +49,7 @@ struct head {
     uint16_t status; /* 0 in a request */
     uint8_t version, method_id;
     bool upgrades;       /* its Upgrade field is to be relayed */
+    bool tunnel;         /* a final response after which both directions carry plain bytes */
     bool wants_trailers; /* a request said "TE: trailers" */
     bool closes;         /* a response of ours after which the client's connection must end */
     bool failed;
@@ -133,5 +134,5 @@ static inline bool head_has_body(const struct head *head)
 
 static inline bool head_is_interim(const struct head *response)
 {
-    return response->status < 200 && response->status != 101;
+    return response->status < 200 && !response->tunnel;
 }

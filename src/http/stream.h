@@ -10,9 +10,11 @@
 
 #include "http/error.h"
 #include "http/head.h"
-#include "net/connection.h"
 
-/* A message is interim heads, a head, data, and an end. After a 101 both directions are data and an end. */
+struct connection;
+struct task;
+
+/* A message is interim heads, a head, data, and an end. In a tunnel both directions are data and an end. */
 enum stream_event {
     STREAM_WAIT, /* the owner is woken when there may be more */
     STREAM_HEAD,
@@ -111,14 +113,6 @@ static inline void stream_release(struct stream *stream, enum http_error why)
 static inline bool stream_direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
     return stream->methods->direct_io && stream->methods->direct_io(stream, sending, direct_io);
-}
-
-/* Hands a codec's stream to another task. */
-static inline void stream_set_owner(struct stream *stream, struct task *owner)
-{
-    stream->owner = owner;
-    if (stream->connection)
-        stream->connection->owner = owner;
 }
 
 /* For a peek to return. */

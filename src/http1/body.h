@@ -3,6 +3,7 @@
 
 #include "http/stream.h"
 #include "http1/parser.h"
+#include "net/connection.h"
 
 enum http1_reading { READING_HEAD, READING_BODY, READING_DONE };
 

@@ -45,7 +45,8 @@ static enum stream_event peek_head(struct http1_stream *self, struct stream_item
     }
     if (parser->error)
         return stream_failure(item, blame_upstream(parser->error));
-    if (parser->head->status == 101 && !(self->offer && hop_upgrade_was_offered(self->offer, parser->head)))
+    parser->head->tunnel = parser->head->status == 101;
+    if (parser->head->tunnel && !(self->offer && hop_upgrade_was_offered(self->offer, parser->head)))
         return stream_failure(item, HTTP_ERROR_BAD_UPGRADE);
     item->head = parser->head;
     return STREAM_HEAD;
@@ -82,7 +83,7 @@ static void consume_head(struct http1_stream *self)
     if (head_is_interim(parser->head)) {
         http1_parser_free(parser);
         http1_parser_init(parser, parser->role, HEAD_MOST_RESPONSE_BYTES);
-    } else if (parser->head->status == 101) {
+    } else if (parser->head->tunnel) {
         http1_become_tunnel(self);
     } else {
         self->keep_alive = parser->keep_alive;
@@ -152,7 +153,7 @@ struct stream *http1_fetch(struct connection *connection, struct task *owner)
 
     if (!self)
         return NULL;
-    stream_set_owner(&self->stream, owner);
+    self->stream.owner = self->stream.connection->owner = owner;
     return &self->stream;
 }
 

@@ -3,12 +3,13 @@
 #include <errno.h>
 
 #include "base/budget.h"
+#include "client/socket_client.h"
 #include "http1/body.h"
 #include "http1/writer.h"
 
 static struct client *client_behind(const struct stream *stream)
 {
-    return CONTAINER_OF(stream->connection, struct client, connection);
+    return &CONTAINER_OF(stream->connection, struct socket_client, connection)->client;
 }
 
 /* Reading on is the only way to learn that the client has left. A pipelined request waits in the input. */
@@ -109,7 +110,7 @@ static bool send_head(struct stream *stream, struct head *response)
         write_final_head(self, response);
     else
         http1_write_response(&stream->connection->output, response, false, SLICE(""));
-    if (response->status == 101)
+    if (response->tunnel)
         http1_become_tunnel(self);
     connection_send(stream->connection);
     return true;
@@ -117,7 +118,7 @@ static bool send_head(struct stream *stream, struct head *response)
 
 static void await_next_request(struct client *client)
 {
-    struct connection *connection = &client->connection;
+    struct connection *connection = client_connection(client);
 
     client->task.run = http1_serve;
     client_rest(client);
@@ -146,15 +147,15 @@ static void release(struct stream *stream, enum http_error why)
     connection->owner = &client->task;
     if (connection->write_error || connection->read_error || http_error_drops_output(why) ||
         self->sending == SENDING_UNTIL_CLOSE) {
-        client_close_reset(client);
+        socket_client_close_reset(client);
     } else if (self->sending == SENDING_DONE && self->keep_alive) {
         if (self->parser.remaining)
             buffer_consume(&connection->input, self->parser.remaining);
         await_next_request(client);
     } else if (may_send_more(self)) {
-        client_close_lingering(client);
+        socket_client_close_lingering(client);
     } else {
-        client_close_drained(client);
+        socket_client_close_drained(client);
     }
     http1_stream_free(self);
 }
@@ -183,7 +184,7 @@ static void hand_over(struct client *client, struct http1_stream *self)
 
     struct task *owner = client->listener->serve(client, &self->stream);
     if (owner)
-        stream_set_owner(&self->stream, owner);
+        self->stream.owner = self->stream.connection->owner = owner;
     else
         release(&self->stream, HTTP_ERROR_OVERLOADED);
 }
@@ -191,7 +192,7 @@ static void hand_over(struct client *client, struct http1_stream *self)
 /* The stream is made at a request's first byte, so an idle client has none. */
 static enum http1_result parse_input(struct client *client)
 {
-    struct connection *connection = &client->connection;
+    struct connection *connection = client_connection(client);
 
     if (!client->codec) {
         http1_skip_empty_lines(&connection->input);
@@ -209,19 +210,19 @@ static void wait_for_head(struct client *client, struct http1_stream *self)
 {
     if (client->state == CLIENT_IDLE)
         client_expect(client);
-    buffer_shrink(&client->connection.input);
+    buffer_shrink(&client_connection(client)->input);
     if (!client->expired && !budget_is(BUDGET_TIGHT))
         return;
     self->parser.error = client->expired ? HTTP_ERROR_HEAD_TIMEOUT : HTTP_ERROR_OVER_BUDGET;
     /* Now, or it would count against the whole requests of this turn. */
-    buffer_clear(&client->connection.input);
+    buffer_clear(&client_connection(client)->input);
     hand_over(client, self);
 }
 
 void http1_serve(struct task *task)
 {
     struct client *client = client_of(task);
-    struct connection *connection = &client->connection;
+    struct connection *connection = client_connection(client);
     enum http1_result result;
 
     while ((result = parse_input(client)) == HTTP1_MORE && connection_fill(connection))
@@ -236,5 +237,5 @@ void http1_serve(struct task *task)
     else if (self)
         wait_for_head(client, self);
     else if (gone || client->expired || result == HTTP1_FAILED)
-        client_close_drained(client);
+        socket_client_close_drained(client);
 }

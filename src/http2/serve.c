@@ -2,6 +2,7 @@
 
 #include "base/budget.h"
 #include "base/memory.h"
+#include "client/socket_client.h"
 #include "http2/stream.h"
 
 enum { PING_PATIENCE_MS = 1000 };
@@ -163,7 +164,8 @@ static void wait_for_head(struct visit *visit)
     const struct list *streams = &visit->session.streams;
     struct client *client = visit->client;
 
-    if (streams->next == streams->previous && !visit->session.held_count && !client->connection.blocked)
+    if (streams->next == streams->previous && !visit->session.held_count &&
+        !client_connection(client)->blocked)
         client_expect(client);
     else
         client_set_timeout(client, client->listener->limits.header_timeout_ms);
@@ -190,9 +192,9 @@ static void check_reader(struct visit *visit)
 {
     struct client *client = visit->client;
 
-    if (!client->connection.blocked)
+    if (!client_connection(client)->blocked)
         client_set_timeout(client, client->listener->limits.send_timeout_ms);
-    else if (client_is_stalled(client))
+    else if (socket_client_is_stalled(client))
         http2_session_end(&visit->session, NGHTTP2_NO_ERROR);
 }
 
@@ -226,7 +228,7 @@ static void keep_time(struct visit *visit)
 static void leave(struct visit *visit)
 {
     struct client *client = visit->client;
-    const struct connection *connection = &client->connection;
+    const struct connection *connection = client_connection(client);
     bool hopeless = connection->write_error || connection->read_error ||
                     (connection->blocked && (visit->session.peer_erred || client->expired));
     bool silent = connection->ended || visit->quiet || !visit->session.greeted;
@@ -237,11 +239,11 @@ static void leave(struct visit *visit)
     memory_give(visit, sizeof *visit);
     client->codec = NULL;
     if (hopeless)
-        client_close_reset(client);
+        socket_client_close_reset(client);
     else if (silent)
-        client_close_drained(client);
+        socket_client_close_drained(client);
     else
-        client_close_lingering(client);
+        socket_client_close_lingering(client);
 }
 
 static void review(struct http2_session *session)
@@ -279,10 +281,10 @@ void http2_serve(struct task *task)
 
     if (visit)
         *visit = (struct visit){.client = client, .ping_timer.expire = on_ping_timeout, .wait = WAIT_HEAD};
-    if (!visit || !http2_session_open(&visit->session, &role, &client->connection,
+    if (!visit || !http2_session_open(&visit->session, &role, client_connection(client),
                                       client->listener->limits.max_header_size)) {
         memory_give(visit, sizeof *visit);
-        client_close(client);
+        socket_client_close(client);
         return;
     }
     visit->own_bytes = budget_own_bytes() - bytes_before;

@@ -1,8 +1,10 @@
 #include "loop/clock.h"
 
-_Thread_local struct clock loop_clock;
+struct calendar {
+    uint64_t now_ms, read_at_ms;
+};
 
-static _Thread_local uint64_t calendar_ms, calendar_read_at_ms;
+CONTEXT_SLOT(struct calendar, own_calendar)
 
 static uint64_t read_us(clockid_t clock)
 {
@@ -14,15 +16,15 @@ static uint64_t read_us(clockid_t clock)
 
 void clock_update(void)
 {
-    loop_clock.now_us = read_us(CLOCK_MONOTONIC);
-    loop_clock.now_ms = loop_clock.now_us / 1000;
+    this_thread.now_us = read_us(CLOCK_MONOTONIC);
+    this_thread.now_ms = this_thread.now_us / 1000;
 }
 
 uint64_t clock_calendar_ms(void)
 {
-    if (calendar_read_at_ms != clock_now_ms() || !calendar_ms) {
-        calendar_read_at_ms = clock_now_ms();
-        calendar_ms = read_us(CLOCK_REALTIME) / 1000;
-    }
-    return calendar_ms;
+    struct calendar *calendar = own_calendar();
+
+    if (calendar->read_at_ms != clock_now_ms() || !calendar->now_ms)
+        *calendar = (struct calendar){read_us(CLOCK_REALTIME) / 1000, clock_now_ms()};
+    return calendar->now_ms;
 }

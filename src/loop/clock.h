@@ -4,20 +4,17 @@
 #include <stdint.h>
 #include <time.h>
 
-struct clock {
-    uint64_t now_us, now_ms; /* monotonic */
-};
+#include "base/context.h"
 
-extern _Thread_local struct clock loop_clock;
-
+/* These two are monotonic. */
 static inline uint64_t clock_now_ms(void)
 {
-    return loop_clock.now_ms;
+    return this_thread.now_ms;
 }
 
 static inline uint64_t clock_now_us(void)
 {
-    return loop_clock.now_us;
+    return this_thread.now_us;
 }
 
 /* Calendar time, which may jump. For showing and for tokens' lifetimes, never for timeouts. */

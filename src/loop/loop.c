@@ -34,8 +34,6 @@ struct call {
     sem_t done;
 };
 
-static _Thread_local struct loop *current;
-
 static void on_io(struct ev_loop *ev, ev_io *io, int events)
 {
     struct watcher *watcher = CONTAINER_OF(io, struct watcher, io);
@@ -54,10 +52,10 @@ void watcher_set(struct watcher *watcher, int events)
 {
     if (events == watcher_events(watcher))
         return;
-    ev_io_stop(current->ev, &watcher->io);
+    ev_io_stop(this_thread.loop->ev, &watcher->io);
     ev_io_modify(&watcher->io, events);
     if (events)
-        ev_io_start(current->ev, &watcher->io);
+        ev_io_start(this_thread.loop->ev, &watcher->io);
 }
 
 static struct message *next_message(struct loop *loop)
@@ -98,9 +96,9 @@ void loop_post(struct loop *loop, struct message *message)
 
 void loop_recall(struct message *message)
 {
-    pthread_mutex_lock(&current->lock);
+    pthread_mutex_lock(&this_thread.loop->lock);
     list_remove(&message->link);
-    pthread_mutex_unlock(&current->lock);
+    pthread_mutex_unlock(&this_thread.loop->lock);
 }
 
 static void deliver_call(struct message *message)
@@ -115,7 +113,7 @@ void loop_call(struct loop *loop, void (*function)(void *), void *argument)
 {
     struct call call = {.message.deliver = deliver_call, .function = function, .argument = argument};
 
-    ASSERT(loop != current);
+    ASSERT(loop != this_thread.loop);
     sem_init(&call.done, 0, 0);
     loop_post(loop, &call.message);
     while (sem_wait(&call.done) != 0)
@@ -212,15 +210,13 @@ void loop_destroy(struct loop *loop)
 
 void loop_enter(struct loop *loop)
 {
-    current = loop;
     clock_update();
-    tasks_init();
-    timers_init();
+    context_start(loop);
 }
 
 struct loop *loop_current(void)
 {
-    return current;
+    return this_thread.loop;
 }
 
 static void set_alarm(struct loop *loop)
@@ -237,7 +233,7 @@ static void set_alarm(struct loop *loop)
 
 void loop_run(void)
 {
-    struct loop *loop = current;
+    struct loop *loop = this_thread.loop;
 
     for (bool busy = tasks_run(); !loop->stopping; busy = tasks_run()) {
         set_alarm(loop);
@@ -257,5 +253,5 @@ void loop_run(void)
 
 void loop_stop(void)
 {
-    current->stopping = true;
+    this_thread.loop->stopping = true;
 }

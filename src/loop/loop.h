@@ -21,7 +21,7 @@ struct loop *loop_create(void);
 /* Any thread, once the loop has stopped and nobody can post to it. */
 void loop_destroy(struct loop *loop);
 
-/* Makes it this thread's loop. */
+/* Makes it this thread's loop, and starts the thread's context. The thread ends with context_stop. */
 void loop_enter(struct loop *loop);
 
 struct loop *loop_current(void);

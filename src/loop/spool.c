@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "loop/timer.h"
 
 /* The writer is roused when a batch has gathered, or when a line has waited for the delay. */
@@ -50,7 +50,7 @@ static void rouse_writer(struct timer *timer)
 
 void spool_add(const struct buffer *line)
 {
-    struct ring *ring = &spool.rings[thread_slot];
+    struct ring *ring = &spool.rings[thread_index()];
     struct slice text = buffer_slice(line);
     uint64_t added = atomic_load_explicit(&ring->added, memory_order_relaxed);
     size_t offset = added % RING_BYTES, first = LESSER(text.length, RING_BYTES - offset);

@@ -1,12 +1,19 @@
 #include "loop/task.h"
 
-static _Thread_local struct list woken, deferred, yielded;
+#include "base/context.h"
 
-void tasks_init(void)
+struct queues {
+    struct list woken, deferred, yielded;
+};
+
+static void start(void);
+CONTEXT_SLOT(struct queues, own_queues, .start = start)
+
+static void start(void)
 {
-    list_init(&woken);
-    list_init(&deferred);
-    list_init(&yielded);
+    list_init(&own_queues()->woken);
+    list_init(&own_queues()->deferred);
+    list_init(&own_queues()->yielded);
 }
 
 static void enqueue(struct list *queue, struct task *task)
@@ -17,17 +24,17 @@ static void enqueue(struct list *queue, struct task *task)
 
 void task_wake(struct task *task)
 {
-    enqueue(&woken, task);
+    enqueue(&own_queues()->woken, task);
 }
 
 void task_defer(struct task *task)
 {
-    enqueue(&deferred, task);
+    enqueue(&own_queues()->deferred, task);
 }
 
 void task_yield(struct task *task)
 {
-    enqueue(&yielded, task);
+    enqueue(&own_queues()->yielded, task);
 }
 
 static void run_all(struct list *queue)
@@ -40,8 +47,8 @@ static void run_all(struct list *queue)
 
 bool tasks_run(void)
 {
-    run_all(&woken);
-    run_all(&deferred);
-    list_splice(&woken, &yielded);
-    return !list_is_empty(&woken);
+    run_all(&own_queues()->woken);
+    run_all(&own_queues()->deferred);
+    list_splice(&own_queues()->woken, &own_queues()->yielded);
+    return !list_is_empty(&own_queues()->woken);
 }

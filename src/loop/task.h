@@ -25,6 +25,5 @@ static inline void task_cancel(struct task *task)
     list_remove(&task->link);
 }
 
-/* For the loop. tasks_run returns whether tasks wait for the next turn. */
-void tasks_init(void);
+/* For the loop. Returns whether tasks wait for the next turn. */
 bool tasks_run(void);

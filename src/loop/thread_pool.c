@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "base/context.h"
 #include "base/memory.h"
 #include "base/thread.h"
 
@@ -35,6 +36,7 @@ static void *run_helper(void *pool)
         memory_drop_cache();
         loop_post(job->home, &job->done);
     }
+    context_stop();
     return NULL;
 }
 

@@ -5,36 +5,41 @@
  */
 #include "loop/timer.h"
 
+#include "base/context.h"
+
 enum { SLOTS = 1024, COARSE_SHIFT = 9 };
 
-static _Thread_local struct {
+struct wheels {
     uint64_t done_ms; /* slots up to here have come up */
     uint64_t next_ms; /* no slot before this holds a timer */
     struct list fine[SLOTS], coarse[SLOTS];
-} wheel;
+};
 
-void timers_init(void)
+static void start(void);
+CONTEXT_SLOT(struct wheels, own_wheels, .start = start)
+
+static void start(void)
 {
-    wheel.done_ms = clock_now_ms();
-    wheel.next_ms = UNLIMITED;
+    own_wheels()->done_ms = clock_now_ms();
+    own_wheels()->next_ms = UNLIMITED;
     for (size_t i = 0; i < SLOTS; i++) {
-        list_init(&wheel.fine[i]);
-        list_init(&wheel.coarse[i]);
+        list_init(&own_wheels()->fine[i]);
+        list_init(&own_wheels()->coarse[i]);
     }
 }
 
 static void file_timer(struct timer *timer)
 {
-    uint64_t at_ms = GREATER(timer->due_ms, wheel.done_ms + 1);
+    uint64_t at_ms = GREATER(timer->due_ms, own_wheels()->done_ms + 1);
 
-    if (at_ms - wheel.done_ms < SLOTS) {
-        list_append(&wheel.fine[at_ms % SLOTS], &timer->link);
+    if (at_ms - own_wheels()->done_ms < SLOTS) {
+        list_append(&own_wheels()->fine[at_ms % SLOTS], &timer->link);
     } else {
-        uint64_t tick = LESSER(at_ms >> COARSE_SHIFT, (wheel.done_ms >> COARSE_SHIFT) + SLOTS - 1);
-        list_append(&wheel.coarse[tick % SLOTS], &timer->link);
+        uint64_t tick = LESSER(at_ms >> COARSE_SHIFT, (own_wheels()->done_ms >> COARSE_SHIFT) + SLOTS - 1);
+        list_append(&own_wheels()->coarse[tick % SLOTS], &timer->link);
         at_ms = tick << COARSE_SHIFT;
     }
-    wheel.next_ms = LESSER(wheel.next_ms, at_ms);
+    own_wheels()->next_ms = LESSER(own_wheels()->next_ms, at_ms);
 }
 
 void timer_start(struct timer *timer, uint64_t delay_ms)
@@ -61,7 +66,7 @@ static void collect(struct list *due, struct list *slots, uint64_t after, uint64
 
 static uint64_t first_used_ms(const struct list *slots, unsigned shift)
 {
-    uint64_t after = wheel.done_ms >> shift;
+    uint64_t after = own_wheels()->done_ms >> shift;
 
     for (uint64_t tick = after + 1; tick < after + SLOTS; tick++)
         if (!list_is_empty(&slots[tick % SLOTS]))
@@ -71,18 +76,19 @@ static uint64_t first_used_ms(const struct list *slots, unsigned shift)
 
 void timers_expire(void)
 {
-    uint64_t after_ms = wheel.done_ms, now_ms = clock_now_ms();
+    uint64_t after_ms = own_wheels()->done_ms, now_ms = clock_now_ms();
     struct list due;
 
-    wheel.done_ms = now_ms;
-    if (now_ms < wheel.next_ms)
+    own_wheels()->done_ms = now_ms;
+    if (now_ms < own_wheels()->next_ms)
         return;
     list_init(&due);
-    collect(&due, wheel.fine, after_ms, now_ms);
-    collect(&due, wheel.coarse, after_ms >> COARSE_SHIFT, now_ms >> COARSE_SHIFT);
+    collect(&due, own_wheels()->fine, after_ms, now_ms);
+    collect(&due, own_wheels()->coarse, after_ms >> COARSE_SHIFT, now_ms >> COARSE_SHIFT);
 
-    uint64_t fine_ms = first_used_ms(wheel.fine, 0), coarse_ms = first_used_ms(wheel.coarse, COARSE_SHIFT);
-    wheel.next_ms = LESSER(fine_ms, coarse_ms);
+    uint64_t fine_ms = first_used_ms(own_wheels()->fine, 0),
+             coarse_ms = first_used_ms(own_wheels()->coarse, COARSE_SHIFT);
+    own_wheels()->next_ms = LESSER(fine_ms, coarse_ms);
     for (struct list *link; (link = list_shift(&due));) {
         struct timer *timer = CONTAINER_OF(link, struct timer, link);
         if (timer->due_ms <= now_ms)
@@ -94,5 +100,5 @@ void timers_expire(void)
 
 uint64_t timers_next_ms(void)
 {
-    return wheel.next_ms;
+    return own_wheels()->next_ms;
 }

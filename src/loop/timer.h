@@ -25,6 +25,5 @@ static inline bool timer_is_running(const struct timer *timer)
 }
 
 /* For the loop. timers_next_ms is when to call timers_expire at the latest, or UNLIMITED. */
-void timers_init(void);
 void timers_expire(void);
 uint64_t timers_next_ms(void);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "metrics/counter.h"
 
 /* A status and its count share a word, with the status in the low bits. Zero is a free word. */
@@ -28,12 +28,12 @@ struct tally {
 struct route_stats {
     atomic_size_t holders;
     char *name;
-    struct tally *_Atomic tallies[]; /* by thread slot */
+    struct tally *_Atomic tallies[]; /* by thread index */
 };
 
 struct route_stats *route_stats_create(const char *name)
 {
-    size_t size = sizeof(struct route_stats) + slot_count() * sizeof(struct tally *);
+    size_t size = sizeof(struct route_stats) + thread_count() * sizeof(struct tally *);
     size_t name_size = strlen(name) + 1;
     struct route_stats *stats = calloc(1, size + name_size);
 
@@ -63,8 +63,8 @@ void route_stats_release(struct route_stats *stats)
 {
     if (!stats || --stats->holders)
         return;
-    for (size_t slot = 0; slot < slot_count(); slot++)
-        free_tally(stats->tallies[slot]);
+    for (size_t thread = 0; thread < thread_count(); thread++)
+        free_tally(stats->tallies[thread]);
     free(stats);
 }
 
@@ -100,7 +100,7 @@ static bool count_status(struct status_block *block, unsigned status)
 
 void route_stats_expect(const struct route_stats *stats)
 {
-    const struct tally *tally = stats->tallies[thread_slot];
+    const struct tally *tally = stats->tallies[thread_index()];
 
     if (tally) {
         __builtin_prefetch(tally, 1);
@@ -111,10 +111,10 @@ void route_stats_expect(const struct route_stats *stats)
 /* If memory is short, the request goes uncounted. */
 void route_stats_add(struct route_stats *stats, const struct route_sample *sample)
 {
-    struct tally *tally = stats->tallies[thread_slot];
+    struct tally *tally = stats->tallies[thread_index()];
 
     if (UNLIKELY(!tally))
-        stats->tallies[thread_slot] = tally = allocate_lines(sizeof *tally);
+        stats->tallies[thread_index()] = tally = allocate_lines(sizeof *tally);
     if (UNLIKELY(!tally || !count_status(&tally->statuses, LESSER(sample->status, STATUS_LIMIT - 1))))
         return;
     counter_add(&tally->bytes_in, sample->bytes_in);
@@ -156,8 +156,8 @@ static void total_tally(struct route_totals *totals, const struct tally *tally)
 void route_stats_read(const struct route_stats *stats, struct route_totals *totals)
 {
     memset(totals, 0, offsetof(struct route_totals, statuses));
-    for (size_t slot = 0; slot < slot_count(); slot++) {
-        const struct tally *tally = stats->tallies[slot];
+    for (size_t thread = 0; thread < thread_count(); thread++) {
+        const struct tally *tally = stats->tallies[thread];
         if (tally)
             total_tally(totals, tally);
     }

@@ -3,27 +3,31 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/context.h"
 #include "base/memory.h"
 #include "loop/timer.h"
 
 enum { PIPE_BYTES = 1 << 20, IDLE_MS = 5000 };
 
-static void on_idle(struct timer *timer);
+struct pipes {
+    struct pipe *idle;
+    size_t open_count;
+    struct timer idle_timer;
+};
 
-static _Thread_local struct pipe *idle;
-static _Thread_local size_t open_count;
-static _Thread_local struct timer idle_timer = {.expire = on_idle};
+static void on_idle(struct timer *timer);
+CONTEXT_SLOT(struct pipes, own_pipes, .stop = pipes_close_idle, .stage = STOP_POOLS)
 
 struct pipe *pipe_take(void)
 {
-    struct pipe *pipe = idle;
+    struct pipe *pipe = own_pipes()->idle;
     int fds[2];
 
     if (pipe) {
-        idle = pipe->next;
+        own_pipes()->idle = pipe->next;
         return pipe;
     }
-    if (open_count == PIPES_PER_THREAD || !(pipe = memory_take(sizeof *pipe)))
+    if (own_pipes()->open_count == PIPES_PER_THREAD || !(pipe = memory_take(sizeof *pipe)))
         return NULL;
     if (pipe2(fds, O_NONBLOCK | O_CLOEXEC) != 0) {
         memory_give(pipe, sizeof *pipe);
@@ -32,7 +36,7 @@ struct pipe *pipe_take(void)
     /* Past the user's quota this fails, and the pipe works at its usual size. */
     fcntl(fds[0], F_SETPIPE_SZ, PIPE_BYTES);
     *pipe = (struct pipe){.read_fd = fds[0], .write_fd = fds[1]};
-    open_count++;
+    own_pipes()->open_count++;
     return pipe;
 }
 
@@ -41,7 +45,7 @@ static void destroy(struct pipe *pipe)
     close(pipe->read_fd);
     close(pipe->write_fd);
     memory_give(pipe, sizeof *pipe);
-    open_count--;
+    own_pipes()->open_count--;
 }
 
 void pipe_give(struct pipe *pipe)
@@ -52,16 +56,17 @@ void pipe_give(struct pipe *pipe)
         destroy(pipe);
         return;
     }
-    pipe->next = idle;
-    idle = pipe;
-    timer_start(&idle_timer, IDLE_MS);
+    pipe->next = own_pipes()->idle;
+    own_pipes()->idle = pipe;
+    own_pipes()->idle_timer.expire = on_idle;
+    timer_start(&own_pipes()->idle_timer, IDLE_MS);
 }
 
 void pipes_close_idle(void)
 {
-    while (idle)
+    while (own_pipes()->idle)
         destroy(pipe_take());
-    timer_stop(&idle_timer);
+    timer_stop(&own_pipes()->idle_timer);
 }
 
 static void on_idle(struct timer *timer)

@@ -1,8 +1,8 @@
 #include "proxy/access_log.h"
 
 #include "base/escape.h"
+#include "http/date.h"
 #include "http/target.h"
-#include "loop/clock.h"
 #include "loop/spool.h"
 #include "request/template.h"
 #include "request/variable.h"
@@ -18,22 +18,6 @@ struct access_log {
 static void escape_log_or_dash(struct buffer *out, struct slice value)
 {
     escape_log(out, value.length ? value : SLICE("-"));
-}
-
-/* In UTC, because finding the local zone reads files. */
-static struct slice timestamp(void)
-{
-    static _Thread_local char room[sizeof "10/Oct/2000:13:55:36 +0000"];
-    static _Thread_local size_t length;
-    static _Thread_local time_t shown;
-    time_t now = (time_t)(clock_calendar_ms() / 1000);
-    struct tm parts;
-
-    if (now != shown) {
-        shown = now;
-        length = strftime(room, sizeof room, "%d/%b/%Y:%H:%M:%S +0000", gmtime_r(&now, &parts));
-    }
-    return (struct slice){room, length};
 }
 
 static void append_field(struct buffer *line, const struct head *head, enum field_id id)
@@ -65,7 +49,7 @@ static void format_combined(const struct access_log *log, const struct request *
     (void)log;
     buffer_append(line, request->ip_text.length ? request->ip_text : ip_format(&request->ip, room));
     buffer_append(line, SLICE(" - - ["));
-    buffer_append(line, timestamp());
+    buffer_append(line, date_now(DATE_COMMON_LOG));
     buffer_append(line, SLICE("] \""));
     append_request_line(line, request);
     buffer_append(line, SLICE("\" "));

@@ -103,7 +103,8 @@ static void begin_streaming(struct exchange *exchange, const struct head *head)
 {
     exchange->streaming = true;
     record_let_go(&exchange->record, &exchange->request);
-    if (head->status == 101) {
+    if (head->tunnel) {
+        exchange->tunnel = true;
         exchange->upload = (struct flow){.state = FLOW_BODY};
         exchange->hung_up = false;
         task_wake(&exchange->task);
@@ -125,7 +126,7 @@ static bool send_response_head(struct exchange *exchange, struct head *head)
     exchange->request.status = head->status;
     exchange->grpc_answer = exchange->grpc && head->body_length == BODY_UNKNOWN && head_is_grpc(head);
     flow_begin_body(&exchange->download, head);
-    if (head->status == 101 || head_is_event_stream(head))
+    if (head->tunnel || head_is_event_stream(head))
         begin_streaming(exchange, head);
     return false;
 }
@@ -148,7 +149,7 @@ static void amend_final_head(struct exchange *exchange, struct head *head)
     else if (exchange->request.error == HTTP_ERROR_METHOD)
         add_allow(exchange, head);
     if (head->status >= 200 && !head_has(head, FIELD_DATE))
-        head_add_known(head, FIELD_DATE, date_now());
+        head_add_known(head, FIELD_DATE, date_now(DATE_HTTP));
 }
 
 static enum http_error move_response_heads(struct exchange *exchange)
@@ -162,7 +163,7 @@ static enum http_error move_response_heads(struct exchange *exchange)
         if (event != STREAM_HEAD)
             return event == STREAM_FAILED ? item.error : HTTP_OK;
         /* The new protocol starts where the request ends. */
-        if (item.head->status == 101 && exchange->upload.state != FLOW_DONE)
+        if (item.head->tunnel && exchange->upload.state != FLOW_DONE)
             return HTTP_OK;
         if (!head_is_interim(item.head) && !exchange->amended)
             amend_final_head(exchange, item.head);
@@ -285,9 +286,7 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
     *exchange = (struct exchange){
         .task.run = begin,
         .timer.expire = timing_expire,
-        .request = {.client = client,
-                    .ip = *client_ip(client),
-                    .secure = client->connection.transport != NULL},
+        .request = {.client = client, .ip = *client_ip(client), .secure = client->secure},
         .http = CONTAINER_OF(client->listener, struct http_listener, listener),
         .client = stream,
         .deadline_ms = UNLIMITED,

@@ -23,8 +23,9 @@ struct exchange {
     bool expired;
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
     bool hung_up;
-    bool gauged;    /* the download's pace has a starting point */
-    bool amended;   /* the final head that waits to be sent */
+    bool gauged;  /* the download's pace has a starting point */
+    bool amended; /* the final head that waits to be sent */
+    bool tunnel;
     bool streaming; /* a tunnel or an event stream */
     bool grpc; /* the client reads the outcome from grpc-status, and either side may be silent for long */
     bool grpc_answer; /* and the response is gRPC too, and open to trailers */

@@ -1,14 +1,13 @@
 #include "proxy/timing.h"
+#include "net/connection.h"
 
 static enum wait current_wait(const struct exchange *exchange)
 {
-    bool tunnel = exchange->request.status == 101;
-
     if (exchange->download.blocked)
         return WAIT_DOWNLOAD;
     if (exchange->answer->preparing)
         return WAIT_NOBODY;
-    if (exchange->hung_up && !tunnel)
+    if (exchange->hung_up && !exchange->tunnel)
         return WAIT_HUNG_UP;
     if (exchange->streaming || (exchange->grpc && exchange->record.route))
         return WAIT_STREAM;
@@ -82,7 +81,7 @@ static enum http_error check_pace(struct exchange *exchange)
         if (pace_is_due(&upload->pace, limits->min_rate, limits->body_timeout_ms) &&
             pace_is_too_slow(&upload->pace, limits->min_rate, (int64_t)request->bytes_in))
             return HTTP_ERROR_BODY_TOO_SLOW;
-    } else if (exchange->wait == WAIT_DOWNLOAD && request->status != 101) {
+    } else if (exchange->wait == WAIT_DOWNLOAD && !exchange->tunnel) {
         download->pace.waited_ms += waited_ms;
         if (pace_is_due(&download->pace, limits->min_rate, limits->send_timeout_ms) &&
             reads_too_slowly(exchange, limits->min_rate))

@@ -1,16 +1,23 @@
 #include "request/request.h"
 
+#include "base/context.h"
 #include "base/hash.h"
 #include "base/random.h"
 #include "http/target.h"
 #include "loop/clock.h"
 
+/* An id is a keyed hash of the request's number. */
+struct ids {
+    uint64_t next_serial, key[2];
+};
+
+CONTEXT_SLOT(struct ids, own_ids)
+
 void request_begin(struct request *request, struct head *head)
 {
-    static _Thread_local uint64_t serial;
     char room[IP_TEXT_BYTES];
 
-    request->serial = serial++;
+    request->serial = own_ids()->next_serial++;
     request->started_us = clock_now_us();
     if ((request->head = head)) {
         request->target = head->target;
@@ -41,14 +48,14 @@ struct slice request_parameter(const struct request *request, struct slice name)
 
 struct slice request_id(const struct request *request, char room[REQUEST_ID_BYTES])
 {
-    static _Thread_local uint64_t key[2];
+    uint64_t *key = own_ids()->key;
 
     /* It may have been dropped since, to be set afresh. */
     for (size_t i = 0; request->id_given && i < request->head->field_count; i++)
         if (slice_equal_nocase(field_name(&request->head->fields[i]), REQUEST_ID_FIELD))
             return field_value(&request->head->fields[i]);
     if (!key[0])
-        random_fill(key, sizeof key);
+        random_fill(key, sizeof own_ids()->key);
     for (uint64_t half = 0; half < 2; half++) {
         uint64_t input = 2 * request->serial + half;
         uint64_t bits = hash_keyed((struct slice){(const char *)&input, sizeof input}, key);

@@ -1,8 +1,8 @@
 #include "request/variable.h"
 
 #include "client/client.h"
+#include "http/date.h"
 #include "loop/clock.h"
-#include "tls/peer.h"
 
 #define READER(name)                                                                       \
     static struct slice read_##name(__attribute__((unused)) const struct request *request, \
@@ -138,28 +138,19 @@ READER(request_id)
 
 READER(tls_version)
 {
-    return request->client ? tls_peer_version(&request->client->connection) : NO_SLICE;
+    return request->client ? request->client->listener->methods->tls_version(request->client) : NO_SLICE;
 }
 
 READER(tls_client_subject)
 {
-    return request->client ? tls_peer_subject(&request->client->connection, scratch) : NO_SLICE;
+    return request->client ? request->client->listener->methods->tls_subject(request->client, scratch)
+                           : NO_SLICE;
 }
 
 READER(time)
 {
-    static _Thread_local char text[sizeof "2000-10-10T13:55:36"];
-    static _Thread_local time_t shown;
-    uint64_t now_ms = clock_calendar_ms();
-    time_t now = (time_t)(now_ms / 1000);
-    struct tm parts;
-
-    if (now != shown) {
-        shown = now;
-        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now, &parts));
-    }
-    buffer_append(scratch, slice_from(text));
-    build_thousandths(scratch, now_ms);
+    buffer_append(scratch, date_now(DATE_ISO));
+    build_thousandths(scratch, clock_calendar_ms());
     return build(scratch, SLICE("Z"));
 }
 

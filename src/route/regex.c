@@ -2,7 +2,8 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
-#include <pthread.h>
+
+#include "base/context.h"
 
 enum {
     MOST_STEPS = 100 * 1000,
@@ -21,47 +22,39 @@ struct regex {
     struct regex *caseless;
 };
 
-/* Made at a thread's first match, and kept until the thread ends. */
-static _Thread_local struct workspace {
+/* Made at a thread's first match. */
+struct workspace {
     pcre2_match_data *data;
     pcre2_match_context *context;
     pcre2_jit_stack *stack;
-} workspace;
+};
 
-static pthread_key_t workspace_key;
-static bool has_workspace_key;
+static void workspace_free(void);
+CONTEXT_SLOT(struct workspace, own_workspace, .stop = workspace_free)
 
-static void workspace_free(void *unused)
+static void workspace_free(void)
 {
-    (void)unused;
-    pcre2_match_data_free(workspace.data);
-    pcre2_match_context_free(workspace.context);
-    pcre2_jit_stack_free(workspace.stack);
-    workspace = (struct workspace){0};
+    struct workspace *workspace = own_workspace();
+
+    pcre2_match_data_free(workspace->data);
+    pcre2_match_context_free(workspace->context);
+    pcre2_jit_stack_free(workspace->stack);
+    *workspace = (struct workspace){0};
 }
 
-static void create_workspace_key(void)
+static bool workspace_create(struct workspace *workspace)
 {
-    has_workspace_key = pthread_key_create(&workspace_key, workspace_free) == 0;
-}
-
-static bool workspace_create(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, create_workspace_key);
-    workspace.data = pcre2_match_data_create(REGEX_MOST_GROUPS + 1, NULL);
-    workspace.context = pcre2_match_context_create(NULL);
-    if (!workspace.data || !workspace.context || !has_workspace_key ||
-        pthread_setspecific(workspace_key, &workspace) != 0) {
-        workspace_free(NULL);
+    workspace->data = pcre2_match_data_create(REGEX_MOST_GROUPS + 1, NULL);
+    workspace->context = pcre2_match_context_create(NULL);
+    if (!workspace->data || !workspace->context) {
+        workspace_free();
         return false;
     }
     /* Without a stack of its own, compiled code uses a little of the thread's. */
-    workspace.stack = pcre2_jit_stack_create(LEAST_STACK_BYTES, MOST_STACK_BYTES, NULL);
-    pcre2_jit_stack_assign(workspace.context, NULL, workspace.stack);
-    pcre2_set_depth_limit(workspace.context, MOST_DEPTH);
-    pcre2_set_heap_limit(workspace.context, MOST_HEAP_KIB);
+    workspace->stack = pcre2_jit_stack_create(LEAST_STACK_BYTES, MOST_STACK_BYTES, NULL);
+    pcre2_jit_stack_assign(workspace->context, NULL, workspace->stack);
+    pcre2_set_depth_limit(workspace->context, MOST_DEPTH);
+    pcre2_set_heap_limit(workspace->context, MOST_HEAP_KIB);
     return true;
 }
 
@@ -135,15 +128,15 @@ enum regex_result regex_match(const struct regex *regex, struct slice subject)
 {
     if (subject.length > REGEX_LONGEST_SUBJECT)
         return REGEX_GAVE_UP;
-    if (!workspace.data && !workspace_create())
+    if (!own_workspace()->data && !workspace_create(own_workspace()))
         return REGEX_NO_MEMORY;
 
     /* PCRE2 counts afresh at each place where a match could start. */
     uint32_t starts = regex->anchored ? 1 : (uint32_t)subject.length + 1;
-    pcre2_set_match_limit(workspace.context, LESSER(MOST_STEPS, MOST_STEPS_OVER_ALL_STARTS / starts));
+    pcre2_set_match_limit(own_workspace()->context, LESSER(MOST_STEPS, MOST_STEPS_OVER_ALL_STARTS / starts));
 
-    int result = pcre2_match(regex->code, (PCRE2_SPTR)subject.data, subject.length, 0, 0, workspace.data,
-                             workspace.context);
+    int result = pcre2_match(regex->code, (PCRE2_SPTR)subject.data, subject.length, 0, 0,
+                             own_workspace()->data, own_workspace()->context);
     if (result >= 0)
         return REGEX_MATCH;
     if (result == PCRE2_ERROR_NOMATCH)
@@ -165,7 +158,7 @@ bool regex_group(const struct regex *regex, size_t index, struct regex_group *gr
 
 bool regex_captured(unsigned number, size_t *start, size_t *end)
 {
-    const size_t *pair = pcre2_get_ovector_pointer(workspace.data) + (size_t)2 * number;
+    const size_t *pair = pcre2_get_ovector_pointer(own_workspace()->data) + (size_t)2 * number;
 
     *start = pair[0];
     *end = pair[1];

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "client/socket_client.h"
 #include "dispatch/fixed.h"
 #include "dispatch/flow.h"
 #include "http1/serve.h"
@@ -29,7 +30,6 @@ struct lobby {
 
 static struct lobby *open_lobby;
 static size_t client_count;
-static bool in_use;
 
 static struct stream *open_answer(struct stream *client)
 {
@@ -134,20 +134,18 @@ static const struct listener admin_defaults = {
                .min_rate = UNLIMITED,
                .max_header_size = 32768,
                .max_requests = UNLIMITED},
+    .methods = &socket_client_methods,
     .serve = serve,
     .left = on_left,
 };
 
 void admin_adopt(int fd, struct ip ip)
 {
-    if (!in_use)
-        clients_init();
-    in_use = true;
     if (!open_lobby && (open_lobby = malloc(sizeof *open_lobby)))
         *open_lobby = (struct lobby){.listener = admin_defaults};
 
     bool has_room = client_count < USUAL_CLIENTS || (clients_evict(1) && client_count < MOST_CLIENTS);
-    if (!open_lobby || !has_room || !client_adopt(&open_lobby->listener, fd, ip, http1_serve)) {
+    if (!open_lobby || !has_room || !socket_client_adopt(&open_lobby->listener, fd, ip, http1_serve)) {
         close(fd);
         return;
     }
@@ -171,6 +169,5 @@ bool admin_has_clients(void)
 
 void admin_stop(void)
 {
-    if (in_use)
-        clients_abort();
+    clients_abort();
 }

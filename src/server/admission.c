@@ -2,9 +2,11 @@
 
 #include <errno.h>
 
+#include "base/context.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "client/address_count.h"
+#include "client/socket_client.h"
 #include "net/proxy_header.h"
 #include "server/greeting.h"
 #include "server/handshake.h"
@@ -12,7 +14,7 @@
 /* A refused client stays only so that the close spares its answer, and must not crowd others out. */
 enum { REFUSED_LINGER_MS = 1000, MOST_REFUSED_LINGERING = 32 };
 
-static _Thread_local unsigned refused_lingering;
+CONTEXT_SLOT(unsigned, refused_lingering)
 
 static const struct listener_config *listener_of(struct client *client)
 {
@@ -49,29 +51,29 @@ static bool count(struct client *client, uint64_t limit)
 static void run_refused(struct task *task)
 {
     struct client *client = client_of(task);
-    struct connection *connection = &client->connection;
+    struct connection *connection = client_connection(client);
 
     connection_fill(connection);
     buffer_clear(&connection->input);
-    if (!connection->ended && !client->expired && refused_lingering <= MOST_REFUSED_LINGERING)
+    if (!connection->ended && !client->expired && *refused_lingering() <= MOST_REFUSED_LINGERING)
         return;
-    refused_lingering--;
-    client_close(client);
+    (*refused_lingering())--;
+    socket_client_close(client);
 }
 
 static void answer_too_many(struct client *client)
 {
     struct slice body = SLICE("429 Too Many Requests: Your address has too many connections open.\n");
 
-    buffer_printf(&client->connection.output,
+    buffer_printf(&client_connection(client)->output,
                   "HTTP/1.1 429 Too Many Requests\r\nContent-Type: text/plain; charset=utf-8\r\n"
                   "Proxy-Status: headrace; error=http_request_denied\r\nRetry-After: 1\r\n"
                   "Content-Length: %zu\r\nConnection: close\r\n\r\n%.*s",
                   body.length, SLICE_ARGUMENTS(body));
-    connection_shut(&client->connection);
-    connection_send_now(&client->connection);
+    connection_shut(client_connection(client));
+    connection_send_now(client_connection(client));
     client_set_timeout(client, REFUSED_LINGER_MS);
-    refused_lingering++;
+    (*refused_lingering())++;
     client->task.run = run_refused;
     run_refused(&client->task);
 }
@@ -90,7 +92,7 @@ static void log_refusal(struct client *client, const char *why)
 static void refuse(struct client *client, const char *why)
 {
     log_refusal(client, why);
-    client_close(client);
+    socket_client_close(client);
 }
 
 static void run_counting(struct task *task)
@@ -103,7 +105,7 @@ static void run_counting(struct task *task)
         task->run(task);
     } else if (errno == EUSERS) {
         log_refusal(client, "it has too many connections; see max_connections_per_ip");
-        (secure ? client_close : answer_too_many)(client);
+        (secure ? socket_client_close : answer_too_many)(client);
     } else {
         refuse(client, "out of memory");
     }
@@ -120,21 +122,21 @@ static void believe(struct client *client, const struct proxy_header *header)
         details->ends = header->ends;
         details->relayed = true;
     }
-    buffer_consume(&client->connection.input, header->length);
+    buffer_consume(&client_connection(client)->input, header->length);
     run_counting(&client->task);
 }
 
 static void await_proxy_header(struct client *client)
 {
     /* Connecting and leaving is how a balancer checks a port. */
-    if (client->connection.ended && !buffer_length(&client->connection.input))
-        client_close(client);
-    else if (client->connection.ended)
+    if (client_connection(client)->ended && !buffer_length(&client_connection(client)->input))
+        socket_client_close(client);
+    else if (client_connection(client)->ended)
         refuse(client, "its PROXY header ended early");
     else if (client->expired)
         refuse(client, "no PROXY header within header_timeout");
     else
-        buffer_shrink(&client->connection.input);
+        buffer_shrink(&client_connection(client)->input);
 }
 
 static void run_reading_proxy_header(struct task *task)
@@ -146,8 +148,8 @@ static void run_reading_proxy_header(struct task *task)
         refuse(client, "proxy_protocol is on, and it is not in trusted_proxies");
         return;
     }
-    connection_fill(&client->connection);
-    switch (proxy_header_parse(&header, buffer_slice(&client->connection.input))) {
+    connection_fill(client_connection(client));
+    switch (proxy_header_parse(&header, buffer_slice(&client_connection(client)->input))) {
     case PROXY_INCOMPLETE: await_proxy_header(client); break;
     case PROXY_COMPLETE: believe(client, &header); break;
     case PROXY_ABSENT: refuse(client, "it sent no PROXY header, which proxy_protocol requires"); break;

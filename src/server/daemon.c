@@ -10,8 +10,8 @@
 
 #include "base/log.h"
 #include "loop/fd_waiter.h"
-#include "loop/slot.h"
 #include "loop/spool.h"
+#include "loop/thread_index.h"
 #include "loop/thread_pool.h"
 #include "server/admin.h"
 #include "server/control.h"
@@ -26,7 +26,6 @@
 #include "server/settled.h"
 #include "server/upgrade.h"
 #include "server/worker.h"
-#include "upstream/cluster.h"
 
 enum { STOP_POLL_MS = 5 };
 
@@ -137,9 +136,8 @@ static struct loop *start_threads(int signal_fd)
         fprintf(stderr, "headrace: cannot start %zu workers: %s\n", worker_count, error_text(errno));
         _exit(EXIT_FAILURE);
     }
-    thread_slot = worker_count;
+    this_thread.thread_index = worker_count;
     loop_enter(loop);
-    upstreams_init_thread();
     state.read_signals.run = read_signals;
     fd_waiter_start(&state.signals, signal_fd, &state.read_signals);
     return loop;
@@ -153,6 +151,7 @@ static void stop_threads(struct loop *loop)
     /* Frees the generations that the workers let go of last. */
     loop_stop();
     loop_run();
+    context_stop();
     loop_destroy(loop);
     spool_stop();
     log_stop();

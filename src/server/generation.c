@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "server/account.h"
 #include "server/handshake.h"
 #include "server/logs.h"

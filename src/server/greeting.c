@@ -1,5 +1,6 @@
 #include "server/greeting.h"
 
+#include "client/socket_client.h"
 #include "http1/serve.h"
 #include "http2/serve.h"
 #include "proxy/runtime_config.h"
@@ -16,7 +17,7 @@ static bool is_undecided(const struct connection *connection)
 void greeting_run(struct task *task)
 {
     struct client *client = client_of(task);
-    struct connection *connection = &client->connection;
+    struct connection *connection = client_connection(client);
     const struct http_listener *http = CONTAINER_OF(client->listener, struct http_listener, listener);
     bool allowed = http->config->http2;
 

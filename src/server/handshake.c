@@ -1,6 +1,8 @@
 #include "server/handshake.h"
 
+#include "base/context.h"
 #include "base/log.h"
+#include "client/socket_client.h"
 #include "config/keys.h"
 #include "server/greeting.h"
 #include "server/worker.h"
@@ -70,14 +72,14 @@ static void log_failure(const struct client *client, const char *why)
 static void give_up(struct client *client, const char *why)
 {
     log_failure(client, why ? why : "the client left");
-    client_close_drained(client);
+    socket_client_close_drained(client);
 }
 
 static void refuse_plain_http(struct client *client)
 {
     struct slice body =
         SLICE("400 Bad Request: This port speaks HTTPS, but the request was plain HTTP. Use https://.\n");
-    struct connection *connection = &client->connection;
+    struct connection *connection = client_connection(client);
 
     buffer_printf(&connection->output,
                   "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain; charset=utf-8\r\n"
@@ -86,32 +88,38 @@ static void refuse_plain_http(struct client *client)
     if (!slice_starts_with(buffer_slice(&connection->input), SLICE("HEAD ")))
         buffer_append(&connection->output, body);
     log_failure(client, "the client spoke plain HTTP");
-    client_close_lingering(client);
+    socket_client_close_lingering(client);
 }
+
+struct turn {
+    uint64_t began_us;
+    unsigned steps;
+};
+
+CONTEXT_SLOT(struct turn, own_turn)
 
 static bool take_turn(void)
 {
-    static _Thread_local uint64_t turn_us;
-    static _Thread_local unsigned steps;
+    struct turn *turn = own_turn();
 
-    if (turn_us != clock_now_us())
-        steps = 0;
-    turn_us = clock_now_us();
-    return steps++ < STEPS_PER_TURN;
+    if (turn->began_us != clock_now_us())
+        *turn = (struct turn){.began_us = clock_now_us()};
+    return turn->steps++ < STEPS_PER_TURN;
 }
 
 static void step(struct client *client)
 {
     /* Tasks that yield run in the order in which they did, and ahead of newcomers. */
     if (!take_turn()) {
-        buffer_shrink(&client->connection.input);
+        buffer_shrink(&client_connection(client)->input);
         task_yield(&client->task);
         return;
     }
-    switch (terminator_step(gate_of(client->listener)->terminator, &client->connection)) {
+    switch (terminator_step(gate_of(client->listener)->terminator, client_connection(client))) {
     case HANDSHAKE_WAIT: return;
-    case HANDSHAKE_FAILED: give_up(client, tls_failure(&client->connection)); return;
+    case HANDSHAKE_FAILED: give_up(client, tls_failure(client_connection(client))); return;
     case HANDSHAKE_DONE:
+        client->secure = true;
         client->task.run = greeting_run;
         task_wake(&client->task);
         return;
@@ -121,7 +129,7 @@ static void step(struct client *client)
 void handshake_run(struct task *task)
 {
     struct client *client = client_of(task);
-    struct connection *connection = &client->connection;
+    struct connection *connection = client_connection(client);
     bool begun = connection->transport;
 
     if (gate_of(client->listener)->superseded)
@@ -130,7 +138,7 @@ void handshake_run(struct task *task)
         give_up(client, "it took too long");
     else if (!begun && !buffer_length(&connection->input) && !connection_fill(connection)) {
         if (connection->ended)
-            client_close(client);
+            socket_client_close(client);
     } else if (!begun && ascii_is_letter(*buffer_slice(&connection->input).data))
         refuse_plain_http(client);
     else

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/context.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "net/socket.h"
@@ -164,6 +165,7 @@ static void *run_acceptor(void *unused)
 {
     loop_enter(acceptor_loop);
     loop_run();
+    context_stop();
     return unused;
 }
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "net/pipe.h"
 
 /* Descriptors kept back for listeners, logs, a reload and control; and for each worker's loop and pipes. */

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "net/socket.h"
 #include "server/admin.h"
 #include "server/passed.h"

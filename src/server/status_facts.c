@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 
 static uint64_t started_at_s, started_after_boot_s;
 
@@ -93,8 +93,8 @@ bool status_server(const struct upstream *upstream, size_t index, struct server_
     if (!facts->up)
         explain_health(facts, server);
     /* The slot after the workers' holds the health checks, which are not traffic. */
-    for (size_t slot = 0; slot < worker_count; slot++)
-        add_pool(facts, &server->pools[slot]);
+    for (size_t thread = 0; thread < worker_count; thread++)
+        add_pool(facts, &server->pools[thread]);
     return true;
 }
 

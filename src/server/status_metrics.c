@@ -1,7 +1,7 @@
 #include <stdio.h>
 
-#include "loop/slot.h"
 #include "loop/spool.h"
+#include "loop/thread_index.h"
 #include "metrics/exposition.h"
 #include "server/reload.h"
 #include "server/status.h"

@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "loop/slot.h"
 #include "loop/spool.h"
+#include "loop/thread_index.h"
 #include "server/reload.h"
 #include "server/status.h"
 #include "server/status_facts.h"

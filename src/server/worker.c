@@ -5,16 +5,15 @@
 #include <unistd.h>
 
 #include "base/budget.h"
+#include "base/log.h"
 #include "base/thread.h"
-#include "loop/slot.h"
-#include "net/pipe.h"
+#include "client/socket_client.h"
+#include "loop/thread_index.h"
 #include "proxy/exchange.h"
 #include "server/admission.h"
 #include "server/machine.h"
 #include "server/port.h"
-#include "static/document_cache.h"
-#include "upstream/cluster.h"
-#include "upstream/discard.h"
+#include "upstream/queue.h"
 
 enum { INBOX_SLOTS = 256 };
 
@@ -91,16 +90,16 @@ static void on_client_left(struct listener *listener)
 
     gate->clients--;
     abandon_if_empty(gate);
-    atomic_fetch_sub_explicit(&workers[thread_slot].load, 1, memory_order_relaxed);
+    atomic_fetch_sub_explicit(&workers[thread_index()].load, 1, memory_order_relaxed);
     clients_unreserve();
 }
 
 static void admit(struct arrival arrival)
 {
-    struct gate *gate = arrival.port->gateways[thread_slot].open;
+    struct gate *gate = arrival.port->gateways[thread_index()].open;
 
     gate->clients++;
-    if (!client_adopt(&gate->http.listener, arrival.fd, arrival.ip, admission_first_step(gate))) {
+    if (!socket_client_adopt(&gate->http.listener, arrival.fd, arrival.ip, admission_first_step(gate))) {
         close(arrival.fd);
         on_client_left(&gate->http.listener);
     }
@@ -209,7 +208,7 @@ void workers_catch_up(void)
 /* Clients that were admitted under other rules stay behind the old gate, which closes. */
 static struct gate *gate_for(const struct binding *binding)
 {
-    struct gateway *gateway = &binding->port->gateways[thread_slot];
+    struct gateway *gateway = &binding->port->gateways[thread_index()];
 
     if (gateway->open && terminator_admits_alike(gateway->open->terminator, binding->terminator))
         return gateway->open;
@@ -231,7 +230,7 @@ static void open_gate(const struct binding *binding, struct config_ref *ref)
     bool counted = old && gate->http.config->max_connections_per_ip != UNLIMITED;
 
     gate->http = (struct http_listener){
-        .listener = {.serve = exchange_serve, .left = on_client_left},
+        .listener = {.methods = &socket_client_methods, .serve = exchange_serve, .left = on_client_left},
         .ref = config_pin(ref),
         .config = listener,
         .trusted = ref->runtime->trusted[listener->section.index],
@@ -259,13 +258,18 @@ static void open_gates(void *argument)
     budget_report();
     for (size_t i = 0; i < generation->binding_count; i++)
         if (!generation->bindings[i].admin)
-            open_gate(&generation->bindings[i], generation_ref(generation, thread_slot));
+            open_gate(&generation->bindings[i], generation_ref(generation, thread_index()));
+}
+
+static void warn_of_memory(void)
+{
+    log_folded(LEVEL_WARN, "memory is near or past max_memory; raise it, or lower max_connections");
 }
 
 void workers_open_gates(struct generation *generation)
 {
     max_clients = machine_max_connections(generation->config->global);
-    budget_set(machine_max_memory(generation->config->global), worker_count);
+    budget_set(machine_max_memory(generation->config->global), worker_count, warn_of_memory);
     budget_report();
     for (size_t i = 0; i < worker_count; i++)
         machine_pin_worker(generation->config->global, workers[i].thread, i);
@@ -280,12 +284,12 @@ static void close_gates(void *argument)
 {
     const struct succession *succession = argument;
 
-    read_inbox(&workers[thread_slot].inbox_filled);
+    read_inbox(&workers[thread_index()].inbox_filled);
     for (size_t i = 0; i < succession->old->binding_count; i++) {
         const struct binding *binding = &succession->old->bindings[i];
         if (binding->admin || generation_binding(succession->next, &binding->address))
             continue;
-        close_gate(binding->port->gateways[thread_slot].open);
+        close_gate(binding->port->gateways[thread_index()].open);
     }
 }
 
@@ -309,11 +313,11 @@ static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
 
-    thread_slot = worker->index;
+    this_thread.thread_index = worker->index;
     loop_enter(worker->loop);
-    clients_init();
-    upstreams_init_thread();
+    queues_init_thread();
     loop_run();
+    context_stop();
     return NULL;
 }
 
@@ -342,10 +346,6 @@ bool workers_start(void)
 static void stop_worker(void *unused)
 {
     (void)unused;
-    discards_abort();
-    pools_sweep(true);
-    pipes_close_idle();
-    document_cache_clear();
     loop_stop();
 }
 

@@ -81,7 +81,7 @@ static void describe(struct variant *variant, const struct stat *status, const c
     snprintf(variant->etag, sizeof variant->etag, "\"%" PRIx64 "-%x-%" PRIx64 "%s\"",
              (uint64_t)status->st_mtime, (unsigned)status->st_mtim.tv_nsec, (uint64_t)status->st_size,
              suffix);
-    date_format(modified, variant->date);
+    date_format(DATE_HTTP, modified, variant->date);
     variant->facts = (struct representation){slice_from(variant->etag), modified, (uint64_t)status->st_size};
     variant->modified = status->st_mtim;
 }

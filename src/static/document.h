@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/list.h"
+#include "base/lru.h"
 #include "http/condition.h"
 #include "http/date.h"
 #include "http/encoding.h"
@@ -39,9 +39,8 @@ struct document {
     struct variant variants[ENCODINGS];
 
     /* The cache's. */
-    struct document *next_in_bucket;
-    struct list by_age;
-    uint64_t owner_id, hash, asked_ms;
+    struct lru_entry cached;
+    uint64_t owner_id, asked_ms;
     bool refreshing;
 
     struct slice path; /* decoded, relative, and followed by a NUL */

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "loop/clock.h"
+#include "loop/task.h"
 #include "loop/thread_pool.h"
 
 enum { PIECE_BYTES = 64 << 10, WARM_BYTES = 2 << 20 };

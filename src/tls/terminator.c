@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "base/context.h"
 #include "tls/catalog.h"
 #include "tls/ticket.h"
 
@@ -22,18 +23,18 @@ struct terminator {
 };
 
 /* Set only within a step. Without renegotiation, no callback comes after the handshake. */
-static _Thread_local const struct terminator *acting;
+CONTEXT_SLOT(const struct terminator *, acting)
 
 static const struct offer *offer_for(const SSL *ssl)
 {
-    return catalog_find(&acting->catalog, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
+    return catalog_find(&(*acting())->catalog, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
 }
 
 static int check_name(SSL *ssl, int *alert, void *unused)
 {
     (void)unused;
     *alert = SSL_AD_UNRECOGNIZED_NAME;
-    if (acting && (!acting->strict_sni || offer_for(ssl)))
+    if (*acting() && (!(*acting())->strict_sni || offer_for(ssl)))
         return SSL_TLSEXT_ERR_OK;
     ERR_raise(ERR_LIB_SSL, SSL_R_TLSV1_UNRECOGNIZED_NAME);
     return SSL_TLSEXT_ERR_ALERT_FATAL;
@@ -44,7 +45,7 @@ static int choose_certificates(SSL *ssl, void *unused)
     const struct offer *offer = offer_for(ssl);
 
     (void)unused;
-    for (offer = offer ? offer : acting->catalog.fallback; offer; offer = offer->next)
+    for (offer = offer ? offer : (*acting())->catalog.fallback; offer; offer = offer->next)
         if (!credential_offer(offer->credential, ssl))
             return 0;
     return 1;
@@ -54,7 +55,7 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
                            const unsigned char *offered, unsigned offered_length, void *unused)
 {
     static const unsigned char spoken[] = "\x02h2\x08http/1.1\x08http/1.0";
-    unsigned skipped = acting->http2 ? 0 : 1U + spoken[0];
+    unsigned skipped = (*acting())->http2 ? 0 : 1U + spoken[0];
 
     (void)ssl, (void)unused;
     return SSL_select_next_proto((unsigned char **)chosen, length, spoken + skipped,
@@ -222,11 +223,11 @@ static bool attach(const struct terminator *terminator, struct connection *conne
 
 enum handshake terminator_step(const struct terminator *terminator, struct connection *connection)
 {
-    acting = terminator;
+    *acting() = terminator;
 
     enum handshake result = connection->transport || attach(terminator, connection)
                                 ? tls_handshake(connection)
                                 : HANDSHAKE_FAILED;
-    acting = NULL;
+    *acting() = NULL;
     return result;
 }

@@ -5,13 +5,14 @@
 #include <openssl/ssl.h>
 #include <string.h>
 
+#include "base/context.h"
 #include "base/macros.h"
 #include "base/random.h"
 
 /* What OpenSSL asks of a key callback. */
 enum { TICKET_FAILED = -1, TICKET_UNKNOWN, TICKET_GOOD, TICKET_RENEW };
 
-static _Thread_local struct ticket_keys own_keys;
+CONTEXT_SLOT(struct ticket_keys, own_keys)
 
 void ticket_keys_rotate(struct ticket_keys *keys, uint64_t now_ms)
 {
@@ -22,21 +23,22 @@ void ticket_keys_rotate(struct ticket_keys *keys, uint64_t now_ms)
 
 void tickets_use_keys(const struct ticket_keys *keys)
 {
-    own_keys = *keys;
+    *own_keys() = *keys;
 }
 
 static struct ticket_key *key_named(const unsigned char *name)
 {
-    if (memcmp(name, own_keys.current.name, sizeof own_keys.current.name) == 0)
-        return &own_keys.current;
-    return memcmp(name, own_keys.previous.name, sizeof own_keys.previous.name) == 0 ? &own_keys.previous
-                                                                                    : NULL;
+    if (memcmp(name, own_keys()->current.name, sizeof own_keys()->current.name) == 0)
+        return &own_keys()->current;
+    return memcmp(name, own_keys()->previous.name, sizeof own_keys()->previous.name) == 0
+               ? &own_keys()->previous
+               : NULL;
 }
 
 static int set_up_key(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_CIPHER_CTX *cipher,
                       EVP_MAC_CTX *mac, int sealing)
 {
-    struct ticket_key *key = sealing ? &own_keys.current : key_named(name);
+    struct ticket_key *key = sealing ? &own_keys()->current : key_named(name);
     char digest[] = "SHA256";
 
     if (!key)
@@ -51,8 +53,8 @@ static int set_up_key(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_CIPH
         !EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), NULL, key->cipher_key, iv, sealing))
         return TICKET_FAILED;
     /* A TLS 1.3 client uses each ticket once. */
-    return !sealing && (key != &own_keys.current || SSL_version(ssl) >= TLS1_3_VERSION) ? TICKET_RENEW
-                                                                                        : TICKET_GOOD;
+    return !sealing && (key != &own_keys()->current || SSL_version(ssl) >= TLS1_3_VERSION) ? TICKET_RENEW
+                                                                                           : TICKET_GOOD;
 }
 
 /* Tickets beget tickets, so without this a client's certificate would never expire. */

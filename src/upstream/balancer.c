@@ -1,7 +1,7 @@
 #include "upstream/balancer.h"
 
 #include "base/hash.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 
 enum {
     /* least_conn compares this many servers: exact for a few, and as cheap for a thousand. */
@@ -35,7 +35,7 @@ bool tried_has(const struct tried *tried, const struct server *server)
 
 static struct pool *pool_of(const struct member *member)
 {
-    return &member->server->pools[thread_slot];
+    return &member->server->pools[thread_index()];
 }
 
 static bool has_room(const struct pass *pass, const struct member *member)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/budget.h"
+#include "base/context.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "upstream/discard.h"
@@ -32,7 +33,9 @@ struct call {
     bool endless;  /* an event stream */
 };
 
-static _Thread_local struct list copies;
+/* Copies of bodies that are kept only for a retry are the first to go when the budget is tight. */
+static void start(void);
+CONTEXT_SLOT(struct list, copies, .start = start)
 
 static struct call *call_of(struct stream *stream)
 {
@@ -121,7 +124,7 @@ static void search(struct call *call)
 static void offer_copy(struct call *call)
 {
     if (buffer_length(&call->held) && !list_is_linked(&call->copy_link))
-        list_append(&copies, &call->copy_link);
+        list_append(copies(), &call->copy_link);
 }
 
 static void replay(struct call *call)
@@ -158,13 +161,13 @@ static void stop_holding(struct call *call)
 
 static void drop_copies(void)
 {
-    while (!list_is_empty(&copies))
-        stop_holding(CONTAINER_OF(copies.next, struct call, copy_link));
+    while (!list_is_empty(copies()))
+        stop_holding(CONTAINER_OF(copies()->next, struct call, copy_link));
 }
 
-void calls_init_thread(void)
+static void start(void)
 {
-    list_init(&copies);
+    list_init(copies());
     budget_set_reclaimer(drop_copies);
 }
 

@@ -4,9 +4,7 @@
 
 #include "base/log.h"
 #include "dns/discovery.h"
-#include "loop/slot.h"
-#include "upstream/call.h"
-#include "upstream/discard.h"
+#include "loop/thread_index.h"
 #include "upstream/drain.h"
 #include "upstream/probe.h"
 
@@ -18,15 +16,6 @@ struct followed_name {
     struct server_line line;
     bool wanted;
 };
-
-void upstreams_init_thread(void)
-{
-    pools_init();
-    discards_init();
-    calls_init_thread();
-    if (thread_slot < worker_count)
-        queues_init_thread();
-}
 
 static void on_names_changed(void *context)
 {
@@ -210,7 +199,7 @@ void cluster_doubt_names(struct cluster *cluster)
 
 struct cluster *cluster_create(void)
 {
-    size_t size = sizeof(struct cluster) + slot_count() * sizeof(struct lane);
+    size_t size = sizeof(struct cluster) + thread_count() * sizeof(struct lane);
     struct cluster *cluster = aligned_alloc(CACHE_LINE, size);
     struct queue *queue = cluster ? queue_create() : NULL;
 
@@ -239,8 +228,8 @@ void cluster_release(struct cluster *cluster)
         return;
     if (cluster->home)
         loop_recall(&cluster->connect_failed);
-    for (size_t slot = 0; slot < slot_count(); slot++)
-        roster_release(cluster->lanes[slot].roster);
+    for (size_t thread = 0; thread < thread_count(); thread++)
+        roster_release(cluster->lanes[thread].roster);
     roster_release(cluster->roster);
     queue_release(cluster->queue);
     free(cluster);
@@ -248,7 +237,7 @@ void cluster_release(struct cluster *cluster)
 
 struct lane *cluster_lane(struct cluster *cluster)
 {
-    struct lane *lane = &cluster->lanes[thread_slot];
+    struct lane *lane = &cluster->lanes[thread_index()];
     struct roster *old = lane->roster;
 
     if (UNLIKELY(old != atomic_load_explicit(&cluster->roster, memory_order_relaxed))) {

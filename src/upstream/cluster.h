@@ -31,11 +31,8 @@ struct cluster {
     struct loop *home;
     struct message connect_failed;
 
-    struct lane lanes[]; /* by thread slot */
+    struct lane lanes[]; /* by thread index */
 };
-
-/* Each thread that calls upstreams runs this first. */
-void upstreams_init_thread(void);
 
 /* With one holder, or NULL. One that has been committed is let go of last on the control thread. */
 struct cluster *cluster_create(void);

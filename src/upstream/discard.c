@@ -1,5 +1,6 @@
 #include "upstream/discard.h"
 
+#include "base/context.h"
 #include "base/memory.h"
 #include "upstream/lifetime.h"
 
@@ -15,11 +16,12 @@ struct discard {
     uint64_t bytes_left;
 };
 
-static _Thread_local struct list discards;
+static void start(void), abort_all(void);
+CONTEXT_SLOT(struct list, discards, .start = start, .stop = abort_all)
 
-void discards_init(void)
+static void start(void)
 {
-    list_init(&discards);
+    list_init(discards());
 }
 
 static void settle(struct link *link, struct stream *stream)
@@ -96,14 +98,16 @@ void discard_start(struct link *link, struct stream *stream, struct discard_limi
                                 .link = link,
                                 .stream = stream,
                                 .bytes_left = limits.bytes};
-    list_append(&discards, &discard->entry);
-    stream_set_owner(stream, &discard->task);
+    list_append(discards(), &discard->entry);
+    stream->owner = &discard->task;
+    if (stream->connection)
+        stream->connection->owner = &discard->task;
     timer_start(&discard->timer, LESSER(limits.timeout_ms, LONGEST_MS));
     task_wake(&discard->task);
 }
 
-void discards_abort(void)
+static void abort_all(void)
 {
-    LIST_EACH(entry, &discards)
+    LIST_EACH(entry, discards())
         finish(CONTAINER_OF(entry, struct discard, entry));
 }

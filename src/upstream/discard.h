@@ -8,10 +8,5 @@ struct discard_limits {
     uint64_t bytes, timeout_ms;
 };
 
-void discards_init(void);
-
 /* Takes over both. The link returns to its pool only if the response ends within the limits. */
 void discard_start(struct link *link, struct stream *stream, struct discard_limits limits);
-
-/* Closes all of this thread's. */
-void discards_abort(void);

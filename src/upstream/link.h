@@ -7,6 +7,7 @@
 
 #include "client/client.h"
 #include "http/stream.h"
+#include "net/connection.h"
 #include "request/request.h"
 
 enum link_state { LINK_CONNECTING, LINK_HANDSHAKING, LINK_READY, LINK_FAILED };

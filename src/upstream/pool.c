@@ -2,8 +2,9 @@
 
 #include <errno.h>
 
+#include "base/context.h"
 #include "base/log.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "upstream/queue.h"
 #include "upstream/server.h"
 
@@ -11,11 +12,17 @@
  * on. */
 enum { FAIR_TURN_MS = 1000 };
 
-static _Thread_local struct list pools_in_use;
+static void start(void), stop(void);
+CONTEXT_SLOT(struct list, pools_in_use, .start = start, .stop = stop)
 
-void pools_init(void)
+static void start(void)
 {
-    list_init(&pools_in_use);
+    list_init(pools_in_use());
+}
+
+static void stop(void)
+{
+    pools_sweep(true);
 }
 
 static struct link *link_at(struct list *entry)
@@ -29,7 +36,7 @@ static void join_pool(struct link *link, struct pool *pool)
     counter_add(&pool->link_count, 1);
     if (counter_read(&pool->link_count) == 1) {
         server_hold(pool->server);
-        list_append(&pools_in_use, &pool->entry);
+        list_append(pools_in_use(), &pool->entry);
     }
 }
 
@@ -73,7 +80,7 @@ static bool end_use(struct link *link)
 /* The control thread's health checks are outside max_connections, or a busy server would look sick. */
 static void give_up_place(struct pool *pool)
 {
-    if (thread_slot < worker_count)
+    if (thread_is_worker())
         queue_give_place(pool->server, pool->limits.max_connections);
 }
 
@@ -355,7 +362,7 @@ void link_join_thread(struct link *link, struct pool *pool)
 
 void pools_sweep(bool all)
 {
-    LIST_EACH(entry, &pools_in_use) {
+    LIST_EACH(entry, pools_in_use()) {
         struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
         if (all || pool->server->retired)
             close_idle(pool, true);
@@ -364,7 +371,7 @@ void pools_sweep(bool all)
 
 void pools_offer_idle(void)
 {
-    LIST_EACH(entry, &pools_in_use) {
+    LIST_EACH(entry, pools_in_use()) {
         struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
         struct server *server = server_hold(pool->server);
         for (struct link *link; queue_wants(server) && (link = pool_take_idle(pool));)

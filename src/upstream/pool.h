@@ -61,8 +61,6 @@ void link_note_stale(struct link *link);
 void link_leave_thread(struct link *link);
 void link_join_thread(struct link *link, struct pool *pool);
 
-void pools_init(void);
-
 /* Closes this thread's idle links: all of them, or those to retired servers. */
 void pools_sweep(bool all);
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 
 enum { MOST_BODY_BYTES = 64 * 1024 };
 
@@ -85,7 +85,7 @@ static void fail_to_connect(struct probe *probe, struct link_fault fault)
 static void dial(struct probe *probe)
 {
     probe->started_ms = clock_now_ms();
-    probe->link = pool_dial(&probe->server->pools[thread_slot], NULL);
+    probe->link = pool_dial(&probe->server->pools[thread_index()], NULL);
     if (!probe->link) {
         fail_to_connect(probe, link_fault_of_errno(errno));
         return;

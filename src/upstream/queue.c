@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "upstream/balancer.h"
 
 /* All but `owner` is guarded by the queue's lock. */
@@ -55,8 +55,8 @@ static void on_asked(struct message *message)
 
 void queues_init_thread(void)
 {
-    workers[thread_slot].ask.deliver = on_asked;
-    workers[thread_slot].loop = loop_current();
+    workers[thread_index()].ask.deliver = on_asked;
+    workers[thread_index()].loop = loop_current();
 }
 
 void workers_review_pools(void)
@@ -125,7 +125,7 @@ struct grant queue_leave(struct ticket *ticket)
     loop_recall(&ticket->granted);
     memory_give(ticket, sizeof *ticket);
     if (grant.link)
-        link_join_thread(grant.link, &grant.server->pools[thread_slot]);
+        link_join_thread(grant.link, &grant.server->pools[thread_index()]);
     return grant;
 }
 

@@ -1,6 +1,6 @@
 #include "upstream/retry.h"
 
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 
 /* The budget: a fifth of recent requests, plus ten a second. */
 enum {
@@ -36,7 +36,7 @@ static bool take_spare(struct cluster *cluster)
 
 static bool budget_allows(struct cluster *cluster)
 {
-    struct lane *lane = &cluster->lanes[thread_slot];
+    struct lane *lane = &cluster->lanes[thread_index()];
 
     if ((lane->retries + 1) * REQUESTS_PER_RETRY > lane->requests)
         return take_spare(cluster);

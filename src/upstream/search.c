@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/log.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 
 enum {
     REDIAL_MS = 50,
@@ -94,7 +94,7 @@ static void blame(struct search *search, struct server *server, const char *caus
     if (!tried_has(&search->tried, server) || search->visit == VISIT_TRIAL)
         health_note_failure(server, search->visit, search->upstream->config, cause);
     tried_add(&search->tried, server);
-    server->pools[thread_slot].suspect = true;
+    server->pools[thread_index()].suspect = true;
     search->visit = VISIT_ORDINARY;
 }
 
@@ -115,7 +115,7 @@ static bool retry(struct search *search, struct server *server, struct setback s
 
     if (verdict == RETRY_NEVER)
         return false;
-    server_stats_count(&server->pools[thread_slot].stats, SERVER_RETRIES);
+    server_stats_count(&server->pools[thread_index()].stats, SERVER_RETRIES);
     withdraw_visit(search, server);
     search->error = (uint8_t)setback.error;
     if (verdict != RETRY_ON_NEW_CONNECTION)
@@ -144,7 +144,7 @@ static const char *cure_for(enum http_error error)
 static void fail_to_connect(struct search *search, struct server *server, struct link_fault fault)
 {
     struct cluster *cluster = search->upstream->cluster;
-    const struct member *member = roster_find(cluster->lanes[thread_slot].roster, server->label);
+    const struct member *member = roster_find(cluster->lanes[thread_index()].roster, server->label);
     bool paired = member && member->paired;
     /* Without IPv6, connecting to ::1 fails as if the ports had run out. */
     enum http_error error = paired && fault.cause == EADDRNOTAVAIL ? HTTP_ERROR_UNROUTABLE : fault.error;
@@ -193,7 +193,7 @@ static void dial(struct search *search, struct pool *pool)
 static struct pool *open_pool(const struct search *search, struct server *server)
 {
     const struct upstream *upstream = search->upstream;
-    struct pool *pool = &server->pools[thread_slot];
+    struct pool *pool = &server->pools[thread_index()];
 
     pool->limits = (struct pool_limits){upstream->max_idle_per_worker, upstream->config->max_connections,
                                         upstream->config->idle_timeout_ms};
@@ -265,7 +265,7 @@ static void join_queue(struct search *search, struct need need)
 
 static void find_no_server(struct search *search)
 {
-    const struct roster *roster = search->upstream->cluster->lanes[thread_slot].roster;
+    const struct roster *roster = search->upstream->cluster->lanes[thread_index()].roster;
 
     if ((!roster || !roster->settled) && time_left_ms(search, search->upstream->config->connect_timeout_ms))
         wait_in(search, SEARCH_PAUSED, SHORT_PAUSE_MS);
@@ -307,7 +307,7 @@ static struct grant leave_queue(struct search *search)
 
 static void use_grant(struct search *search, struct grant grant)
 {
-    struct pool *pool = &grant.server->pools[thread_slot];
+    struct pool *pool = &grant.server->pools[thread_index()];
 
     search->visit = health_is_up(&grant.server->health) ? VISIT_ORDINARY : VISIT_DESPERATE;
     if (grant.link && !search->wants_new_connection && !link_is_over(grant.link)) {

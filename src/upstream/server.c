@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "upstream/queue.h"
 
 static char *format_authority(const char *host, unsigned port, bool secure)
@@ -23,7 +23,7 @@ struct server *server_create(const char *upstream_name, struct queue *queue, con
                              const char *host, struct way way, const char *tls_name)
 {
     struct server *server =
-        aligned_alloc(CACHE_LINE, sizeof *server + slot_count() * sizeof server->pools[0]);
+        aligned_alloc(CACHE_LINE, sizeof *server + thread_count() * sizeof server->pools[0]);
     struct address_text label = address_format(address);
 
     if (!server)
@@ -39,8 +39,8 @@ struct server *server_create(const char *upstream_name, struct queue *queue, con
         .tls_name = strdup(tls_name),
         .holders = 1,
     };
-    for (size_t slot = 0; slot < slot_count(); slot++)
-        pool_init(&server->pools[slot], server);
+    for (size_t thread = 0; thread < thread_count(); thread++)
+        pool_init(&server->pools[thread], server);
     tls_dialer_hold(way.tls);
     if (server->tls_name && server->upstream_name && server->label && server->authority)
         return server;
@@ -59,8 +59,8 @@ void server_release(struct server *server)
     if (atomic_fetch_sub_explicit(&server->holders, 1, memory_order_acq_rel) > 1)
         return;
     queue_release(server->queue);
-    for (size_t slot = 0; slot < slot_count(); slot++)
-        tls_resumption_clear(&server->pools[slot].resumption);
+    for (size_t thread = 0; thread < thread_count(); thread++)
+        tls_resumption_clear(&server->pools[thread].resumption);
     tls_dialer_release(server->way.tls);
     free(server->tls_name);
     free(server->upstream_name);
@@ -73,7 +73,7 @@ bool server_reserve_connection(struct server *server, uint64_t limit)
 {
     uint64_t count = server->connections;
 
-    if (thread_slot == worker_count)
+    if (!thread_is_worker())
         return true;
     while (count < limit)
         if (atomic_compare_exchange_weak(&server->connections, &count, count + 1))
@@ -85,6 +85,6 @@ void server_count_error(struct server *server, enum server_count which)
 {
     if (which == SERVER_COUNTS)
         return;
-    server_stats_count(&server->pools[thread_slot].stats, which);
+    server_stats_count(&server->pools[thread_index()].stats, which);
     server->last_error = which;
 }

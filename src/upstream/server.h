@@ -36,7 +36,7 @@ struct server {
     struct probe *probe;                  /* the control thread's */
     char sickness[96];                    /* likewise: why its health_check failed */
     _Atomic enum server_count last_error; /* or 0 */
-    struct pool pools[];                  /* by thread slot */
+    struct pool pools[];                  /* by thread index */
 };
 
 /* With one holder, or NULL. `host` is what the address was found under. */

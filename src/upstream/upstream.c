@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "http/target.h"
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "upstream/cluster.h"
 
 enum { LARGEST_WEIGHT = 1000 };

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/socket_client.h"
 #include "fuzz.h"
 #include "http/stream.h"
 #include "http1/serve.h"
@@ -15,6 +16,7 @@
 #include "server/greeting.h"
 #include "static/document_cache.h"
 #include "upstream/cluster.h"
+#include "upstream/queue.h"
 
 enum { MOST_PEERS = 16, MOST_FRUITLESS_TURNS = 1000, MOST_TIMEOUTS_IN_A_ROW = 8, MOST_DESCRIPTORS = 96 };
 enum { LONGER_THAN_ANY_TIMEOUT_MS = 400 * 1000, SMALL_SOCKET_BYTES = 4096 };
@@ -76,7 +78,8 @@ void __wrap_spool_add(const struct buffer *line);
 
 void __wrap_clock_update(void)
 {
-    loop_clock = (struct clock){.now_us = stage.now_ms * 1000, .now_ms = stage.now_ms};
+    this_thread.now_us = stage.now_ms * 1000;
+    this_thread.now_ms = stage.now_ms;
 }
 
 void __wrap_task_wake(struct task *task)
@@ -127,7 +130,7 @@ static void open_entrance(struct http_listener *http)
     const struct listener_config *listener = stage.generation->config->listeners[0];
 
     *http = (struct http_listener){
-        .listener = {.serve = serve, .left = on_client_left},
+        .listener = {.methods = &socket_client_methods, .serve = serve, .left = on_client_left},
         .ref = config_pin(generation_ref(stage.generation, 0)),
         .config = listener,
         .trusted = stage.generation->runtime->trusted[0],
@@ -177,8 +180,7 @@ void stage_prepare(void)
     stage.generation = scratch_load(slice_from(config));
     stage.now_ms = LONGER_THAN_ANY_TIMEOUT_MS;
     loop_enter(loop);
-    clients_init();
-    upstreams_init_thread();
+    queues_init_thread();
     runtime_config_commit(stage.generation->runtime, NULL);
     for (size_t i = 0; i < MOST_PEERS; i++)
         open_entrance(&stage.entrances[i]);
@@ -206,8 +208,8 @@ void stage_connect(enum peer_role role)
     ASSERT(ip_parse(&ip, index % 2 ? SLICE("10.0.0.1") : SLICE("2001:db8::1")));
     ASSERT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){SMALL_SOCKET_BYTES}, sizeof(int));
-    ASSERT(client_adopt(&stage.entrances[index].listener, ends[0], ip,
-                        role == PEER_HTTP2_CLIENT ? greeting_run : http1_serve));
+    ASSERT(socket_client_adopt(&stage.entrances[index].listener, ends[0], ip,
+                               role == PEER_HTTP2_CLIENT ? greeting_run : http1_serve));
     peer_open(&stage.peers[SIDE_CLIENT][index], ends[1], role, false);
     stage.peer_counts[SIDE_CLIENT]++;
     stage.clients++;

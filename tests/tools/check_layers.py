@@ -1,5 +1,10 @@
-"""Checks that a folder of src/ includes only the layers above it, and only the libraries that are its own."""
+"""Checks the shape of src/.
 
+A folder includes only the layers above it, and only the libraries that are its own. Its files include each other
+without a circle, where NAME.c and NAME.h count as one. What a thread keeps for itself is in base/context.
+"""
+
+import graphlib
 import re
 import sys
 from pathlib import Path
@@ -9,8 +14,7 @@ from typing import Iterator, Optional
 LAYERS = [
     "base",
     "loop",
-    "net",
-    "http",
+    "net http",
     "dns tls config",
     "client",
     "request metrics http1 http2",
@@ -57,16 +61,35 @@ def objection(folder: str, header: str, quoted: bool) -> Optional[str]:
     return None
 
 
+def circles(uses: dict[str, set[str]]) -> Iterator[str]:
+    """Names one circle after another, and cuts each to find the next."""
+    while True:
+        try:
+            graphlib.TopologicalSorter({name: sorted(used) for name, used in uses.items()}).prepare()
+            return
+        except graphlib.CycleError as error:
+            circle = error.args[1][::-1]
+            uses[circle[0]].remove(circle[1])
+            yield "a circle: " + " includes ".join(circle)
+
+
 def violations(root: Path) -> Iterator[str]:
+    uses: dict[str, set[str]] = {}
     for path in sorted(path for path in root.rglob("*") if path.suffix in (".c", ".h", ".def", ".inc")):
         folder = "." if path.parent == root else path.relative_to(root).parts[0]
         if folder not in DEPTH:
             yield f"{path}: {folder} is not in the list of layers"
             continue
+        module = f"{folder}/{path.stem}"
         for number, line in enumerate(path.read_text().splitlines(), 1):
+            if "_Thread_local" in line and module != "base/context":
+                yield f"{path}:{number}: use CONTEXT_SLOT in place of _Thread_local"
             match = INCLUDE.match(line)
             if match and (reason := objection(folder, match[2], match[1] == '"')):
                 yield f"{path}:{number}: includes {match[2]}: {reason}"
+            if match and match[2].startswith(f"{folder}/") and match[2] != f"{module}.h":
+                uses.setdefault(module, set()).add(match[2].removesuffix(".h"))
+    yield from circles(uses)
 
 
 def main() -> int:

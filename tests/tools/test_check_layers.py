@@ -43,3 +43,16 @@ def test_any_other_is_named(tmp_path, name, header, reason):
     result = check(tmp_path, name, header)
     assert result.returncode == 1
     assert reason in result.stderr
+
+
+def test_a_circle_within_a_folder_is_named(tmp_path):
+    assert check(tmp_path, "base/a.c", '"base/b.h"').returncode == 0
+    assert check(tmp_path, "base/b.h", '"base/c.h"').returncode == 0
+    result = check(tmp_path, "base/c.c", '"base/a.h"')
+    assert result.returncode == 1
+    assert "base/a includes base/b" in result.stderr and "base/c includes base/a" in result.stderr
+
+
+def test_only_the_context_is_thread_local(tmp_path):
+    assert check(tmp_path, "base/context.c", "<stddef.h>\n_Thread_local int a;").returncode == 0
+    assert "b.c:3: use CONTEXT_SLOT" in check(tmp_path, "loop/b.c", "<stddef.h>\n_Thread_local int b;").stderr

@@ -1,6 +1,7 @@
 #include <pthread.h>
 
 #include "auth/credential_cache.h"
+#include "base/context.h"
 #include "base/macros.h"
 #include "unit.h"
 
@@ -47,6 +48,7 @@ TEST(the_stalest_credential_makes_room)
 static void *keep_elsewhere(void *argument)
 {
     credential_cache_add(1, SLICE("token"), NO_SLICE);
+    context_stop();
     return argument;
 }
 

@@ -1,6 +1,7 @@
 /* The two roles talk to each other over a socket pair. */
 #include <sys/socket.h>
 
+#include "client/socket_client.h"
 #include "http/sample.h"
 #include "http2/fetch.h"
 #include "http2/serve.h"
@@ -33,7 +34,11 @@ static void on_left(struct listener *listener)
 }
 
 static struct listener listener = {
-    {60000, 60000, 60000, 60000, UNLIMITED, 65536, UNLIMITED}, serve, on_left, false};
+    .limits = {60000, 60000, 60000, 60000, UNLIMITED, 65536, UNLIMITED},
+    .methods = &socket_client_methods,
+    .serve = serve,
+    .left = on_left,
+};
 
 static void count_turn(struct task *task)
 {
@@ -58,8 +63,7 @@ static void connect_roles(void)
 
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     loop_enter(loop_create());
-    clients_init();
-    ck_assert(client_adopt(&listener, fds[0], (struct ip){0}, http2_serve));
+    ck_assert(socket_client_adopt(&listener, fds[0], (struct ip){0}, http2_serve));
     connection_init(&connection, fds[1], &bystander, false);
     origin = http2_origin_open(&connection, &bystander);
 }

@@ -18,8 +18,8 @@ static struct timer first = {.expire = record}, second = {.expire = record};
 
 static void begin(void)
 {
-    loop_clock.now_ms = START_MS;
-    timers_init();
+    this_thread.now_ms = START_MS;
+    context_start(NULL);
 }
 
 /* As a loop that sleeps exactly as long as it is told to. */
@@ -27,7 +27,7 @@ static void run_out(void)
 {
     while (timers_next_ms() != UNLIMITED) {
         ck_assert_uint_gt(timers_next_ms(), clock_now_ms());
-        loop_clock.now_ms = timers_next_ms();
+        this_thread.now_ms = timers_next_ms();
         timers_expire();
     }
 }
@@ -63,7 +63,7 @@ TEST(a_long_stall_skips_no_timer)
     begin();
     timer_start(&first, 5);
     timer_start(&second, 60000);
-    loop_clock.now_ms += 86400000;
+    this_thread.now_ms += 86400000;
     timers_expire();
     ck_assert_uint_eq(expiries, 2);
 }

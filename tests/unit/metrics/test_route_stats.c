@@ -1,4 +1,4 @@
-#include "loop/slot.h"
+#include "loop/thread_index.h"
 #include "metrics/route_stats.h"
 #include "unit.h"
 
@@ -8,7 +8,7 @@ TEST(every_status_is_summed_over_the_workers_in_rising_order)
 
     worker_count = 3;
     struct route_stats *stats = route_stats_create("api");
-    for (thread_slot = 0; thread_slot < 2; thread_slot++)
+    for (this_thread.thread_index = 0; thread_index() < 2; this_thread.thread_index++)
         for (unsigned status = 999; status >= 100; status--)
             route_stats_add(stats, &(struct route_sample){status, 300, 1, 2});
     route_stats_release(route_stats_hold(stats));

@@ -6,14 +6,25 @@
 
 #include <stddef.h>
 
+#include "base/context.h"
+
 /* Set once, before any thread starts or any config is compiled. */
 extern size_t worker_count;
 
 enum { MOST_WORKERS = 1024 };
 
-extern _Thread_local size_t thread_slot;
+/* Set before loop_enter. */
+static inline size_t thread_index(void)
+{
+    return this_thread.thread_index;
+}
 
-static inline size_t slot_count(void)
+static inline bool thread_is_worker(void)
+{
+    return thread_index() < worker_count;
+}
+
+static inline size_t thread_count(void)
 {
     return worker_count + 1;
 }

@@ -1,0 +1,3 @@
+#include "loop/thread_index.h"
+
+size_t worker_count = 1;
