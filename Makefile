@@ -1,18 +1,21 @@
-# make            build/headrace and the manual pages
-# make run        start a demo on 127.0.0.1:8080
-# make test       all tests; `make unit` and `make e2e` run one kind
-# make sharing    check that workers write no memory in common
-# make growth     check that cost grows no faster than the work, in instructions
-# make faults     make each allocation and system call fail in turn
-# make soak       checked traffic amid failures and reloads, SOAK_SECONDS (600) under each sanitizer
-# make fuzz       fuzz each target for FUZZ_SECONDS (300); `make fuzz-replay` replays their corpus
-# make coverage   the share of lines that the tests run; fails below 90%
-# make lint       all linters; `make tidy FILES=...` runs clang-tidy on a few files
-# make format     rewrite the C sources in the project's format
-# make install    honours PREFIX and DESTDIR; `make uninstall` undoes it
-# make deb        a Debian package, in build/
+# make                 build/headrace and the manual pages
+# make run             start a demo on 127.0.0.1:8080
+# make test            unit and end-to-end tests; `make unit` and `make e2e` run one kind
+# make test-sanitized  the same under AddressSanitizer and UBSan; `make test-threads` under ThreadSanitizer
+# make test-interop    tests with Chromium, certbot, Prometheus, gunicorn, gRPC and other real programs
+# make sharing         check that workers write no memory in common
+# make growth          check that cost grows no faster than the work, in instructions
+# make faults          make each allocation and system call fail in turn
+# make soak            checked traffic amid failures and reloads, SOAK_SECONDS (600) under each sanitizer
+# make fuzz            fuzz each target for FUZZ_SECONDS (300); `make fuzz-replay` replays their corpus
+# make coverage        the share of lines that the tests run; fails below 90%
+# make lint            all linters; `make tidy FILES=...` runs clang-tidy on a few files
+# make format          rewrite the C sources in the project's format
+# make install         honours PREFIX and DESTDIR; `make uninstall` undoes it
+# make deb             a Debian package, in build/
 #
-# Only run, test, soak, fuzz, coverage, bench, deb and deps-GROUP install Debian packages, and they say which.
+# Only run, test, test-*, growth, soak, fuzz, coverage, bench, deb and deps-GROUP install Debian packages,
+# and they say which.
 
 VERSION := 0.1.0
 
@@ -68,7 +71,8 @@ show = $(if $(filter 1,$(V)),,@printf '  %-5s %s\n' $1 $@;)
 remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
            [ "$$text" = "$$(cat $@ 2>/dev/null)" ] || printf '%s\n' "$$text" > $@
 
-.PHONY: all run test unit e2e e2e-threads sharing coverage install uninstall deb clean format lint tidy FORCE
+.PHONY: all run test test-sanitized test-threads test-interop unit e2e sharing coverage
+.PHONY: install uninstall deb clean format lint tidy FORCE
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -152,24 +156,38 @@ run: deps-build
 	@printf '\nIn another terminal, try:\n\n    curl -i http://127.0.0.1:8080/\n\nCtrl-C stops the demo.\n\n'
 	@exec build/headrace -c conf/demo.ini
 
-test: deps-test
-	@$(MAKE) $(PARALLEL) all build/asan/headrace build/asan/unit
-	@$(MAKE) --no-print-directory unit
-	@$(MAKE) --no-print-directory e2e
-
-# CK_RUN_SUITE=base and CK_RUN_CASE=base/test_slice.c choose among the unit tests.
-unit: build/asan/unit
-	build/asan/unit
-
 # The tests mostly wait, so there are more of them at once than cores. PYTEST_FLAGS='-k tunnel' chooses.
 PYTEST = $(PYTHON) -m pytest -q -n $$(($(CORES) < 4 ? $(CORES) * 3 : 12)) $(PYTEST_FLAGS)
 
-e2e: all build/asan/headrace
-	HEADRACE=build/headrace $(PYTEST) tests
+test: deps-test
+	@$(MAKE) $(PARALLEL) all build/unit
+	build/unit
+	HEADRACE=build/headrace $(PYTEST) tests/e2e tests/tools
+
+test-sanitized: deps-test
+	@$(MAKE) $(PARALLEL) build/asan/headrace build/asan/unit
+	build/asan/unit
 	HEADRACE=build/asan/headrace $(PYTEST) tests/e2e
 
-e2e-threads: build/tsan/headrace
-	TSAN_OPTIONS=suppressions=$(CURDIR)/tests/tools/tsan.supp HEADRACE=$< $(PYTEST) tests/e2e
+test-interop: deps-test deps-interop
+	@$(MAKE) $(PARALLEL) all build/asan/headrace
+	HEADRACE=build/headrace $(PYTEST) tests/interop
+	HEADRACE=build/asan/headrace $(PYTEST) tests/interop
+
+test-threads: deps-test deps-interop
+	@$(MAKE) $(PARALLEL) build/tsan/headrace
+	TSAN_OPTIONS=suppressions=$(CURDIR)/tests/tools/tsan.supp HEADRACE=build/tsan/headrace \
+	    $(PYTEST) tests/e2e tests/interop
+
+# Under the sanitizers. CK_RUN_SUITE=base and CK_RUN_CASE=base/test_slice.c choose among the unit tests.
+unit: build/asan/unit
+	build/asan/unit
+
+# TESTS=tests/e2e/tls chooses a folder or a file.
+TESTS ?= tests/e2e
+
+e2e: all
+	HEADRACE=build/headrace $(PYTEST) $(TESTS)
 
 # Shows that workers write no cache line in common: ThreadSanitizer's objects, with a runtime of our own.
 WRAPPED := memcpy memmove memset pthread_mutex_lock ev_async_send
@@ -178,22 +196,25 @@ build/tsan/headrace-stores: tests/tools/stores.c build/tsan/obj/src/main.o build
 	$(call show,LINK) $(COMPILE) -no-pie $(LDFLAGS) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBRARIES) $(LDLIBS)
 
 sharing: build/tsan/headrace-stores
-	HEADRACE=$< $(PYTEST) tests/e2e/sharing.py
+	HEADRACE=$< $(PYTEST) tests/sharing
 
-coverage: deps-test deps-coverage
+coverage: deps-test deps-interop deps-coverage
 	@$(MAKE) $(PARALLEL) all build/coverage/headrace build/coverage/unit
 	@find build/coverage -name '*.gcda' -delete
 	build/coverage/unit
-	HEADRACE=build/coverage/headrace $(PYTEST) tests/e2e
+	HEADRACE=build/coverage/headrace $(PYTEST) tests/e2e tests/interop
 	gcovr --filter src/ --fail-under-line 90 --print-summary --html-details build/coverage/index.html \
 	    build/coverage/obj/src
 
 # Linting
 
-LINTERS := lint-format lint-layers lint-python lint-shell lint-manuals lint-warnings tidy
+LINTERS := lint-format lint-layers lint-test-imports lint-python lint-shell lint-manuals lint-warnings tidy
 FILES   ?= $(C_FILES)
 scripts  = $(shell grep -rlIE '^\#!.*\<($1)$$' .ci tests $(wildcard debian))
 PYTHON_FILES = $(sort $(shell find tests -name '*.py') $(call scripts,python3))
+NOT_TESTS    = $(foreach file,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $(file))),,$(file)))
+TYPED_FILES  = $(filter-out tests/harness/% tests/interop/apps/%,$(NOT_TESTS)) \
+               $(addprefix tests/harness/,certificates.py injector.py)
 
 .PHONY: $(LINTERS)
 
@@ -209,10 +230,12 @@ lint-format:
 lint-layers:
 	$(PYTHON) tests/tools/check_layers.py src
 
+lint-test-imports:
+	$(PYTHON) tests/tools/check_test_imports.py tests
+
 lint-python:
 	@$(PYTHON) -m flake8 $(PYTHON_FILES)
-	@$(PYTHON) -m mypy --strict --scripts-are-modules --cache-dir build/mypy \
-	    $(foreach file,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $(file))),,$(filter-out tests/e2e/%,$(file))))
+	@$(PYTHON) -m mypy $(TYPED_FILES)
 
 lint-shell:
 	shellcheck $(call scripts,sh|bash) conf/completion.bash

@@ -6,7 +6,6 @@ import select
 import signal
 import socket
 import ssl
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -15,13 +14,10 @@ from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).parents[1] / "e2e"))
-pytest.register_assert_rewrite("harness")
-
-from harness import BINARY, CHUNKED, PATIENCE, Certificate, Cut, Proxy, Wire, request  # noqa: E402
-from harness.daemon import SANITIZER_REPORT  # noqa: E402
-from harness.tokens import Shapes, TokenOrigin, decoded, in_chunks, payload  # noqa: E402
-from injector import Fault, Plan  # noqa: E402
+from harness import BINARY, CHUNKED, PATIENCE, Certificate, Cut, Proxy, Wire, request
+from harness.checked_traffic import Shapes, TokenOrigin, decoded, in_chunks, payload
+from harness.daemon import SANITIZER_REPORT
+from harness.injector import Fault, Plan
 
 # No other build can be made to fail.
 collect_ignore_glob = [] if BINARY.name == "headrace-faults" else ["test_*.py"]

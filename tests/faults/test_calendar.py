@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 import pytest
 
 from harness import eventually, request, response, spell, takes_at_least
-from test_requests import JWT, bearer, key_set, new_key
+from harness.jose import JWT, bearer, key_set, new_key
 
 DAY = 86400
 pytestmark = pytest.mark.parametrize("shift", [30 * DAY, -30 * DAY], ids=["forward", "back"])

@@ -9,10 +9,10 @@ import subprocess
 import pytest
 
 from harness import eventually, headrace, response, spell
-from harness.tokens import payload
-from injector import ALL, MEMORY, Scenarios
-from test_dns import SERVICE, NameServer, a, srv
-from test_requests import JWT, bearer, key_set, new_key
+from harness.checked_traffic import payload
+from harness.dns import SERVICE, NameServer, a, srv
+from harness.injector import ALL, MEMORY, Scenarios
+from harness.jose import JWT, bearer, key_set, new_key
 
 walked = Scenarios()
 walked_anew = Scenarios()

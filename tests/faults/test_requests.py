@@ -3,20 +3,18 @@
 A scenario writes its config and returns a function that plays it. rig.ask does the judging.
 """
 
-import json
 import subprocess
 from contextlib import suppress
 
-import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
 from h2.exceptions import ProtocolError
 
 from harness import UPGRADE, Cut, request, response, spell
+from harness.checked_traffic import payload
 from harness.http2 import Http2
-from harness.tokens import payload
-from injector import ALL, MEMORY, Fault, Scenarios
-from test_basic_auth import basic
+from harness.injector import ALL, MEMORY, Fault, Scenarios
+from harness.jose import JWT, bearer, key_set, new_key
+from harness.passwords import basic
 
 LARGE = 200_000
 walked = Scenarios()
@@ -307,28 +305,6 @@ def basic_auth(rig):
             rig.is_refused("GET /", 401, basic(f"{kind}-{rig.plan.round}:wrong"))
             rig.ask("GET /", basic(f"{kind}-{rig.plan.round}:right"))
     return play
-
-
-def key_set(*keys):
-    return json.dumps({"keys": [json.loads(jwt.algorithms.ECAlgorithm.to_jwk(key.public_key()))
-                                for key in keys]})
-
-
-def new_key():
-    """PyJWT leaves out a coordinate's leading zeros."""
-    while True:
-        key = ec.generate_private_key(ec.SECP256R1())
-        numbers = key.public_key().public_numbers()
-        if min(numbers.x, numbers.y) >> 248:
-            return key
-
-
-def bearer(key, **claims):
-    usual = {"sub": "a name that outgrows the first buffer of the parser", "aud": "us"}
-    return "Authorization: Bearer " + jwt.encode(usual | claims, key, "ES256")
-
-
-JWT = "jwt_audience = us\nset_request_header = Authorization: user {jwt.sub}\n"
 
 
 @walked(f"{MEMORY} library")

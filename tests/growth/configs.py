@@ -4,13 +4,10 @@ import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from runpy import run_path
 
+from harness import Certificate
 from meter import Meter
 from talk import Client, head
-
-# The rest of that package needs pytest.
-Certificate = run_path(str(Path(__file__).parents[1] / "e2e/harness/certificates.py"))["Certificate"]
 
 OPEN = "respond = 200"
 GUARDED = "allow = 127.0.0.1\nrespond = 200"

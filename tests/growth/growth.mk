@@ -3,5 +3,6 @@
 
 .PHONY: growth
 
-growth: build/headrace
-	@$(PYTHON) -B tests/growth/growth.py $< $(GROWTH)
+growth: deps-test deps-growth
+	@$(MAKE) $(PARALLEL) build/headrace
+	@PYTHONPATH=tests $(PYTHON) -B tests/growth/growth.py build/headrace $(GROWTH)

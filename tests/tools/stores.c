@@ -1,7 +1,7 @@
 /* Stands in for ThreadSanitizer's runtime, and notes which thread stores to which cache line.
  *
- * The notes go to the file that HEADRACE_STORES names, while its first word is not 0; tests/e2e/sharing.py
- * reads them. Of what libraries store, only the functions wrapped below are seen. */
+ * The notes go to the file that HEADRACE_STORES names, while its first word is not 0. The tests in
+ * tests/sharing read them. Of what libraries store, only the functions wrapped below are seen. */
 #include <err.h>
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,0 +1,211 @@
+import time
+from datetime import datetime
+
+import jwt
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from harness import request, response, takes_at_least
+from harness.jose import by_hand, encode, jwk, jwks, key, pem, token
+
+ANSWER = "respond = 200 hello {jwt.sub}"
+
+
+def bearing(text):
+    return request("GET /", f"Authorization: Bearer {text}")
+
+
+def status(client, text):
+    client.send(bearing(text))
+    return client.read_response().status
+
+
+@pytest.fixture
+def guarded(proxy, folder):
+    def start(keys=None, route="", answer=ANSWER, **parts):
+        keys = keys or jwks(jwk())
+        (folder / "keys").write_bytes(keys.encode() if isinstance(keys, str) else keys)
+        return proxy.start(answer=answer, route=f"jwt_keys = keys\n{route}", **parts).connect()
+    return start
+
+
+@pytest.mark.parametrize("algorithm, form", [
+    *((each, form) for each in ("RS256", "PS256", "ES256", "EdDSA") for form in ("pem", "jwks")),
+    ("HS256", "jwks")])
+def test_only_the_key_holder_can_sign(guarded, algorithm, form):
+    client = guarded(pem("EdDSA", "other") + pem(algorithm) if form == "pem" else jwks(jwk(algorithm)))
+    header, _, signature = token(algorithm).split(".")
+    for _ in range(2):
+        assert status(client, token(algorithm)) == status(client, token(algorithm, header={})) == 200
+        assert status(client, token(algorithm, "b", {"kid": "a"})) == 401
+        assert status(client, f"{header}.{encode(b'{}')}.{signature}") == 401
+
+
+def test_a_certificate_stands_for_its_key(guarded):
+    name = x509.Name([])
+    certificate = x509.CertificateBuilder(name, name, key("EdDSA", "a").public_key(), 1, datetime(2020, 1, 1),
+                                          datetime(2040, 1, 1)).sign(key("EdDSA", "a"), None)
+    assert status(guarded(certificate.public_bytes(Encoding.PEM)), token("EdDSA")) == 200
+
+
+def test_the_token_cannot_choose_the_algorithm(guarded):
+    client = guarded(pem("RS256"))
+    unsigned = by_hand(b'{"alg":"none"}')
+    for forged in (unsigned, unsigned.rpartition(".")[0] + ".",
+                   by_hand(b'{"alg":"HS256"}', secret=pem("RS256"))):
+        assert status(client, forged) == 401
+
+
+def test_a_key_serves_only_its_alg_use_and_kid(guarded):
+    client = guarded(jwks(jwk("RS256", alg="RS256"), jwk(name="b", use="enc"), jwk(name="c"), {"kty": "new"}))
+    assert status(client, token("RS256")) == status(client, token(name="c")) == 200
+    assert status(client, jwt.encode({}, key("RS256", "a"), "PS256")) == 401
+    assert status(client, token(name="b")) == status(client, token(name="c", header={"kid": "a"})) == 401
+
+
+def test_the_keys_tried_for_one_token_are_bounded(guarded):
+    client = guarded(jwks(*(jwk("HS256", str(number)) for number in range(17))))
+    assert status(client, token("HS256", "15", {})) == status(client, token("HS256", "16")) == 200
+    assert status(client, token("HS256", "16", {})) == 401
+
+
+def test_malformed_tokens_are_refused(guarded):
+    client, header = guarded(jwks(jwk("HS256"))), b'{"alg":"HS256"}'
+    good = by_hand(header)
+    assert status(client, good) == 200
+    for bad in (".", "..", "a.b", good + ".", good + "=", good[:-4], by_hand(b"[" * 3000),
+                by_hand(b'{"alg":"HS256","crit":["x"],"x":1}'), by_hand(b'{"alg":"HS256","kid":1}'),
+                by_hand(b'{"alg":"none","alg":"HS256"}'), by_hand(header, b"[]"),
+                by_hand(header, b'{"exp":"never"}'), by_hand(header, b'{"sub":"a\\u0000b"}'),
+                by_hand(header, b'{"a":' + b"[" * 5000), token("HS256", pad="x" * 16384)):
+        assert status(client, bad) == 401, bad
+
+
+def test_a_refusal_says_what_is_wanted(guarded, origin):
+    client, good = guarded(answer="upstream = app"), f"Authorization: Bearer {token()}"
+    for fields, challenge in (((), "Bearer"), (("Authorization: Basic YTpi",), "Bearer"),
+                              ((good, good), 'Bearer error="invalid_token"')):
+        got = client.ask("GET /", *fields)
+        assert (got.status, got["WWW-Authenticate"]) == (401, challenge)
+    assert not origin.is_dialled()
+
+
+def test_time_holds_for_a_remembered_token_too(guarded):
+    client, turn = guarded(), int(time.time()) + 2
+    ending, starting = token(exp=turn), token(nbf=turn)
+    while True:
+        before, statuses, after = time.time(), (status(client, ending), status(client, starting)), time.time()
+        if before > turn + 0.002:
+            break
+        assert statuses == (200, 401) or after >= turn
+        time.sleep(0.05)
+    assert statuses == (401, 200)
+
+
+def test_issuer_and_audience_hold_for_each_route(guarded):
+    client = guarded(route="jwt_issuer = https://id.test/\njwt_audience = api",
+                     more="[route lax]\nhost = lax.test\njwt_keys = keys\nrespond = 200")
+    for claims, expected in (({"aud": "api"}, 200), ({"aud": ["web", "api"]}, 200), ({"aud": "apis"}, 401),
+                             ({"aud": []}, 401), ({}, 401), ({"aud": "api", "iss": "https://id.test"}, 401)):
+        text = token(**{"iss": "https://id.test/"} | claims)
+        assert client.ask("GET /", f"Authorization: bearer {text}", host="lax.test").status == 200
+        assert status(client, text) == expected
+
+
+def test_claims_reach_headers_and_logs_as_text(guarded, proxy, origin):
+    client = guarded(answer="upstream = app", log="format = who={jwt.sub}",
+                     route="set_request_header = X-Who: {jwt.sub} {jwt.n} {jwt.roles} {jwt.note}\n"
+                           "set_request_header = X-Admin: {jwt.admin}")
+    text = token(n=7, roles=["a", "b"], note="x\r\nX-Admin: yes")
+    for _ in range(2):
+        seen, _ = origin.exchange(client, request("GET /", f"Authorization: Bearer {text}", "X-Admin: yes"))
+        assert seen["X-Who"].startswith("ann 7 a,b x") and seen["X-Admin"] is None
+        assert proxy.access_log.wait_for() == "who=ann"
+
+
+def test_a_reload_withdraws_a_files_key(guarded, proxy, folder):
+    client, text = guarded(), token()
+    assert status(client, text) == 200
+    (folder / "keys").write_text(jwks(jwk(name="b")))
+    assert proxy.hang_up()
+    assert (status(client, text), status(client, token(name="b"))) == (401, 200)
+
+
+def test_bypass_and_off_need_no_token(guarded):
+    client = guarded(route="auth_bypass = 127.0.0.1",
+                     more="[route_defaults]\njwt_keys = keys\njwt_issuer = me\n"
+                          "[route open]\npath = /open\njwt_keys = off\nrespond = 200")
+    assert client.ask().status == client.ask("GET /open").status == 200
+
+
+@pytest.mark.parametrize("route, keys, complaint", [
+    ("jwt_issuer = me", "", "without jwt_keys"),
+    ("[route_defaults]\njwt_audience = me", "", "without jwt_keys"),
+    ("jwt_keys = absent", "", "No such file"),
+    ("jwt_keys = keys", "{", "not a JSON object"),
+    ("jwt_keys = keys", jwks({"kty": "oct", "k": "c2hvcnQ"}), "holds no key"),
+    ("jwt_keys = keys", None, "holds no key"),
+])
+def test_mistakes_are_named(proxy, folder, route, keys, complaint):
+    (folder / "keys").write_bytes(pem("RS256", "weak") if keys is None else keys.encode())
+    result = proxy.check(route=route)
+    assert result.returncode == 1 and complaint in result.stderr
+
+
+@pytest.fixture
+def issuer(new_origin):
+    return new_origin()
+
+
+@pytest.fixture
+def following(proxy, issuer):
+    def start(more=""):
+        return proxy.start(answer=ANSWER, route=f"jwt_keys = http://{issuer.address}/keys\n{more}").connect()
+    return start
+
+
+def publish(proxy, issuer, *names):
+    issuer.next_request().answer(jwks(*(jwk(name=name) for name in names)))
+    proxy.error_log.wait_for(f"{len(names)} usable key")
+
+
+def test_requests_wait_briefly_for_the_first_keys(following, proxy, issuer):
+    client, leaver = following(), proxy.connect()
+    fetch = issuer.next_request()
+    assert (fetch.start, fetch["Host"]) == ("GET /keys HTTP/1.1", issuer.address)
+    leaver.send(bearing(token()))
+    with takes_at_least(1):
+        client.send(bearing(token()))
+        leaver.reset()
+        assert client.read_response().status == 503
+    client.send(bearing(token()))
+    fetch.answer(jwks(jwk()))
+    assert client.read_response().body == b"hello ann"
+
+
+def test_unknown_kids_earn_one_fetch_which_may_withdraw_a_key(following, proxy, issuer):
+    client, old = following(), token()
+    publish(proxy, issuer, "a")
+    assert status(client, old) == 200
+    began = time.monotonic()
+    assert {status(client, token(name="b")) for _ in range(5)} == {401}
+    publish(proxy, issuer, "b")
+    assert (status(client, old), status(client, token(name="b"))) == (401, 200)
+    assert not issuer.is_dialled() or time.monotonic() - began > 4
+
+
+def test_the_last_keys_survive_failures_and_reloads(following, proxy, issuer):
+    client = following("jwt_refresh = 20ms")
+    publish(proxy, issuer, "a")
+    for answer, fault in ((response("500 Oops", body=jwks()), "not 200"),
+                          (response(body="<p>"), "not a JSON"),
+                          (response(body=" " * (2 ** 20 + 1)), "too large")):
+        issuer.next_request().wire.send(answer)
+        proxy.error_log.wait_for(f"keeping the last keys.*{fault}")
+        assert status(client, token()) == 200
+    abandoned = issuer.next_request()
+    assert proxy.hang_up() and abandoned.wire.ends()
+    assert status(client, token()) == 200
+    publish(proxy, issuer)
+    assert status(client, token()) == 401

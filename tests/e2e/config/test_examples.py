@@ -1,0 +1,176 @@
+"""Each file in conf/examples, running. The test of NAME.ini is called test_NAME_ and its claim."""
+
+import base64
+import json
+import re
+import time
+from contextlib import suppress
+
+import pytest
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+from harness import ROOT, Backend, answerers, request, response, spell
+from harness.examples import EXAMPLES, is_test_of, localise, write
+
+
+@pytest.mark.parametrize("example", sorted(EXAMPLES.iterdir()), ids=lambda path: path.name)
+def test_every_example_has_a_test_and_is_listed(example):
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_examples.py"))
+    assert any(is_test_of(name, example) for name in re.findall(r"(?m)^def (\w+)", tests))
+    assert f"(../conf/examples/{example.name})" in (ROOT / "docs/from-nginx.md").read_text()
+
+
+def test_single_page_app_falls_back_for_pages_alone(run_example, proxy, origin, folder):
+    write(folder / "srv/app/dist/index.html", b"the page")
+    write(folder / "srv/app/dist/assets/app-1f3a.js", b"the code")
+    run_example({":80": spell(proxy.address), "127.0.0.1:3000": origin.address})
+    client = proxy.connect()
+    for path in "/", "/orders/7":
+        got = client.ask(f"GET {path}")
+        assert (got.status, got.body, got["Cache-Control"]) == (200, b"the page", "no-cache")
+    got = client.ask("GET /assets/app-1f3a.js")
+    assert got.body == b"the code" and "immutable" in got["Cache-Control"]
+    assert client.ask("GET /assets/app-0000.js").status == 404
+    seen, got = origin.exchange(client, request("GET /api/orders/7"))
+    assert (seen.target, got.body) == ("/api/orders/7", b"ok")
+
+
+def test_sub_path_is_hidden_from_the_app_and_restored_in_redirects(run_example, proxy, origin, backends):
+    site, = backends("s")
+    run_example({":80": spell(proxy.address), "127.0.0.1:3000": site.address,
+                 "127.0.0.1:3001": origin.address})
+    client = proxy.connect()
+    seen, got = origin.exchange(client, request("GET /wiki/page?edit"),
+                                response("302 Found", "Location: /login", body=""))
+    assert (seen.target, seen["X-Forwarded-Prefix"]) == ("/page?edit", "/wiki")
+    assert got["Location"] == "/wiki/login"
+    assert client.ask("GET /wiki")["Location"] == "/wiki/"
+    assert origin.exchange(client, request("GET /wiki/"))[0].target == "/"
+    assert client.ask("GET /wikipedia").body == b"s"
+
+
+def test_https_sites_each_have_their_certificate(run_example, proxy, backends, folder, authority, certify):
+    certify("example.com", "www.example.com")
+    certify("shop.example.org")
+    write(folder / "var/www/acme/.well-known/acme-challenge/token", b"proof")
+    (main, shop), secure = backends("ms"), proxy.reserve()
+    run_example({":80": spell(proxy.address), ":443": spell(secure),
+                 "127.0.0.1:3000": main.address, "127.0.0.1:3001": shop.address})
+
+    def visit(host):
+        return proxy.connect(secure).secure(authority.trusting(), host).ask("GET /a?b", host=host)
+
+    plain = proxy.connect()
+    assert plain.ask("GET /.well-known/acme-challenge/token", host="new.example.org").body == b"proof"
+    assert plain.ask("GET /a?b", host="example.com")["Location"] == "https://example.com/a?b"
+    assert (visit("example.com").body, visit("shop.example.org").body) == (b"m", b"s")
+    got = visit("www.example.com")
+    assert (got.status, got["Location"]) == (308, "https://example.com/a?b")
+    assert got["Strict-Transport-Security"] == "max-age=31536000"
+
+
+def bearer(key, **claims):
+    def encode(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+    claims = dict(iss="https://login.example.com/", aud="shop-api", exp=int(time.time()) + 3600) | claims
+    signed = b".".join(encode(json.dumps(part).encode()) for part in ({"alg": "RS256"}, claims))
+    signature = encode(key.sign(signed, padding.PKCS1v15(), hashes.SHA256()))
+    return f"Authorization: Bearer {signed.decode()}.{signature.decode()}"
+
+
+def test_jwt_gateway_names_the_user_and_slows_logins(run_example, proxy, backends, folder, authority,
+                                                     certify):
+    certify("localhost")
+    key = rsa.generate_private_key(65537, 2048)
+    write(folder / "etc/headrace/issuer.pem", key.public_key().public_bytes(
+        serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo))
+    login, orders, stock = backends("los")
+    run_example({":443": spell(proxy.address), "127.0.0.1:3000": login.address,
+                 "127.0.0.1:3001": orders.address, "127.0.0.1:3002": stock.address})
+    client = proxy.connect().secure(authority.trusting())
+    assert client.ask("GET /orders").status == 401
+    assert client.ask("GET /stock", bearer(key, sub="7", aud="another-api")).status == 401
+    assert client.ask("GET /orders", bearer(key, sub="7"), "X-User: 1").body == b"o"
+    assert ([seen["X-User"] for seen in orders.requests], stock.requests) == (["7"], [])
+    assert [client.ask("POST /login", "X-User: 1", body="").status for _ in range(6)] == [200] * 5 + [429]
+    assert [seen["X-User"] for seen in login.requests] == [None] * 5
+
+
+def test_forward_auth_sends_strangers_to_the_login_page(run_example, proxy, origin, backends, authority,
+                                                        certify):
+    certify("dashboard.example.com", "login.example.com")
+    app, = backends("a")
+    run_example({":443": spell(proxy.address), "127.0.0.1:9091": origin.address,
+                 "127.0.0.1:3000": app.address})
+    client = proxy.connect().secure(authority.trusting(), "dashboard.example.com")
+
+    seen, got = origin.exchange(client, request("GET /sales", host="dashboard.example.com"),
+                                response("302 Found", "Location: https://login.example.com/", body=""))
+    assert (seen.target, seen["X-Forwarded-Uri"]) == ("/verify", "/sales")
+    assert (got.status, got["Location"], app.requests) == (302, "https://login.example.com/", [])
+    assert origin.exchange(client, request(host="login.example.com"))[0].target == "/"
+
+    sent = request("GET /sales", "Cookie: session=1", "Remote-Groups: admins", host="dashboard.example.com")
+    seen, got = origin.exchange(client, sent, response("200 OK", "Remote-User: 7", body=""))
+    assert (seen["Cookie"], got.body) == ("session=1", b"a")
+    assert (app.requests[0]["Remote-User"], app.requests[0]["Remote-Groups"]) == ("7", None)
+
+
+class Node(Backend):
+    """Speaks TLS, and wants credentials."""
+
+    def __init__(self, name, reserved, context):
+        super().__init__(name, reserved)
+        self.context = context
+
+    def serve(self, wire):
+        with suppress(OSError):
+            super().serve(wire.secure(self.context))
+
+    def answer(self, seen):
+        if seen["Authorization"]:
+            return super().answer(seen)
+        seen.wire.send(response("401 Unauthorized", body=""))
+        return True
+
+
+def test_elasticsearch_reads_pass_a_busy_node_by(run_example, proxy, origins, folder, authority):
+    write(folder / "etc/headrace/search-ca.pem", authority.pem)
+    context = authority.issue("search.internal").serving()
+    nodes = [Node(name, proxy.reserve(), context).start() for name in "abc"]
+    origins.extend(nodes)
+    run_example({"127.0.0.1:9200": spell(proxy.address)}
+                | {f"10.0.0.{number}:9200": node.address for number, node in enumerate(nodes, 11)})
+    client, search = proxy.connect(), ("GET /books/_search", "Authorization: ApiKey a2V5")
+    assert set(answerers(client, 6, *search)) == set("abc")
+    nodes[0].status = 429
+    assert set(answerers(client, 6, *search)) == set("bc")
+
+
+def test_canary_gets_a_tenth_of_visitors_and_keeps_them(run_example, proxy, backends):
+    old, new = backends("on")
+    run_example({":80": spell(proxy.address), "10.0.0.1:3000": old.address, "10.0.0.2:3000": new.address})
+    client = proxy.connect()
+    chosen = [got for got in (client.ask() for _ in range(20)) if got.body == b"n"]
+    assert len(chosen) == 2
+    cookie = "Cookie: " + chosen[0]["Set-Cookie"].split(";")[0]
+    assert answerers(client, 3, "GET /", cookie) == "nnn"
+    assert answerers(client, 3, "GET /", "X-Canary: always") == "nnn"
+    assert proxy.reload(proxy.config.read_text().replace(f"server = {new.address} weight=1", ""))
+    assert answerers(proxy.connect(), 3, "GET /", cookie) == "ooo"
+
+
+def test_the_site_beside_nginxs_works(proxy, origin, folder, authority, certify):
+    certify("example.com")
+    write(folder / "srv/shop/static/site.css", b"p {}")
+    text, = re.findall(r"(?s)```ini\n(.*?)```", (ROOT / "docs/from-nginx.md").read_text())
+    secure = proxy.reserve()
+    proxy.start(localise(text, folder, {":80": spell(proxy.address), ":443": spell(secure),
+                                        "127.0.0.1:3000": origin.address}))
+    assert proxy.connect().ask(host="example.com")["Location"] == "https://example.com/"
+    client = proxy.connect(secure).secure(authority.trusting(), "example.com")
+    assert client.ask("GET /static/site.css", host="example.com").body == b"p {}"
+    seen, _ = origin.exchange(client, request(host="example.com"))
+    assert (seen["Host"], seen["X-Forwarded-Proto"]) == ("example.com", "https")

@@ -1,0 +1,339 @@
+"""Servers given by name. Every lookup goes to a port of the test's own: dnsmasq's, or one that is silent."""
+
+import os
+import select
+import socket
+from collections import Counter
+
+import pytest
+
+from harness import PATIENCE, Wire, eventually, needs_ipv6, request, spell
+from harness.dns import SERVICE, NameServer, a, srv
+
+
+@pytest.fixture
+def silent():
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.settimeout(PATIENCE)
+        yield server
+
+
+@pytest.fixture
+def port(proxy):
+    """A port for origins on 127.0.0.2 and upwards."""
+    return proxy.reserve()[1]
+
+
+def using(resolver, server, **parts):
+    address = resolver.getsockname() if isinstance(resolver, socket.socket) else resolver.address
+    return dict(process=f"resolver = {spell(address)}", server=server, **parts)
+
+
+def start_with(proxy, environment, **parts):
+    proxy.configure(**parts)
+    return proxy.launch("-c", proxy.config, env=os.environ | environment)
+
+
+def port_of(origin):
+    return origin.listener.getsockname()[1]
+
+
+def served_by(client, *origins):
+    """Makes a request, and returns the origin that it reached, or None if the proxy answered it."""
+    client.send(request())
+    while True:
+        owners = {each: origin for origin in origins for each in (origin.listener, *origin.wires)
+                  if each.fileno() >= 0 and each not in origin.ended}
+        ready = select.select([client, *owners], [], [], PATIENCE)[0]
+        assert ready, "the request got nowhere"
+        if ready[0] is client:
+            assert client.read_response().error
+            return None
+        origin = owners[ready[0]]
+        if ready[0] is origin.listener:
+            origin.wires.append(Wire(origin.listener.accept()[0]))
+        elif ready[0].ends():
+            origin.ended.add(ready[0])
+        else:
+            ready[0].read_head().answer()
+            assert client.read_response().status == 200
+            return origin
+
+
+def shares(proxy, count, *origins):
+    client = proxy.connect()
+    return Counter(served_by(client, *origins) for _ in range(count))
+
+
+def assert_unresolved(proxy):
+    got = proxy.connect().ask()
+    assert (got.status, got.error) == (502, "dns_error")
+
+
+def test_a_name_stands_for_all_its_addresses(proxy, dns, new_origin, port):
+    one, two = new_origin(("127.0.0.2", port)), new_origin(("127.0.0.3", port))
+    dns.serve(a("app.test", "127.0.0.2", "127.0.0.3"))
+    proxy.start(**using(dns, f"app.test:{port}", upstream="balance = round_robin"))
+    assert shares(proxy, 6, one, two) == {one: 3, two: 3}
+
+
+@needs_ipv6
+def test_a_name_may_have_only_an_ipv6_address(proxy, dns, new_origin):
+    origin = new_origin(("::1", 0))
+    dns.serve(a("app.test", "::1"))
+    proxy.start(**using(dns, f"app.test:{port_of(origin)}"))
+    assert served_by(proxy.connect(), origin) is origin
+
+
+def test_an_alias_is_followed(proxy, dns, origin):
+    dns.serve(a("real.test", "127.0.0.1"), "cname=app.test,real.test")
+    proxy.start(**using(dns, f"app.test:{port_of(origin)}"))
+    assert served_by(proxy.connect(), origin) is origin
+
+
+@pytest.mark.parametrize("server", ["app:{port}", "srv:_http._tcp.app"])
+def test_search_domains_complete_a_name(proxy, dns, origin, server):
+    dns.serve(a("app.test", "127.0.0.1"), srv("app.test", port_of(origin)))
+    start_with(proxy, {"LOCALDOMAIN": "test"}, **using(dns, server.format(port=port_of(origin))))
+    assert served_by(proxy.connect(), origin) is origin
+
+
+def test_srv_weights_share_out_the_requests(proxy, dns, new_origin):
+    light, heavy = new_origin(), new_origin(("127.0.0.2", 0))
+    dns.serve(a("light.test", "127.0.0.1"), srv("light.test", port_of(light), weight=1),
+              a("heavy.test", "127.0.0.2"), srv("heavy.test", port_of(heavy), weight=3))
+    proxy.start(**using(dns, f"srv:{SERVICE}", upstream="balance = round_robin"))
+    assert shares(proxy, 16, light, heavy) == {light: 4, heavy: 12}
+
+
+def start_tls_by_srv(proxy, dns, new_origin, authority, target, certified, name=SERVICE, more=""):
+    """Returns the origin, and the names that it is asked for by SNI."""
+    context, names = authority.issue(certified).serving(), []
+    context.sni_callback = lambda socket, name, context: names.append(name)
+    origin = new_origin(tls=context)
+    dns.serve(a(target, "127.0.0.1"), srv(target, port_of(origin)))
+    settings = f"tls_ca = {authority.path}\nretries = 0\n{more}"
+    proxy.start(**using(dns, f"https://srv:{name}", upstream=settings))
+    return origin, names
+
+
+@pytest.mark.parametrize("target, name, more, verified", [
+    ("one.app.test", SERVICE, "", "one.app.test"),
+    ("one.app.test", SERVICE.upper() + ".", "", "one.app.test"),
+    ("app.test", SERVICE, "", "app.test"),
+    ("node.consul", SERVICE + ".", "", "app.test"),
+    ("one.app.test", SERVICE, "tls_server_name = own.test", "own.test"),
+])
+def test_tls_verifies_a_name_from_the_config(proxy, dns, new_origin, authority, target, name, more, verified):
+    origin, names = start_tls_by_srv(proxy, dns, new_origin, authority, target, verified, name, more)
+    assert (origin.exchange(proxy.connect())[1].status, names) == (200, [verified])
+
+
+@pytest.mark.parametrize("target", ["stranger.test", "notapp.test", "app.test.stranger.test"])
+def test_an_srv_record_cannot_choose_the_name_that_tls_verifies(proxy, dns, new_origin, authority, target):
+    origin, names = start_tls_by_srv(proxy, dns, new_origin, authority, target, target)
+    client = proxy.connect()
+    client.send(request())
+    with pytest.raises(OSError):
+        origin.accept()
+    assert (client.read_response().error, names) == ("tls_certificate_error", ["app.test"])
+
+
+def test_a_worse_srv_priority_is_a_backup(proxy, dns, new_origin):
+    best, spare = new_origin(), new_origin()
+    dns.serve(a("app.test", "127.0.0.1"), srv("app.test", port_of(spare), priority=20),
+              srv("app.test", port_of(best), priority=10))
+    proxy.start(**using(dns, f"srv:{SERVICE}"))
+    assert shares(proxy, 4, best, spare) == {best: 4}
+    best.close()
+    assert shares(proxy, 4, spare) == {spare: 4}
+
+
+def test_the_srv_target_dot_is_no_server(proxy, dns):
+    dns.serve(f"srv-host={SERVICE}")
+    assert_unresolved(proxy.start(**using(dns, f"srv:{SERVICE}")))
+
+
+def test_an_srv_target_without_an_address_is_left_out(proxy, dns, origin):
+    dns.serve(a("app.test", "127.0.0.1"), srv("app.test", port_of(origin)), srv("gone.test", port_of(origin)))
+    proxy.start(**using(dns, f"srv:{SERVICE}"))
+    assert shares(proxy, 4, origin) == {origin: 4}
+
+
+def test_an_srv_target_whose_lookup_fails_keeps_its_addresses(proxy, dns, new_origin):
+    one, two = new_origin(), new_origin()
+    records = a("one.test", "127.0.0.1"), srv("one.test", port_of(one)), srv("two.example", port_of(two))
+    dns.serve(*records, a("two.example", "127.0.0.1"), ttl=1)
+    proxy.start(**using(dns, f"srv:{SERVICE}", upstream="balance = round_robin"))
+    assert shares(proxy, 4, one, two) == {one: 2, two: 2}
+    dns.serve(*records, ttl=1, zone="test")
+    proxy.error_log.wait_for("cannot resolve a target of")
+    assert shares(proxy, 4, one, two) == {one: 2, two: 2}
+
+
+def test_an_answer_too_large_for_udp_arrives_whole(proxy, dns, port):
+    dns.serve(*(a(f"pod{i}.test", f"127.0.1.{i}") for i in range(1, 101)),
+              *(srv(f"pod{i}.test", port) for i in range(1, 101)))
+    proxy.start(**using(dns, f"srv:{SERVICE}"))
+    eventually(lambda: "and 92 more" in str(proxy.error_log))
+
+
+def test_the_count_of_addresses_is_bounded(proxy, dns, port):
+    dns.serve(a("app.test", *(f"127.0.{1 + i // 250}.{1 + i % 250}" for i in range(1100))))
+    proxy.start(**using(dns, f"app.test:{port}"))
+    eventually(lambda: "more than 1024 addresses" in str(proxy.error_log))
+    assert "and 1016 more" in str(proxy.error_log)
+
+
+@pytest.mark.parametrize("ttl, refresh", [(1, "1h"), (3600, "100ms")], ids=["ttl", "dns_refresh"])
+def test_a_changed_address_is_followed(proxy, dns, new_origin, port, ttl, refresh):
+    old, new = new_origin(("127.0.0.2", port)), new_origin(("127.0.0.3", port))
+    dns.serve(a("app.test", "127.0.0.2"), ttl=ttl)
+    client = proxy.start(**using(dns, f"app.test:{port}", upstream=f"dns_refresh = {refresh}")).connect()
+    assert served_by(client, old, new) is old
+    dns.serve(a("app.test", "127.0.0.3"), ttl=ttl)
+    eventually(lambda: served_by(client, old, new) is new)
+    assert shares(proxy, 4, old, new) == {new: 4}
+    assert old.wires[0].ends()
+
+
+def test_an_srv_record_is_followed_by_its_own_ttl(proxy, dns, new_origin):
+    old, new = new_origin(), new_origin()
+    lasting = "host-record=app.test,127.0.0.1,3600"
+    dns.serve(lasting, srv("app.test", port_of(old)), ttl=1)
+    client = proxy.start(**using(dns, f"srv:{SERVICE}", upstream="dns_refresh = 1h")).connect()
+    assert served_by(client, old, new) is old
+    dns.serve(lasting, srv("app.test", port_of(new)), ttl=1)
+    eventually(lambda: served_by(client, old, new) is new)
+
+
+def test_a_refused_connection_brings_a_lookup_forward(proxy, dns, new_origin, port):
+    old, new = new_origin(("127.0.0.2", port)), new_origin(("127.0.0.3", port))
+    dns.serve(a("app.test", "127.0.0.2"))
+    proxy.start(**using(dns, f"app.test:{port}", upstream="dns_refresh = 1h"))
+    assert served_by(proxy.connect(), old, new) is old
+    dns.serve(a("app.test", "127.0.0.3"))
+    old.close()
+    eventually(lambda: served_by(proxy.connect(), new))
+
+
+def test_an_address_that_stays_keeps_its_pool(proxy, dns, new_origin, port):
+    stays, joins = new_origin(("127.0.0.3", port)), new_origin(("127.0.0.2", port))
+    dns.serve(a("app.test", "127.0.0.3"), ttl=1)
+    client = proxy.start(**using(dns, f"app.test:{port}", upstream="balance = round_robin")).connect()
+    assert served_by(client, stays) is stays
+    dns.serve(a("app.test", "127.0.0.2", "127.0.0.3"), ttl=1)
+    eventually(lambda: served_by(client, stays, joins) is joins)
+    assert shares(proxy, 4, stays, joins) == {stays: 2, joins: 2}
+    assert len(stays.wires) == 1
+
+
+@pytest.mark.parametrize("fail", [NameServer.stop, NameServer.serve, lambda dns: dns.serve(zone="example")],
+                         ids=["down", "no such name", "refused"])
+def test_a_failed_lookup_keeps_the_last_good_answer(proxy, dns, origin, fail):
+    dns.serve(a("app.test", "127.0.0.1"), ttl=1)
+    proxy.start(**using(dns, f"app.test:{port_of(origin)}", upstream="max_idle = 0"))
+    assert served_by(proxy.connect(), origin) is origin
+    fail(dns)
+    assert "`resolver`" in proxy.error_log.wait_for("cannot resolve app.test.*keeping the last good answer")
+    assert served_by(proxy.connect(), origin) is origin
+
+
+def test_a_lasting_failure_is_logged_once(proxy, dns):
+    dns.serve()
+    proxy.start(**using(dns, "app.test:80", upstream="dns_refresh = 20ms"))
+    for _ in range(5):
+        dns.log.wait_for(r"query\[A\] app\.test ")
+    proxy.stop()
+    assert str(proxy.error_log).count("cannot resolve app.test") == 1
+
+
+def test_a_name_that_does_not_resolve_fails_only_its_route(proxy, dns, origin):
+    dns.serve()
+    other = f"[route other]\npath = /other\nupstream = {origin.address}"
+    proxy.start(**using(dns, "app.test:80", more=other))
+    assert_unresolved(proxy)
+    assert origin.exchange(proxy.connect(), request("GET /other"))[1].status == 200
+
+
+def test_a_name_that_appears_later_is_found(proxy, dns, origin):
+    dns.serve()
+    assert_unresolved(proxy.start(**using(dns, f"app.test:{port_of(origin)}")))
+    dns.serve(a("app.test", "127.0.0.1"))
+    eventually(lambda: served_by(proxy.connect(), origin))
+
+
+def test_check_asks_no_name_server(proxy, silent):
+    assert proxy.check(**using(silent, "app.test:80")).returncode == 0
+    assert not select.select([silent], [], [], 0)[0]
+
+
+def test_a_silent_name_server_fails_requests_but_not_the_start(proxy, silent):
+    assert_unresolved(proxy.start(**using(silent, "app.test:80")))
+    proxy.error_log.wait_for("cannot resolve app.test: no name server answered")
+
+
+def test_a_reload_takes_a_name_that_does_not_resolve(proxy, dns, origin):
+    dns.serve()
+    proxy.start(**using(dns, origin.address))
+    assert proxy.reload(**using(dns, "app.test:80"))
+    assert_unresolved(proxy)
+
+
+def test_a_reload_keeps_the_answer_and_the_pool(proxy, dns, origin):
+    parts = using(dns, f"app.test:{port_of(origin)}")
+    dns.serve(a("app.test", "127.0.0.1"))
+    assert served_by(proxy.start(**parts).connect(), origin) is origin
+    dns.stop()
+    assert proxy.reload(**parts, upstream="dns_refresh = 10s")
+    assert served_by(proxy.connect(), origin) is origin
+    assert len(origin.wires) == 1
+
+
+def test_a_new_resolver_takes_over_a_lookup_under_way(proxy, dns, silent, origin):
+    dns.serve(a("app.test", "127.0.0.1"))
+    proxy.start(**using(silent, f"app.test:{port_of(origin)}"))
+    silent.recv(512)
+    assert proxy.reload(**using(dns, f"app.test:{port_of(origin)}"))
+    eventually(lambda: served_by(proxy.connect(), origin))
+
+
+@pytest.mark.parametrize("server", ["app.test:80", f"srv:{SERVICE}"])
+def test_a_lookup_under_way_hinders_neither_reload_nor_stop(proxy, silent, server):
+    proxy.start(**using(silent, server))
+    silent.recv(512)
+    assert proxy.reload(**using(silent, "other.test:80"))
+    eventually(lambda: b"other" in silent.recv(512))
+    assert proxy.stop() == 0
+
+
+def test_localhost_needs_no_name_server(proxy, silent, origin):
+    proxy.start(**using(silent, f"localhost:{port_of(origin)}"))
+    assert served_by(proxy.connect(), origin) is origin
+    assert not select.select([silent], [], [], 0)[0]
+
+
+@needs_ipv6
+@pytest.mark.parametrize("listens, refuses", [("127.0.0.1", "::1"), ("::1", "127.0.0.1")])
+def test_an_address_of_localhost_that_refuses_costs_no_error(proxy, silent, folder, new_origin, listens,
+                                                             refuses):
+    origin = new_origin((listens, proxy.reserve(refuses)[1]))
+    (folder / "hosts").write_text("::1 localhost\n127.0.0.1 localhost\n")
+    start_with(proxy, {"CARES_HOSTS": str(folder / "hosts")}, **using(silent, f"localhost:{port_of(origin)}"))
+    client = proxy.connect()
+    for _ in range(10):
+        seen, got = origin.exchange(client, request("POST /", body="once"))
+        assert (seen.body, got.status) == (b"once", 200)
+
+
+def test_more_name_servers_than_can_be_used_are_an_error(proxy):
+    lines = [f"resolver = 127.0.0.1:{5300 + number}" for number in range(17)]
+    assert proxy.check(process="\n".join(lines[:16])).returncode == 0
+    result = proxy.check(process="\n".join(lines))
+    assert result.returncode != 0 and "at most 16" in result.stderr
+
+
+def test_localhost_needs_no_hosts_file(proxy, silent, folder, origin):
+    start_with(proxy, {"CARES_HOSTS": str(folder / "hosts")}, **using(silent, f"localhost:{port_of(origin)}"))
+    assert served_by(proxy.connect(), origin) is origin

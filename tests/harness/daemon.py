@@ -1,0 +1,197 @@
+"""The program under test, which the variable HEADRACE names."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+from .waiting import PATIENCE, background
+from .wire import Wire, family_of, spell
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("HEADRACE", ROOT / "build/headrace")).resolve()
+SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
+
+CONFIG = """\
+[global]
+workers = {workers}
+{process}
+[log]
+{log}
+[listener web]
+bind = {bind}
+{listener}
+[upstream app]
+server = {server}
+{upstream}
+[route app]
+{answer}
+{route}
+{more}
+"""
+
+
+def headrace(*arguments, **options):
+    """Runs a command that ends by itself."""
+    result = subprocess.run([BINARY, *arguments], capture_output=True, text=True, errors="replace",
+                            timeout=PATIENCE, **options)
+    assert not SANITIZER_REPORT.search(result.stderr), result.stderr
+    return result
+
+
+class Output:
+    """The lines of a pipe, read as they come."""
+
+    def __init__(self, pipe):
+        self.lines = []
+        self.cursor = 0
+        self.ended = False
+        self.changed = threading.Condition()
+        self.reader = background(self.collect, pipe)
+
+    def collect(self, pipe):
+        with pipe:
+            for line in pipe:
+                with self.changed:
+                    self.lines.append(line.decode("latin-1").rstrip("\n"))
+                    self.changed.notify_all()
+        with self.changed:
+            self.ended = True
+            self.changed.notify_all()
+
+    def wait_for(self, pattern=""):
+        """The first matching line after the one that the last call returned."""
+        with self.changed:
+            while True:
+                self.changed.wait_for(lambda: self.cursor < len(self.lines) or self.ended, PATIENCE)
+                assert self.cursor < len(self.lines), f"no line matches {pattern!r} in:\n{self}"
+                self.cursor += 1
+                if re.search(pattern, self.lines[self.cursor - 1]):
+                    return self.lines[self.cursor - 1]
+
+    def __str__(self):
+        return "\n".join(self.lines)
+
+
+class Proxy:
+    def __init__(self, folder, server):
+        self.config = folder / "proxy.ini"
+        self.server = server
+        self.process = None
+        self.held = []
+        self.address = self.reserve()
+
+    def reserve(self, host="127.0.0.1"):
+        """An address of the kernel's choosing, which refuses connections until the proxy listens on it.
+
+        It stays bound so that no other test is given it; SO_REUSEADDR lets the proxy bind it too.
+        """
+        holder = socket.socket(family_of((host, 0)))
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((host, 0))
+        self.held.append(holder)
+        return holder.getsockname()[:2]
+
+    def configure(self, text=None, **parts):
+        """Writes proxy.ini: the text given, or CONFIG with these parts filled in."""
+        usual = dict(workers=1, bind=spell(self.address), server=self.server, answer="upstream = app",
+                     process="", log="", listener="", upstream="", route="", more="")
+        assert parts.keys() <= usual.keys()
+        text = CONFIG.format(**usual | parts) if text is None else text
+        self.config.write_bytes(text.encode() if isinstance(text, str) else text)
+
+    def launch(self, *arguments, binary=BINARY, ready=r"\bready\b", **options):
+        self.process = subprocess.Popen([binary, *arguments], stdin=subprocess.DEVNULL,
+                                        stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+        self.access_log = Output(self.process.stdout)
+        self.error_log = Output(self.process.stderr)
+        if ready:
+            self.error_log.wait_for(ready)
+        return self
+
+    def start(self, text=None, **parts):
+        self.configure(text, **parts)
+        return self.launch("-c", self.config)
+
+    def check(self, text=None, **parts):
+        self.configure(text, **parts)
+        return headrace("check", "-c", self.config)
+
+    def reload(self, text=None, **parts):
+        """Rewrites proxy.ini from scratch, signals, and returns whether the daemon took it."""
+        self.configure(text, **parts)
+        return self.hang_up()
+
+    def hang_up(self):
+        self.signal(signal.SIGHUP)
+        return "reload failed" not in self.error_log.wait_for("reloaded|reload failed")
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def connect(self, address=None):
+        wire = Wire.connect(address or self.address)
+        self.held.append(wire)
+        return wire
+
+    def refuses(self, address=None):
+        try:
+            self.connect(address).close()
+        except ConnectionRefusedError:
+            return True
+        except ConnectionResetError:
+            pass
+        return False
+
+    def entries(self, name):
+        """What /proc lists for the daemon: "task" or "fd"."""
+        return [int(entry) for entry in os.listdir(f"/proc/{self.process.pid}/{name}")]
+
+    def memory_kib(self, name="VmRSS"):
+        return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+
+    def is_sanitized(self):
+        return bool(re.search(r"lib[at]san", Path(f"/proc/{self.process.pid}/maps").read_text()))
+
+    def cpu_seconds(self):
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    @contextmanager
+    def frozen(self):
+        """Whatever is sent meanwhile reaches the daemon in one turn of its loop."""
+        self.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
+
+    def wait(self):
+        """The exit status, once the logs are complete."""
+        status = self.process.wait(PATIENCE)
+        self.access_log.reader.result(PATIENCE)
+        self.error_log.reader.result(PATIENCE)
+        return status
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        return self.wait()
+
+    def close(self):
+        """Ends the daemon, and fails unless it went cleanly."""
+        for held in reversed(self.held):  # A connection's wrapper closes before its socket.
+            held.close()
+        if not self.process:
+            return
+        try:
+            status = self.stop()
+        finally:
+            self.process.kill()
+            print(self.error_log)
+        assert not SANITIZER_REPORT.search(str(self.error_log))
+        assert status == 0

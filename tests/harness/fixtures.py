@@ -1,0 +1,144 @@
+"""The fixtures that every test may ask for. tests/conftest.py loads them."""
+
+import os
+import re
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from . import Backend, Certificate, Origin, Proxy, Service
+from .admin import Admin
+from .dns import NameServer
+from .examples import EXAMPLES, is_test_of, localise, write
+from .pairing import Pairing
+from .slow_peers import SlowPeers
+
+
+@pytest.fixture
+def folder():
+    """A scratch folder whose path is short enough for unix sockets."""
+    with tempfile.TemporaryDirectory(prefix="headrace-") as path:
+        yield Path(path)
+
+
+@pytest.fixture
+def authority(folder):
+    """A root certificate. authority.issue("localhost") makes a leaf."""
+    return Certificate(folder)
+
+
+@pytest.fixture
+def origins():
+    """Every origin in this list is closed before the proxy is stopped."""
+    return []
+
+
+@pytest.fixture
+def new_origin(origins):
+    def create(*arguments, **options):
+        origins.append(Origin(*arguments, **options))
+        return origins[-1]
+    return create
+
+
+@pytest.fixture
+def origin(new_origin):
+    return new_origin()
+
+
+@pytest.fixture
+def proxy(folder, origin, origins):
+    """A proxy for `origin`, not yet started. At the end it must exit with 0 and no sanitizer's report."""
+    proxy = Proxy(folder, origin.address)
+    yield proxy
+    for each in origins:
+        each.close()
+    proxy.close()
+
+
+@pytest.fixture
+def client(proxy):
+    """A connection to a proxy with the usual settings."""
+    return proxy.start().connect()
+
+
+@pytest.fixture
+def backends(proxy, origins):
+    """backends("ab") gives two that are listening, named a and b."""
+    def create(names):
+        created = [Backend(name, proxy.reserve()).start() for name in names]
+        origins.extend(created)
+        return created
+    return create
+
+
+@pytest.fixture
+def service(proxy):
+    """`proxy` with a control socket. Its successors are stopped at the end too."""
+    service = Service(proxy)
+    yield service
+    service.stop()
+
+
+@pytest.fixture
+def pairing(proxy, origins):
+    """pairing(2, 1) puts `proxy` between HTTP/2 clients and an HTTP/1 origin."""
+    def create(client_version, origin_version):
+        pair = Pairing(proxy, client_version, origin_version)
+        origins.append(pair.origin)
+        return pair
+    return create
+
+
+@pytest.fixture
+def peers(proxy, origins):
+    origins.append(SlowPeers(proxy))
+    return origins[-1]
+
+
+@pytest.fixture
+def flat_memory(proxy, monkeypatch):
+    """Within `with flat_memory()`, the daemon's peak memory may rise by no more than 16 MiB."""
+    # AddressSanitizer would keep hundreds of megabytes that were freed.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=1")
+
+    @contextmanager
+    def watch():
+        before = proxy.memory_kib("VmHWM")
+        yield
+        assert proxy.memory_kib("VmHWM") - before < 16 << 10
+    return watch
+
+
+@pytest.fixture
+def admin(proxy):
+    return Admin(proxy)
+
+
+@pytest.fixture
+def dns(proxy):
+    server = NameServer(proxy)
+    yield server
+    server.stop()
+    server.holder.close()
+
+
+@pytest.fixture
+def run_example(request, proxy, folder):
+    """run_example({its address: the test's own}) runs the example that the test is named for."""
+    def run(addresses):
+        example, = (path for path in EXAMPLES.iterdir() if is_test_of(request.node.name, path))
+        proxy.start(localise(example.read_text(), folder, addresses))
+        assert not re.search(r"\.ini:\d+", str(proxy.error_log)), "an example earns no warning"
+    return run
+
+
+@pytest.fixture
+def certify(folder, authority):
+    """certify(*names) leaves a certificate as the deploy hook of docs/tls.md does."""
+    def deploy(*names):
+        leaf = authority.issue(*names)
+        write(folder / f"etc/headrace/tls/{names[0]}.pem", leaf.chain + leaf.key_pem())
+    return deploy

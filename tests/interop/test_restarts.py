@@ -1,0 +1,93 @@
+"""Real backends die and come back under load.
+
+Their responses are a head alone: one that is cut after its first byte cannot be tried again.
+"""
+
+import itertools
+import os
+import signal
+import subprocess
+import threading
+from collections import Counter
+
+import pytest
+
+from harness import PATIENCE, background, eventually, spell
+from harness.apps import APPS
+
+COMMANDS = {
+    "gunicorn": "gunicorn -k gthread --threads 4 -b 127.0.0.1:{port} ledger:wsgi",
+    "uvicorn": "uvicorn --lifespan off --no-access-log --port {port} ledger:asgi",
+    "node": "node ledger.js {port}",
+}
+
+
+class Application:
+    def __init__(self, kind, address, ledger):
+        self.kind, self.address, self.ledger = kind, address, ledger
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(COMMANDS[self.kind].format(port=self.address[1]).split(),
+                                        cwd=APPS, start_new_session=True,
+                                        env=os.environ | {"LEDGER": str(self.ledger)})
+
+    def kill(self):
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait(PATIENCE)
+
+
+@pytest.fixture
+def ledger(folder):
+    (folder / "ledger").touch()
+    return folder / "ledger"
+
+
+@pytest.fixture
+def applications(proxy, ledger):
+    started = [Application(kind, proxy.reserve(), ledger) for kind in COMMANDS]
+    yield started
+    for application in started:
+        application.kill()
+
+
+def test_killing_each_backend_in_turn_fails_no_get_and_repeats_no_post(proxy, applications, ledger):
+    eventually(lambda: not any(proxy.refuses(one.address) for one in applications))
+    proxy.start(workers=2, log="access = off", upstream="fail_timeout = 50ms",
+                server="\nserver = ".join(spell(one.address) for one in applications))
+    done, numbers, answers = threading.Event(), itertools.count(), []
+
+    def load(method):
+        client = proxy.connect()
+        while not done.wait(0.002):
+            target = f"/{next(numbers)}"
+            got = client.ask(f"{method} {target}", body="a" if method == "POST" else None)
+            answers.append((method, target, got.status, got["X-Kind"]))
+            if got["Connection"] == "close":
+                client = proxy.connect()
+
+    def await_answers(*kinds):
+        start = len(answers)
+        eventually(lambda: all(sum(answer[3] == kind for answer in answers[start:]) >= 30 for kind in kinds))
+
+    loads = [background(load, method) for method in ["GET", "POST"] * 4]
+    try:
+        await_answers(*COMMANDS)
+        for application in applications:
+            application.kill()
+            await_answers(*COMMANDS.keys() - {application.kind})
+            application.start()
+            await_answers(application.kind)
+    finally:
+        done.set()
+    for one in loads:
+        one.result(PATIENCE)
+
+    outcomes = Counter((method, status) for method, _, status, _ in answers)
+    arrived = Counter(ledger.read_text().split())
+    print(f"{dict(outcomes)}; {len(arrived)} POSTs arrived")
+    assert outcomes.keys() <= {("GET", 200), ("POST", 200), ("POST", 502)}
+    assert set(arrived.values()) == {1}
+    assert all(target in arrived
+               for method, target, status, _ in answers if (method, status) == ("POST", 200))
