@@ -99,7 +99,7 @@ $(LLHTTP_OBJECTS:%=$1/obj/%): $1/obj/llhttp/%.o: $(wildcard $(LLHTTP_FOLDER)/*.c
 	@mkdir -p $$(@D)
 	$$(call show,CC) $$(COMPILE) $2 -w -c -o $$@ $(LLHTTP_FOLDER)/$$*.c
 
-$1/obj/src/server/admin_pages.o: src/server/status.html
+$1/obj/src/admin/admin_pages.o: src/admin/status.html
 
 $1/obj/flags: FORCE
 	$$(call remember,$$(COMPILE) $2 $$(LDFLAGS))

@@ -6,7 +6,7 @@
 #include "cli/explain.h"
 #include "cli/options.h"
 #include "cli/remote.h"
-#include "server/daemon.h"
+#include "daemon/daemon.h"
 
 #define DEFAULT_CONFIG "/etc/headrace/proxy.ini"
 

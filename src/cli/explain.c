@@ -52,22 +52,22 @@ static void spell_request(struct buffer *out, const struct question *question, c
     buffer_append(out, SLICE("\r\n"));
 }
 
-/* The binding at the URL's very address, or else the first on its port. */
-static const struct binding *find_binding(const struct generation *generation,
-                                          const struct question *question)
+/* The URL's very address, or else the first on its port. */
+static const struct listener_address *find_address(const struct generation *generation,
+                                                   const struct question *question)
 {
-    const struct binding *found = NULL;
+    const struct listener_address *found = NULL;
     struct slice host = NO_SLICE;
 
     authority_host(question->authority, &host);
-    for (size_t i = 0; i < generation->binding_count; i++) {
-        const struct binding *binding = &generation->bindings[i];
-        struct address_text label = address_format(&binding->address);
+    for (size_t i = 0; i < generation->address_count; i++) {
+        const struct listener_address *entry = &generation->addresses[i];
+        struct address_text label = address_format(&entry->address);
         struct slice bound = NO_SLICE;
-        if (binding->admin || address_port(&binding->address) != question->port)
+        if (entry->admin || address_port(&entry->address) != question->port)
             continue;
         if (!found || (authority_host(slice_from(label.text), &bound) && slice_equal_nocase(bound, host)))
-            found = binding;
+            found = entry;
     }
     return found;
 }
@@ -76,12 +76,12 @@ static const struct listener_config *show_listener(struct buffer *out, const str
                                                    const struct question *question)
 {
     const struct listener_config *first = generation->config->listeners[0];
-    const struct binding *binding = find_binding(generation, question);
+    const struct listener_address *entry = find_address(generation, question);
 
-    if (binding) {
-        buffer_printf(out, "listener  %s, on %s\n", binding->listener->section.name,
-                      address_format(&binding->address).text);
-        return binding->listener;
+    if (entry) {
+        buffer_printf(out, "listener  %s, on %s\n", entry->config->section.name,
+                      address_format(&entry->address).text);
+        return entry->config;
     }
     buffer_printf(out, "listener  %s, the first, since none is on port %u\n", first->section.name,
                   (unsigned)question->port);

@@ -1,7 +1,7 @@
 /* The command line, read but not yet judged against its command. */
 #pragma once
 
-#include "server/generation.h"
+#include "daemon/generation.h"
 
 enum { EXIT_WRONG_CALL = 2, MOST_OPERANDS = 3 };
 

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "admin/control.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "loop/clock.h"
 #include "net/socket.h"
-#include "server/control.h"
 
 enum { RETRY_MS = 50, READ_BYTES = 16384, MOST_ANSWER_BYTES = 1 << 30 };
 
@@ -78,34 +78,34 @@ static void read_answer(struct call *call, int fd)
     }
 }
 
-static enum verdict_kind print_answer(const struct call *call)
+static enum command_result print_answer(const struct call *call)
 {
     struct slice text = buffer_slice(&call->answer);
     struct slice line = slice_cut(&text, '\n');
-    uint64_t verdict, length;
+    uint64_t result, length;
 
-    if (!text.data || !slice_to_number(slice_next_word(&line), &verdict) || verdict > VERDICT_ASK_AGAIN ||
+    if (!text.data || !slice_to_number(slice_next_word(&line), &result) || result > COMMAND_ASK_AGAIN ||
         !slice_to_number(slice_next_word(&line), &length) || length != text.length) {
         fprintf(stderr, "headrace: no verdict came from %s; see the daemon's error log\n", call->path);
-        return VERDICT_FAILED;
+        return COMMAND_FAILED;
     }
-    if (file_write(verdict == VERDICT_DONE ? STDOUT_FILENO : STDERR_FILENO, text) != text.length)
-        return VERDICT_FAILED;
-    return (enum verdict_kind)verdict;
+    if (file_write(result == COMMAND_DONE ? STDOUT_FILENO : STDERR_FILENO, text) != text.length)
+        return COMMAND_FAILED;
+    return (enum command_result)result;
 }
 
-static enum verdict_kind ask(struct call *call)
+static enum command_result ask(struct call *call)
 {
     struct slice request = buffer_slice(&call->request);
     int fd = socket_connect(&call->address);
 
     if (fd < 0 && errno == EAGAIN)
-        return VERDICT_ASK_AGAIN;
+        return COMMAND_ASK_AGAIN;
     if (fd < 0) {
         fprintf(stderr, "headrace: cannot reach the daemon at %s: %s; %s\n", call->path, error_text(errno),
                 errno == EACCES ? "run this as root, or as the daemon's user"
                                 : "start it, or name its control_socket with -c or -s");
-        return VERDICT_FAILED;
+        return COMMAND_FAILED;
     }
     /* A daemon that is too busy answers without reading, so the answer tells more than a failed send. */
     if (send(fd, request.data, request.length, MSG_NOSIGNAL) != (ssize_t)request.length)
@@ -116,23 +116,23 @@ static enum verdict_kind ask(struct call *call)
     return print_answer(call);
 }
 
-static enum verdict_kind insist(struct call *call)
+static enum command_result ask_until_answered(struct call *call)
 {
-    enum verdict_kind verdict;
+    enum command_result result;
 
     clock_update();
-    call->due_ms = clock_now_ms() + CONTROL_VERDICT_MS;
-    while ((verdict = ask(call)) == VERDICT_ASK_AGAIN && left_ms(call) > RETRY_MS)
+    call->due_ms = clock_now_ms() + CONTROL_RESULT_MS;
+    while ((result = ask(call)) == COMMAND_ASK_AGAIN && left_ms(call) > RETRY_MS)
         poll(NULL, 0, RETRY_MS);
-    if (verdict == VERDICT_ASK_AGAIN)
+    if (result == COMMAND_ASK_AGAIN)
         fprintf(stderr, "headrace: the daemon at %s stays too busy; try again\n", call->path);
-    return verdict;
+    return result;
 }
 
 int remote_run(const struct options *options)
 {
     struct call call = {.path = find_socket(options)};
-    enum verdict_kind verdict = VERDICT_FAILED;
+    enum command_result result = COMMAND_FAILED;
 
     write_request(&call.request, options);
     if (call.request.failed)
@@ -143,8 +143,8 @@ int remote_run(const struct options *options)
         fprintf(stderr, "headrace: \"%s\" is longer than the 107 bytes that a socket's path may have\n",
                 call.path);
     else if (call.path)
-        verdict = insist(&call);
+        result = ask_until_answered(&call);
     buffer_clear(&call.request);
     buffer_clear(&call.answer);
-    return verdict == VERDICT_DONE ? EXIT_SUCCESS : EXIT_FAILURE;
+    return result == COMMAND_DONE ? EXIT_SUCCESS : EXIT_FAILURE;
 }

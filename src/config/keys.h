@@ -26,9 +26,9 @@ enum key_flag {
     KEY_NOT_INHERITED = 1 << 6, /* may not stand in a defaults section */
     KEY_ANSWER = 1 << 7,        /* a route has exactly one of these */
     KEY_NOT_IN_POLICY = 1 << 8,
-    KEY_ADDS = 1 << 9,     /* its settings add up across levels, the farthest first, until an `off` */
-    KEY_URL = 1 << 10,     /* a value that starts with http:// or https:// gets an upstream */
-    KEY_SETTLED = 1 << 11, /* text in [global] that only a restart can change */
+    KEY_ADDS = 1 << 9,          /* its settings add up across levels, the farthest first, until an `off` */
+    KEY_URL = 1 << 10,          /* a value that starts with http:// or https:// gets an upstream */
+    KEY_RESTART_ONLY = 1 << 11, /* text in [global] that only a restart can change */
 };
 
 struct key {

@@ -1,7 +1,7 @@
 /* A private temporary folder, made when first needed and removed at exit. */
 #pragma once
 
-#include "server/generation.h"
+#include "daemon/generation.h"
 
 /* Valid until the next call. An empty name gives the folder, with a final slash. */
 const char *scratch_path(const char *name);

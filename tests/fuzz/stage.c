@@ -9,11 +9,11 @@
 #include "fuzz.h"
 #include "http/stream.h"
 #include "http1/serve.h"
+#include "listener/protocol_detect.h"
 #include "loop/thread_pool.h"
 #include "net/pipe.h"
 #include "proxy/exchange.h"
 #include "scratch.h"
-#include "server/greeting.h"
 #include "static/document_cache.h"
 #include "upstream/cluster.h"
 #include "upstream/queue.h"
@@ -209,7 +209,7 @@ void stage_connect(enum peer_role role)
     ASSERT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){SMALL_SOCKET_BYTES}, sizeof(int));
     ASSERT(socket_client_adopt(&stage.entrances[index].listener, ends[0], ip,
-                               role == PEER_HTTP2_CLIENT ? greeting_run : http1_serve));
+                               role == PEER_HTTP2_CLIENT ? protocol_detect_run : http1_serve));
     peer_open(&stage.peers[SIDE_CLIENT][index], ends[1], role, false);
     stage.peer_counts[SIDE_CLIENT]++;
     stage.clients++;

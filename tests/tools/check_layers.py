@@ -24,7 +24,10 @@ LAYERS = [
     "auth",
     "filter",
     "proxy",
-    "server",
+    "process",
+    "listener",
+    "admin",
+    "daemon",
     "cli",
     ".",
 ]
@@ -38,10 +41,10 @@ LIBRARIES = {
     r"llhttp\.h": "http1",
     r"nghttp2/.*": "http2",
     r"pcre2\.h": "route",
-    r"jansson\.h": "auth server",
+    r"jansson\.h": "auth",
     r"crypt\.h": "auth",
     r"zlib\.h|brotli/.*|zstd\w*\.h": "http",
-    r"systemd/.*": "server",
+    r"systemd/.*": "listener daemon",
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')

@@ -1,0 +1,104 @@
+#include "admin/status_facts.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "loop/thread_index.h"
+
+static uint64_t started_at_s, started_after_boot_s;
+
+static uint64_t read_clock_s(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec;
+}
+
+__attribute__((constructor)) static void note_start(void)
+{
+    started_at_s = read_clock_s(CLOCK_REALTIME);
+    started_after_boot_s = read_clock_s(CLOCK_BOOTTIME);
+}
+
+uint64_t status_started_at_s(void)
+{
+    return started_at_s;
+}
+
+uint64_t status_uptime_s(void)
+{
+    return read_clock_s(CLOCK_BOOTTIME) - started_after_boot_s;
+}
+
+bool status_route(const struct runtime_config *runtime, size_t index, struct route_facts *facts)
+{
+    size_t count = runtime->config->route_count;
+
+    if (index > count)
+        return false;
+
+    const struct route_stats *stats = index < count ? runtime->routes[index].stats : runtime->unrouted_stats;
+    memset(facts, 0, offsetof(struct route_facts, totals));
+    facts->name = route_stats_name(stats);
+    route_stats_read(stats, &facts->totals);
+    for (size_t i = 0; i < facts->totals.status_count; i++) {
+        const struct status_total *total = &facts->totals.statuses[i];
+        facts->by_class[total->status / 100] += total->requests;
+        facts->requests += total->requests;
+    }
+    return true;
+}
+
+static void add_pool(struct server_facts *facts, const struct pool *pool)
+{
+    uint64_t links = counter_read(&pool->link_count), idle = counter_read(&pool->idle_count);
+
+    /* The worker may have moved on between the two readings. */
+    facts->active += links - LESSER(idle, links);
+    facts->idle += idle;
+    for (enum server_count which = 0; which < SERVER_COUNTS; which++) {
+        uint64_t count = counter_read(&pool->stats.counts[which]);
+        facts->counts[which] += count;
+        facts->errors += which >= SERVER_FIRST_ERROR ? count : 0;
+    }
+}
+
+static void explain_health(struct server_facts *facts, const struct server *server)
+{
+    enum server_count last_error = server->last_error;
+
+    if (server->health.sick)
+        snprintf(facts->cause, sizeof facts->cause, "health_check failed (%s)", server->sickness);
+    else if (last_error)
+        snprintf(facts->cause, sizeof facts->cause, "requests failed (%s)", server_error_type(last_error));
+    else
+        snprintf(facts->cause, sizeof facts->cause, "requests failed");
+}
+
+bool status_server(const struct upstream *upstream, size_t index, struct server_facts *facts)
+{
+    /* Only this thread replaces it. */
+    const struct roster *roster = upstream->cluster->roster;
+
+    if (!roster || index >= roster->member_count)
+        return false;
+
+    const struct member *member = &roster->members[index];
+    const struct server *server = member->server;
+    *facts = (struct server_facts){.member = member,
+                                   .address = server->label,
+                                   .up = health_is_up(&server->health),
+                                   .draining = server->draining};
+    if (!facts->up)
+        explain_health(facts, server);
+    /* The slot after the workers' holds the health checks, which are not traffic. */
+    for (size_t thread = 0; thread < worker_count; thread++)
+        add_pool(facts, &server->pools[thread]);
+    return true;
+}
+
+uint64_t status_queued(const struct upstream *upstream)
+{
+    return upstream->cluster->queue->length;
+}

@@ -1,0 +1,163 @@
+#include <unistd.h>
+
+#include "admin/status.h"
+#include "admin/status_facts.h"
+#include "base/escape.h"
+#include "daemon/reload.h"
+#include "daemon/worker.h"
+#include "loop/spool.h"
+#include "loop/thread_index.h"
+
+/* Starts a member, or with a NULL key an element, with a comma unless it is the first. */
+static void put_key(struct buffer *out, const char *key)
+{
+    struct slice text = buffer_slice(out);
+
+    if (text.length && !slice_find(SLICE("{["), text.data[text.length - 1]))
+        buffer_append_byte(out, ',');
+    if (key)
+        buffer_printf(out, "\"%s\":", key);
+}
+
+static void put_open(struct buffer *out, const char *key, char bracket)
+{
+    put_key(out, key);
+    buffer_append_byte(out, bracket);
+}
+
+static void put_number(struct buffer *out, const char *key, uint64_t number)
+{
+    put_key(out, key);
+    buffer_append_number(out, number);
+}
+
+static void put_boolean(struct buffer *out, const char *key, bool truth)
+{
+    put_key(out, key);
+    buffer_append(out, truth ? SLICE("true") : SLICE("false"));
+}
+
+static void put_text(struct buffer *out, const char *key, const char *text)
+{
+    put_open(out, key, '"');
+    escape_json(out, slice_from(text));
+    buffer_append_byte(out, '"');
+}
+
+static void put_numbers(struct buffer *out, const char *key, const uint64_t *numbers, size_t count)
+{
+    put_open(out, key, '[');
+    for (size_t i = 0; i < count; i++)
+        put_number(out, NULL, numbers[i]);
+    buffer_append_byte(out, ']');
+}
+
+static void put_process(struct buffer *out)
+{
+    put_text(out, "version", HEADRACE_VERSION);
+    put_number(out, "pid", (uint64_t)getpid());
+    put_number(out, "uptime_seconds", status_uptime_s());
+    put_number(out, "workers", worker_count);
+    put_number(out, "clients", clients_count());
+    put_number(out, "log_lines_dropped", spool_lost_lines());
+    put_open(out, "reloads", '{');
+    put_number(out, "succeeded", reload_count(true));
+    put_number(out, "failed", reload_count(false));
+    put_boolean(out, "last_succeeded", reload_last_succeeded());
+    buffer_append_byte(out, '}');
+}
+
+static void put_listeners(struct buffer *out, const struct generation *generation)
+{
+    put_open(out, "listeners", '[');
+    for (size_t i = 0; i < generation->address_count; i++) {
+        const struct listener_address *entry = &generation->addresses[i];
+        put_open(out, NULL, '{');
+        put_text(out, "name", entry->config->section.name);
+        put_text(out, "address", address_format(&entry->address).text);
+        buffer_append_byte(out, '}');
+    }
+    buffer_append_byte(out, ']');
+}
+
+static void put_route(struct buffer *out, const struct route_facts *route)
+{
+    const struct route_totals *totals = &route->totals;
+
+    put_open(out, NULL, '{');
+    put_text(out, "name", route->name);
+    put_number(out, "requests", route->requests);
+    put_open(out, "codes", '{');
+    for (size_t i = 0; i < totals->status_count; i++) {
+        put_key(out, NULL);
+        buffer_printf(out, "\"%u\":", totals->statuses[i].status);
+        buffer_append_number(out, totals->statuses[i].requests);
+    }
+    buffer_append_byte(out, '}');
+    put_number(out, "bytes_in", totals->bytes_in);
+    put_number(out, "bytes_out", totals->bytes_out);
+    put_number(out, "latency_sum_us", totals->durations.sum_us);
+    put_numbers(out, "latency_counts", totals->durations.counts, HISTOGRAM_BUCKETS);
+    buffer_append_byte(out, '}');
+}
+
+static void put_routes(struct buffer *out, const struct runtime_config *runtime)
+{
+    struct route_facts route;
+
+    put_numbers(out, "latency_bounds_us", histogram_bounds_us, HISTOGRAM_BUCKETS - 1);
+    put_open(out, "routes", '[');
+    for (size_t i = 0; status_route(runtime, i, &route); i++)
+        if (*route.name || route.requests)
+            put_route(out, &route);
+    buffer_append_byte(out, ']');
+}
+
+static void put_server(struct buffer *out, const struct server_facts *server)
+{
+    put_open(out, NULL, '{');
+    put_text(out, "address", server->address);
+    put_text(out, "health", server->up ? "up" : "down");
+    put_text(out, "cause", server->cause);
+    put_boolean(out, "draining", server->draining);
+    put_boolean(out, "backup", server->member->backup);
+    put_number(out, "weight", server->member->weight);
+    put_number(out, "active", server->active);
+    put_number(out, "idle", server->idle);
+    put_number(out, "requests", server->counts[SERVER_REQUESTS]);
+    put_number(out, "dials", server->counts[SERVER_DIALS]);
+    put_number(out, "reuses", server->counts[SERVER_REUSES]);
+    put_number(out, "retries", server->counts[SERVER_RETRIES]);
+    put_open(out, "errors", '{');
+    for (enum server_count which = SERVER_FIRST_ERROR; which < SERVER_COUNTS; which++)
+        if (server->counts[which])
+            put_number(out, server_error_type(which), server->counts[which]);
+    buffer_append(out, SLICE("}}"));
+}
+
+static void put_upstream(struct buffer *out, const struct upstream *upstream)
+{
+    struct server_facts server;
+
+    put_open(out, NULL, '{');
+    put_text(out, "name", upstream_name(upstream));
+    put_number(out, "queued", status_queued(upstream));
+    put_open(out, "servers", '[');
+    for (size_t i = 0; status_server(upstream, i, &server); i++)
+        put_server(out, &server);
+    buffer_append(out, SLICE("]}"));
+}
+
+void status_write_json(struct buffer *out)
+{
+    const struct generation *generation = reload_current();
+
+    buffer_append_byte(out, '{');
+    put_process(out);
+    put_listeners(out, generation);
+    put_routes(out, generation->runtime);
+    put_open(out, "upstreams", '[');
+    for (size_t i = 0; i < generation->config->upstream_count; i++)
+        put_upstream(out, generation->runtime->upstreams[i]);
+    buffer_append(out, SLICE("]}\n"));
+}

@@ -1,0 +1,219 @@
+#include <stdio.h>
+
+#include "admin/status.h"
+#include "admin/status_facts.h"
+#include "daemon/reload.h"
+#include "daemon/worker.h"
+#include "loop/spool.h"
+#include "loop/thread_index.h"
+#include "metrics/exposition.h"
+
+/* One of the functions is set, and says what the metric has a series for. */
+struct metric {
+    const char *name, *type, *help;
+    uint64_t (*value)(void);
+    void (*process)(struct exposition *text);
+    void (*route)(struct exposition *text, const struct route_facts *route);
+    uint64_t (*upstream)(const struct upstream *upstream);
+    void (*server)(struct exposition *text, const struct server_facts *server, enum server_count which);
+    enum server_count which;
+};
+
+static uint64_t read_workers(void)
+{
+    return worker_count;
+}
+
+static uint64_t read_clients(void)
+{
+    return clients_count();
+}
+
+static uint64_t read_last_reload(void)
+{
+    return reload_last_succeeded();
+}
+
+static void write_build(struct exposition *text)
+{
+    exposition_sample_by(text, "version", HEADRACE_VERSION, 1);
+}
+
+static void write_reloads(struct exposition *text)
+{
+    exposition_sample_by(text, "result", "success", reload_count(true));
+    exposition_sample_by(text, "result", "failure", reload_count(false));
+}
+
+static void write_expiries(struct exposition *text)
+{
+    const struct generation *generation = reload_current();
+
+    for (size_t i = 0; i < generation->config->listener_count; i++) {
+        for (const struct pem_file *file = terminator_files(generation->terminators[i]); file;
+             file = file->next) {
+            if (file->expires_s <= 0)
+                continue;
+            exposition_clear_labels(text);
+            exposition_add_label(text, "listener", generation->config->listeners[i]->section.name);
+            exposition_add_label(text, "file", file->path);
+            exposition_sample(text, (uint64_t)file->expires_s);
+        }
+    }
+}
+
+static void write_requests(struct exposition *text, const struct route_facts *route)
+{
+    for (size_t i = 0; i < route->totals.status_count; i++) {
+        char code[NUMBER_DIGITS];
+        snprintf(code, sizeof code, "%u", route->totals.statuses[i].status);
+        exposition_sample_by(text, "code", code, route->totals.statuses[i].requests);
+    }
+}
+
+static void write_durations(struct exposition *text, const struct route_facts *route)
+{
+    exposition_histogram(text, &route->totals.durations);
+}
+
+static void write_bytes_in(struct exposition *text, const struct route_facts *route)
+{
+    exposition_sample(text, route->totals.bytes_in);
+}
+
+static void write_bytes_out(struct exposition *text, const struct route_facts *route)
+{
+    exposition_sample(text, route->totals.bytes_out);
+}
+
+static void write_up(struct exposition *text, const struct server_facts *server, enum server_count which)
+{
+    (void)which;
+    exposition_sample(text, server->up);
+}
+
+static void write_draining(struct exposition *text, const struct server_facts *server,
+                           enum server_count which)
+{
+    (void)which;
+    exposition_sample(text, server->draining);
+}
+
+static void write_connections(struct exposition *text, const struct server_facts *server,
+                              enum server_count which)
+{
+    (void)which;
+    exposition_sample_by(text, "state", "active", server->active);
+    exposition_sample_by(text, "state", "idle", server->idle);
+}
+
+static void write_count(struct exposition *text, const struct server_facts *server, enum server_count which)
+{
+    exposition_sample(text, server->counts[which]);
+}
+
+static void write_errors(struct exposition *text, const struct server_facts *server, enum server_count which)
+{
+    for (; which < SERVER_COUNTS; which++)
+        exposition_sample_by(text, "type", server_error_type(which), server->counts[which]);
+}
+
+static const struct metric metrics[] = {
+    {"headrace_build_info", "gauge", "Always 1; the label has the version.", .process = write_build},
+    {"headrace_start_time_seconds", "gauge", "When the process started, in Unix time.",
+     .value = status_started_at_s},
+    {"headrace_workers", "gauge", "Threads that serve clients.", .value = read_workers},
+    {"headrace_client_connections", "gauge", "Open connections from clients.", .value = read_clients},
+    {"headrace_reloads_total", "counter", "Reloads of the config.", .process = write_reloads},
+    {"headrace_last_reload_successful", "gauge", "0 if the last reload failed.", .value = read_last_reload},
+    {"headrace_log_lines_dropped_total", "counter", "Access-log lines that were lost.",
+     .value = spool_lost_lines},
+    {"headrace_certificate_expiry_time_seconds", "gauge",
+     "When a certificate or its chain expires, in Unix time.", .process = write_expiries},
+
+    {"headrace_requests_total", "counter", "Answered requests.", .route = write_requests},
+    {"headrace_request_duration_seconds", "histogram",
+     "Time to the response's end, or to the head of a tunnel or an event stream.", .route = write_durations},
+    {"headrace_request_bytes_total", "counter", "Body bytes from clients.", .route = write_bytes_in},
+    {"headrace_response_bytes_total", "counter", "Body bytes to clients.", .route = write_bytes_out},
+
+    {"headrace_upstream_queued_requests", "gauge", "Requests that wait under max_connections.",
+     .upstream = status_queued},
+
+    {"headrace_server_up", "gauge", "0 if failed checks or requests have taken the server out.",
+     .server = write_up},
+    {"headrace_server_draining", "gauge", "1 if the server is being drained.", .server = write_draining},
+    {"headrace_server_connections", "gauge", "Open connections to the server.", .server = write_connections},
+    {"headrace_server_requests_total", "counter", "Tries that were given a connection.",
+     .server = write_count, .which = SERVER_REQUESTS},
+    {"headrace_server_dials_total", "counter", "Attempts to connect.", .server = write_count,
+     .which = SERVER_DIALS},
+    {"headrace_server_reuses_total", "counter", "Tries on a connection that had served before.",
+     .server = write_count, .which = SERVER_REUSES},
+    {"headrace_server_retries_total", "counter", "Tries that failed here and were made again.",
+     .server = write_count, .which = SERVER_RETRIES},
+    {"headrace_server_errors_total", "counter", "Tries that failed through the server's fault.",
+     .server = write_errors, .which = SERVER_FIRST_ERROR},
+};
+
+/* A route without traffic has no series, or a large config would make megabytes of zeros. */
+static void write_routes(struct exposition *text, const struct metric *metric,
+                         const struct runtime_config *runtime)
+{
+    struct route_facts route;
+
+    for (size_t i = 0; status_route(runtime, i, &route); i++) {
+        if (!route.requests)
+            continue;
+        exposition_clear_labels(text);
+        exposition_add_label(text, "route", route.name);
+        metric->route(text, &route);
+    }
+}
+
+static void label_upstream(struct exposition *text, const struct upstream *upstream)
+{
+    exposition_clear_labels(text);
+    exposition_add_label(text, "upstream", upstream_name(upstream));
+}
+
+static void write_upstream(struct exposition *text, const struct metric *metric,
+                           const struct upstream *upstream)
+{
+    struct server_facts server;
+
+    if (metric->upstream) {
+        label_upstream(text, upstream);
+        exposition_sample(text, metric->upstream(upstream));
+        return;
+    }
+    for (size_t i = 0; status_server(upstream, i, &server); i++) {
+        label_upstream(text, upstream);
+        exposition_add_label(text, "server", server.address);
+        metric->server(text, &server, metric->which);
+    }
+}
+
+static void write_metric(struct buffer *out, const struct metric *metric,
+                         const struct runtime_config *runtime)
+{
+    struct exposition text = {.out = out};
+
+    exposition_begin(&text, metric->name, metric->type, metric->help);
+    if (metric->value)
+        exposition_sample(&text, metric->value());
+    else if (metric->process)
+        metric->process(&text);
+    else if (metric->route)
+        write_routes(&text, metric, runtime);
+    else
+        for (size_t i = 0; i < runtime->config->upstream_count; i++)
+            write_upstream(&text, metric, runtime->upstreams[i]);
+    exposition_end(&text);
+}
+
+void status_write_metrics(struct buffer *out)
+{
+    for (size_t i = 0; i < COUNT_OF(metrics); i++)
+        write_metric(out, &metrics[i], reload_current()->runtime);
+}

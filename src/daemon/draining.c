@@ -1,0 +1,77 @@
+#include "daemon/draining.h"
+
+#include "daemon/reload.h"
+#include "upstream/cluster.h"
+#include "upstream/drain.h"
+
+enum { MOST_SERVERS_LISTED = 20 };
+
+static void refuse_address(const char *name, const char *address, const struct roster *roster,
+                           struct buffer *text)
+{
+    size_t count = roster ? roster->member_count : 0;
+
+    buffer_printf(text, "upstream \"%s\" has no server \"%s\"", name, address);
+    for (size_t i = 0; i < LESSER(count, MOST_SERVERS_LISTED); i++)
+        buffer_printf(text, "%s%s", i ? ", " : "; it has ", roster->members[i].server->label);
+    buffer_printf(text, "%s\n", count > MOST_SERVERS_LISTED ? " and more" : "");
+}
+
+bool draining_set(const char *upstream_name, const char *address, bool drained, struct buffer *text)
+{
+    const struct upstream *upstream =
+        table_get(&reload_current()->runtime->upstreams_by_name, slice_from(upstream_name));
+    const struct roster *roster = upstream ? upstream->cluster->roster : NULL;
+    struct address_text label = {""};
+    struct endpoint endpoint;
+
+    if (!endpoint_parse(&endpoint, slice_from(address), ENDPOINT_CONNECT, NULL) && endpoint.address.length)
+        label = address_format(&endpoint.address);
+
+    const struct member *member = roster_find(roster, label.text);
+    if (!member && !drain_is_marked(upstream_name, label.text)) {
+        if (upstream)
+            refuse_address(upstream_name, address, roster, text);
+        else
+            buffer_printf(text, "unknown upstream \"%s\"; headrace status lists them\n", upstream_name);
+        return false;
+    }
+    if (!drained) {
+        drain_unmark(upstream_name, label.text);
+    } else if (!drain_mark(upstream_name, label.text)) {
+        buffer_printf(text, "out of memory\n");
+        return false;
+    }
+    if (member && member->drain && !drained) {
+        buffer_printf(text, "%s is marked \"drain\" in the config; remove that word and reload\n",
+                      label.text);
+        return false;
+    }
+    if (member)
+        member->server->draining = drained;
+    buffer_printf(text, "upstream %s: %s %s\n", upstream_name, label.text,
+                  drained ? "is draining" : "takes requests again");
+    return true;
+}
+
+/* A record holds the address and the upstream's name, each ended by a NUL. */
+void draining_save(struct handover *handover)
+{
+    for (const struct drain *drain = drains_first(); drain; drain = drain->next) {
+        struct buffer value = {0};
+        buffer_printf(&value, "%s%c%s%c", drain->label, '\0', drain->upstream_name, '\0');
+        handover_add(handover, "drain", -1, buffer_slice(&value));
+        handover->records.failed |= value.failed;
+        buffer_clear(&value);
+    }
+}
+
+void draining_restore(struct report *report)
+{
+    for (struct handover_record record = {0}; handover_next("drain", &record);) {
+        struct slice rest = record.value;
+        const char *label = slice_cut(&rest, '\0').data;
+        if (!slice_find(rest, '\0') || !drain_mark(rest.data, label))
+            report_error(report, (struct origin){0}, "cannot take over a drained server; restart instead");
+    }
+}

@@ -1,0 +1,17 @@
+/* What systemd is told. On the control thread; without systemd it does nothing. */
+#pragma once
+
+#include <sys/types.h>
+
+/* Before any thread starts. */
+void systemd_init(void);
+
+/* This process is now the service: it may speak, and feeds the watchdog while every worker makes progress. */
+void systemd_begin(void);
+
+void systemd_notify_reloading(void);
+void systemd_notify_ready(const char *status);
+
+/* After either, this process says no more. */
+void systemd_notify_stopping(void);
+void systemd_notify_successor(pid_t pid);

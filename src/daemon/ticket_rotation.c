@@ -1,0 +1,64 @@
+#include "daemon/ticket_rotation.h"
+
+#include "daemon/worker.h"
+#include "loop/timer.h"
+#include "tls/ticket.h"
+
+#define RECORD "ticket-keys"
+
+static struct {
+    struct ticket_keys keys;
+    uint64_t period_ms;
+    struct timer timer;
+} state;
+
+static void use_keys(void *keys)
+{
+    tickets_use_keys(keys);
+}
+
+/* A key seals for one period and opens for one more, by when its tickets have expired. */
+static void rotate_if_due(struct timer *timer)
+{
+    uint64_t now_ms = clock_calendar_ms();
+    uint64_t age_ms = now_ms - LESSER(state.keys.rotated_ms, now_ms);
+
+    for (uint64_t due = LESSER(age_ms / state.period_ms, 2); due; due--) {
+        ticket_keys_rotate(&state.keys, now_ms);
+        age_ms = 0;
+    }
+    workers_call(use_keys, &state.keys);
+    timer_start(timer, state.period_ms - age_ms);
+}
+
+static void find_first_keys(void)
+{
+    struct handover_record record = {0};
+
+    if (handover_next(RECORD, &record) && record.value.length == sizeof state.keys) {
+        memcpy(&state.keys, record.value.data, sizeof state.keys);
+        return;
+    }
+    /* Twice, so that neither key is all zeros. */
+    ticket_keys_rotate(&state.keys, clock_calendar_ms());
+    ticket_keys_rotate(&state.keys, clock_calendar_ms());
+}
+
+void ticket_rotation_schedule(uint64_t period_ms)
+{
+    if (!state.period_ms)
+        find_first_keys();
+    state.period_ms = period_ms;
+    state.timer.expire = rotate_if_due;
+    rotate_if_due(&state.timer);
+}
+
+void ticket_rotation_stop(void)
+{
+    timer_stop(&state.timer);
+}
+
+void ticket_rotation_save(struct handover *handover)
+{
+    handover_add(handover, RECORD, -1, (struct slice){(const char *)&state.keys, sizeof state.keys});
+}

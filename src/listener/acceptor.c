@@ -1,0 +1,189 @@
+#include "listener/acceptor.h"
+
+#include <errno.h>
+
+#include "base/context.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "daemon/worker.h"
+#include "net/socket.h"
+
+enum { BATCH = 64, LAST_BATCH = 4096, PAUSE_MS = 10 };
+
+enum outcome {
+    OUTCOME_NEXT,
+    OUTCOME_NONE_WAITING,
+    OUTCOME_WORKERS_BEHIND,
+    OUTCOME_AT_LIMIT,
+    OUTCOME_SHORTAGE
+};
+
+static struct loop *acceptor_loop;
+static pthread_t acceptor_thread;
+
+static enum outcome outcome_of_error(int error)
+{
+    if (error == EAGAIN)
+        return OUTCOME_NONE_WAITING;
+    /* Any other error belongs to the one connection. */
+    return socket_error_is_ours(error) ? OUTCOME_SHORTAGE : OUTCOME_NEXT;
+}
+
+static enum outcome accept_for_control(struct acceptor *acceptor)
+{
+    struct address peer = {.length = sizeof peer.ipv6};
+    int fd = accept4(acceptor->fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    if (fd < 0)
+        return outcome_of_error(errno);
+    acceptor->adopt(fd, ip_from_address(&peer));
+    return OUTCOME_NEXT;
+}
+
+static enum outcome accept_one(struct acceptor *acceptor)
+{
+    struct worker *worker = acceptor->worker ? acceptor->worker : worker_choose();
+    struct address peer = {.length = sizeof peer.ipv6};
+
+    if (!worker)
+        return OUTCOME_WORKERS_BEHIND;
+    if (!clients_reserve())
+        return OUTCOME_AT_LIMIT;
+
+    int fd = accept4(acceptor->fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        worker_adopt(worker, acceptor->socket, fd, ip_from_address(&peer));
+        return OUTCOME_NEXT;
+    }
+    clients_unreserve();
+    return outcome_of_error(errno);
+}
+
+/* Returns why not even one could be accepted, or else OUTCOME_NEXT. */
+static enum outcome accept_batch(struct acceptor *acceptor, size_t most)
+{
+    enum outcome first = accept_one(acceptor);
+
+    if (first != OUTCOME_NEXT)
+        return first;
+    while (--most && accept_one(acceptor) == OUTCOME_NEXT)
+        continue;
+    if (!acceptor->worker)
+        workers_notify();
+    return OUTCOME_NEXT;
+}
+
+static void run_acceptor(struct task *task)
+{
+    struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
+
+    switch (acceptor->adopt ? accept_for_control(acceptor) : accept_batch(acceptor, BATCH)) {
+    case OUTCOME_NEXT:
+    case OUTCOME_NONE_WAITING: return;
+    case OUTCOME_WORKERS_BEHIND: break;
+    case OUTCOME_AT_LIMIT:
+        log_folded(LEVEL_WARN, "at max_connections: idle clients are closed and new ones wait; raise it, or "
+                               "the descriptor limit");
+        workers_make_room(socket_accept_queue(acceptor->fd));
+        break;
+    case OUTCOME_SHORTAGE:
+        log_folded(LEVEL_ERROR, "cannot accept: %s; lower max_connections, or raise the descriptor limit",
+                   error_text(errno));
+        workers_make_room(socket_accept_queue(acceptor->fd));
+        break;
+    }
+    /* The socket stays readable, so the loop would spin. */
+    watcher_set(&acceptor->watcher, 0);
+    timer_start(&acceptor->pause, PAUSE_MS);
+}
+
+static void on_ready(struct watcher *watcher, int events)
+{
+    struct acceptor *acceptor = CONTAINER_OF(watcher, struct acceptor, watcher);
+
+    if (events & WATCH_FAILED) {
+        watcher_set(watcher, 0);
+        timer_start(&acceptor->pause, PAUSE_MS);
+    }
+    task_wake(&acceptor->task);
+}
+
+static void on_pause_over(struct timer *timer)
+{
+    watcher_set(&CONTAINER_OF(timer, struct acceptor, pause)->watcher, WATCH_READ);
+}
+
+static void start_watching(void *argument)
+{
+    struct acceptor *acceptor = argument;
+
+    acceptor->task.run = run_acceptor;
+    acceptor->pause.expire = on_pause_over;
+    watcher_init(&acceptor->watcher, acceptor->fd, on_ready);
+    watcher_set(&acceptor->watcher, WATCH_READ);
+}
+
+static void unwatch(struct acceptor *acceptor)
+{
+    watcher_set(&acceptor->watcher, 0);
+    task_cancel(&acceptor->task);
+    timer_stop(&acceptor->pause);
+}
+
+static void stop_watching(void *argument)
+{
+    struct acceptor *acceptor = argument;
+
+    for (size_t i = 0; i < LAST_BATCH / BATCH && accept_batch(acceptor, BATCH) != OUTCOME_NONE_WAITING; i++)
+        if (!acceptor->worker)
+            workers_catch_up();
+    unwatch(acceptor);
+}
+
+static struct loop *loop_of(const struct acceptor *acceptor)
+{
+    return acceptor->worker ? worker_loop(acceptor->worker) : acceptor_loop;
+}
+
+void acceptor_start(struct acceptor *acceptor)
+{
+    if (acceptor->adopt)
+        start_watching(acceptor);
+    else
+        loop_call(loop_of(acceptor), start_watching, acceptor);
+}
+
+void acceptor_stop(struct acceptor *acceptor)
+{
+    if (acceptor->adopt)
+        unwatch(acceptor);
+    else
+        loop_call(loop_of(acceptor), stop_watching, acceptor);
+}
+
+static void *run_thread(void *unused)
+{
+    loop_enter(acceptor_loop);
+    loop_run();
+    context_stop();
+    return unused;
+}
+
+bool acceptor_thread_start(void)
+{
+    acceptor_loop = loop_create();
+    return acceptor_loop && thread_start(&acceptor_thread, "acceptor", run_thread, NULL);
+}
+
+static void stop_thread(void *unused)
+{
+    (void)unused;
+    loop_stop();
+}
+
+void acceptor_thread_stop(void)
+{
+    loop_call(acceptor_loop, stop_thread, NULL);
+    pthread_join(acceptor_thread, NULL);
+    loop_destroy(acceptor_loop);
+}
