@@ -52,10 +52,10 @@ bool status_route(const struct runtime_config *runtime, size_t index, struct rou
 
 static void add_pool(struct server_facts *facts, const struct pool *pool)
 {
-    uint64_t links = counter_read(&pool->link_count), idle = counter_read(&pool->idle_count);
+    uint64_t connections = counter_read(&pool->connection_count), idle = counter_read(&pool->idle_count);
 
     /* The worker may have moved on between the two readings. */
-    facts->active += links - LESSER(idle, links);
+    facts->active += connections - LESSER(idle, connections);
     facts->idle += idle;
     for (enum server_count which = 0; which < SERVER_COUNTS; which++) {
         uint64_t count = counter_read(&pool->stats.counts[which]);
@@ -79,14 +79,14 @@ static void explain_health(struct server_facts *facts, const struct server *serv
 bool status_server(const struct upstream *upstream, size_t index, struct server_facts *facts)
 {
     /* Only this thread replaces it. */
-    const struct roster *roster = upstream->cluster->roster;
+    const struct server_set *set = upstream->state->servers;
 
-    if (!roster || index >= roster->member_count)
+    if (!set || index >= set->count)
         return false;
 
-    const struct member *member = &roster->members[index];
-    const struct server *server = member->server;
-    *facts = (struct server_facts){.member = member,
+    const struct server_entry *entry = &set->entries[index];
+    const struct server *server = entry->server;
+    *facts = (struct server_facts){.entry = entry,
                                    .address = server->label,
                                    .up = health_is_up(&server->health),
                                    .draining = server->draining};
@@ -100,5 +100,5 @@ bool status_server(const struct upstream *upstream, size_t index, struct server_
 
 uint64_t status_queued(const struct upstream *upstream)
 {
-    return upstream->cluster->queue->length;
+    return upstream->state->queue->length;
 }

@@ -3,7 +3,7 @@
 
 #include "metrics/route_stats.h"
 #include "proxy/runtime_config.h"
-#include "upstream/cluster.h"
+#include "upstream/state.h"
 
 struct route_facts {
     const char *name; /* "" for the requests that matched no route */
@@ -13,7 +13,7 @@ struct route_facts {
 };
 
 struct server_facts {
-    const struct member *member;
+    const struct server_entry *entry;
     const char *address;
     bool up, draining;
     char cause[128]; /* of being down, or "" */

@@ -120,8 +120,8 @@ static void put_server(struct buffer *out, const struct server_facts *server)
     put_text(out, "health", server->up ? "up" : "down");
     put_text(out, "cause", server->cause);
     put_boolean(out, "draining", server->draining);
-    put_boolean(out, "backup", server->member->backup);
-    put_number(out, "weight", server->member->weight);
+    put_boolean(out, "backup", server->entry->backup);
+    put_number(out, "weight", server->entry->weight);
     put_number(out, "active", server->active);
     put_number(out, "idle", server->idle);
     put_number(out, "requests", server->counts[SERVER_REQUESTS]);

@@ -161,7 +161,7 @@ static void add_server(struct buffer *rows, const struct server_facts *server)
 {
     add_text(rows, server->address);
     buffer_printf(rows, "\t%s%s%s", server->up ? "up" : "down", server->draining ? ", draining" : "",
-                  server->member->backup ? ", backup" : "");
+                  server->entry->backup ? ", backup" : "");
     add_number(rows, server->active);
     add_number(rows, server->idle);
     add_number(rows, server->counts[SERVER_REQUESTS]);

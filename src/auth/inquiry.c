@@ -1,7 +1,7 @@
 #include "auth/inquiry.h"
 
 #include "loop/task.h"
-#include "upstream/call.h"
+#include "upstream/request.h"
 
 struct head *inquiry_head(const char *target, size_t field_count, size_t bytes)
 {
@@ -28,7 +28,7 @@ bool inquiry_open(struct inquiry *inquiry, const struct upstream *upstream, stru
 {
     inquiry->request.head = head;
     inquiry->request.trace = (struct trace){0};
-    if (!head || head->failed || !(inquiry->call = upstream_call(upstream, &inquiry->request, owner)))
+    if (!head || head->failed || !(inquiry->call = upstream_request_open(upstream, &inquiry->request, owner)))
         return false;
     inquiry->timer.expire = on_timeout;
     timer_start(&inquiry->timer, timeout_ms);

@@ -9,7 +9,7 @@
 #include "auth/inquiry.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "upstream/cluster.h"
+#include "upstream/state.h"
 
 enum { FETCH_TIMEOUT_MS = 10 * 1000, FIRST_RETRY_MS = 250, LONGEST_RETRY_MS = 30 * 1000 };
 
@@ -142,7 +142,7 @@ static void start(struct background_service *service)
 {
     struct follower *follower = CONTAINER_OF(service, struct follower, service);
 
-    cluster_commit(follower->upstream->cluster, follower->upstream);
+    upstream_state_commit(follower->upstream->state, follower->upstream);
     follower->ring->fetcher = &follower->begin;
     follower->ring->control = loop_current();
     task_wake(&follower->begin);
@@ -157,7 +157,7 @@ static void stop(struct background_service *service)
     end_fetch(follower);
     task_cancel(&follower->begin);
     timer_stop(&follower->timer);
-    cluster_retire(follower->upstream->cluster);
+    upstream_state_retire(follower->upstream->state);
 }
 
 /* Pools, the queue and max_connections are the workers' affair, so fetches get a twin without them. */

@@ -1,19 +1,19 @@
 #include "daemon/draining.h"
 
 #include "daemon/reload.h"
-#include "upstream/cluster.h"
 #include "upstream/drain.h"
+#include "upstream/state.h"
 
 enum { MOST_SERVERS_LISTED = 20 };
 
-static void refuse_address(const char *name, const char *address, const struct roster *roster,
+static void refuse_address(const char *name, const char *address, const struct server_set *set,
                            struct buffer *text)
 {
-    size_t count = roster ? roster->member_count : 0;
+    size_t count = set ? set->count : 0;
 
     buffer_printf(text, "upstream \"%s\" has no server \"%s\"", name, address);
     for (size_t i = 0; i < LESSER(count, MOST_SERVERS_LISTED); i++)
-        buffer_printf(text, "%s%s", i ? ", " : "; it has ", roster->members[i].server->label);
+        buffer_printf(text, "%s%s", i ? ", " : "; it has ", set->entries[i].server->label);
     buffer_printf(text, "%s\n", count > MOST_SERVERS_LISTED ? " and more" : "");
 }
 
@@ -21,17 +21,17 @@ bool draining_set(const char *upstream_name, const char *address, bool drained, 
 {
     const struct upstream *upstream =
         table_get(&reload_current()->runtime->upstreams_by_name, slice_from(upstream_name));
-    const struct roster *roster = upstream ? upstream->cluster->roster : NULL;
+    const struct server_set *set = upstream ? upstream->state->servers : NULL;
     struct address_text label = {""};
     struct endpoint endpoint;
 
     if (!endpoint_parse(&endpoint, slice_from(address), ENDPOINT_CONNECT, NULL) && endpoint.address.length)
         label = address_format(&endpoint.address);
 
-    const struct member *member = roster_find(roster, label.text);
-    if (!member && !drain_is_marked(upstream_name, label.text)) {
+    const struct server_entry *entry = server_set_find(set, label.text);
+    if (!entry && !drain_is_marked(upstream_name, label.text)) {
         if (upstream)
-            refuse_address(upstream_name, address, roster, text);
+            refuse_address(upstream_name, address, set, text);
         else
             buffer_printf(text, "unknown upstream \"%s\"; headrace status lists them\n", upstream_name);
         return false;
@@ -42,13 +42,13 @@ bool draining_set(const char *upstream_name, const char *address, bool drained, 
         buffer_printf(text, "out of memory\n");
         return false;
     }
-    if (member && member->drain && !drained) {
+    if (entry && entry->drain && !drained) {
         buffer_printf(text, "%s is marked \"drain\" in the config; remove that word and reload\n",
                       label.text);
         return false;
     }
-    if (member)
-        member->server->draining = drained;
+    if (entry)
+        entry->server->draining = drained;
     buffer_printf(text, "upstream %s: %s %s\n", upstream_name, label.text,
                   drained ? "is draining" : "takes requests again");
     return true;

@@ -8,8 +8,8 @@
 #include "proxy/access_log.h"
 #include "proxy/forwarding.h"
 #include "static/files.h"
-#include "upstream/call.h"
-#include "upstream/cluster.h"
+#include "upstream/request.h"
+#include "upstream/state.h"
 
 enum { DNS_PORT = 53 };
 
@@ -20,7 +20,7 @@ struct forward {
 
 static struct stream *open_forward(const struct handler *handler, struct request *request, struct task *owner)
 {
-    return upstream_call(CONTAINER_OF(handler, struct forward, handler)->upstream, request, owner);
+    return upstream_request_open(CONTAINER_OF(handler, struct forward, handler)->upstream, request, owner);
 }
 
 static void describe_forward(const struct handler *handler, const struct request *request, struct buffer *out)
@@ -179,13 +179,13 @@ void runtime_config_commit(const struct runtime_config *runtime, const struct ru
 {
     for (size_t i = 0; previous && i < previous->config->upstream_count; i++) {
         const struct upstream *old = previous->upstreams[i], *next = upstream_like(runtime, old->config);
-        if (!next || next->cluster != old->cluster)
-            cluster_retire(old->cluster);
+        if (!next || next->state != old->state)
+            upstream_state_retire(old->state);
     }
     if (runtime) {
         discovery_set_servers(runtime->resolvers, runtime->resolver_count);
         for (size_t i = 0; i < runtime->config->upstream_count; i++)
-            cluster_commit(runtime->upstreams[i]->cluster, runtime->upstreams[i]);
+            upstream_state_commit(runtime->upstreams[i]->state, runtime->upstreams[i]);
         for (struct background_service *service = runtime->shared.services; service; service = service->next)
             service->start(service);
     }

@@ -5,7 +5,7 @@
 
 enum {
     /* least_conn compares this many servers: exact for a few, and as cheap for a thousand. */
-    RIVALS = 8,
+    CANDIDATES = 8,
     FULL_SHARE = 1000,
     FIRST_SHARE = 50,
 };
@@ -13,7 +13,7 @@ enum {
 /* One attempt to find a server, under one standard of what will do. */
 struct pass {
     const struct upstream *upstream;
-    struct lane *lane;
+    struct upstream_local *local;
     const struct tried *tried; /* NULL once those will do too */
     bool backups, down_servers;
     bool saw_full;
@@ -33,43 +33,43 @@ bool tried_has(const struct tried *tried, const struct server *server)
     return false;
 }
 
-static struct pool *pool_of(const struct member *member)
+static struct pool *pool_of(const struct server_entry *entry)
 {
-    return &member->server->pools[thread_index()];
+    return &entry->server->pools[thread_index()];
 }
 
-static bool has_room(const struct pass *pass, const struct member *member)
+static bool has_room(const struct pass *pass, const struct server_entry *entry)
 {
     uint64_t limit = pass->upstream->config->max_connections;
 
-    return limit == UNLIMITED || pool_has_room(pool_of(member)) || member->server->connections < limit;
+    return limit == UNLIMITED || pool_has_room(pool_of(entry)) || entry->server->connections < limit;
 }
 
 /* A server that is due for a trial is not worth queueing for. */
-static bool is_fit(const struct pass *pass, const struct member *member)
+static bool is_fit(const struct pass *pass, const struct server_entry *entry)
 {
-    const struct health *health = &member->server->health;
+    const struct health *health = &entry->server->health;
 
-    if (pass->tried && tried_has(pass->tried, member->server))
+    if (pass->tried && tried_has(pass->tried, entry->server))
         return false;
     return pass->down_servers || health_is_up(health) ||
-           (health_is_up_or_due(health) && has_room(pass, member));
+           (health_is_up_or_due(health) && has_room(pass, entry));
 }
 
-static bool will_do(struct pass *pass, const struct member *member)
+static bool will_do(struct pass *pass, const struct server_entry *entry)
 {
-    if (member->server->draining || !is_fit(pass, member))
+    if (entry->server->draining || !is_fit(pass, entry))
         return false;
-    if (has_room(pass, member))
+    if (has_room(pass, entry))
         return true;
     pass->saw_full = true;
     return false;
 }
 
-static unsigned share_of(const struct pass *pass, const struct member *member)
+static unsigned share_of(const struct pass *pass, const struct server_entry *entry)
 {
     uint64_t ramp_ms = pass->upstream->config->slow_start_ms;
-    uint64_t since_ms = ramp_ms == UNLIMITED ? 0 : member->server->health.returned_at_ms;
+    uint64_t since_ms = ramp_ms == UNLIMITED ? 0 : entry->server->health.returned_at_ms;
     uint64_t elapsed_ms = GREATER(clock_now_ms(), since_ms) - since_ms;
 
     return !since_ms || elapsed_ms >= ramp_ms
@@ -78,10 +78,10 @@ static unsigned share_of(const struct pass *pass, const struct member *member)
 }
 
 /* In a slow start a server passes up most of its turns at first, and then fewer and fewer. */
-static bool takes_turn(const struct pass *pass, const struct member *member)
+static bool takes_turn(const struct pass *pass, const struct server_entry *entry)
 {
-    unsigned share = share_of(pass, member);
-    struct pool *pool = pool_of(member);
+    unsigned share = share_of(pass, entry);
+    struct pool *pool = pool_of(entry);
 
     if (share == FULL_SHARE)
         return true;
@@ -92,54 +92,54 @@ static bool takes_turn(const struct pass *pass, const struct member *member)
     return true;
 }
 
-static const struct member *next_in_turn(struct pass *pass, size_t *turn)
+static const struct server_entry *next_in_turn(struct pass *pass, size_t *turn)
 {
-    const struct roster *roster = pass->lane->roster;
-    const struct tier *tier = &roster->tiers[pass->backups];
-    const struct member *passed_up = NULL;
+    const struct server_set *set = pass->local->servers;
+    const struct tier *tier = &set->tiers[pass->backups];
+    const struct server_entry *passed_up = NULL;
 
     for (size_t left = tier->turn_count; left > 0; left--) {
         if (*turn >= tier->turn_count)
             *turn = 0;
-        const struct member *member = &roster->members[tier->turns[(*turn)++].member];
-        if (!will_do(pass, member))
+        const struct server_entry *entry = &set->entries[tier->turns[(*turn)++].entry];
+        if (!will_do(pass, entry))
             continue;
-        if (takes_turn(pass, member))
-            return member;
-        passed_up = member;
+        if (takes_turn(pass, entry))
+            return entry;
+        passed_up = entry;
     }
     return passed_up;
 }
 
-static bool is_less_loaded(const struct member *a, const struct member *b)
+static bool is_less_loaded(const struct server_entry *a, const struct server_entry *b)
 {
     return pool_of(a)->load * b->weight < pool_of(b)->load * a->weight;
 }
 
 /* A server that fails fast always looks idle, so it gets its turns but never wins another's. Nor does one
  * that is warming up. */
-static const struct member *least_loaded(struct pass *pass, const struct member *best)
+static const struct server_entry *least_loaded(struct pass *pass, const struct server_entry *best)
 {
-    const struct roster *roster = pass->lane->roster;
-    size_t index = (size_t)(best - roster->members), count = roster->member_count;
+    const struct server_set *set = pass->local->servers;
+    size_t index = (size_t)(best - set->entries), count = set->count;
 
-    if (count > RIVALS)
-        index = hash_mix(pass->lane->requests) % count;
-    for (size_t left = LESSER(count, RIVALS); left > 0 && pool_of(best)->load; left--) {
+    if (count > CANDIDATES)
+        index = hash_mix(pass->local->requests) % count;
+    for (size_t left = LESSER(count, CANDIDATES); left > 0 && pool_of(best)->load; left--) {
         index = index + 1 < count ? index + 1 : 0;
-        const struct member *rival = &roster->members[index];
-        if (rival->backup == pass->backups && is_less_loaded(rival, best) && !pool_of(rival)->suspect &&
-            health_is_up(&rival->server->health) && share_of(pass, rival) == FULL_SHARE &&
-            will_do(pass, rival))
-            best = rival;
+        const struct server_entry *candidate = &set->entries[index];
+        if (candidate->backup == pass->backups && is_less_loaded(candidate, best) &&
+            !pool_of(candidate)->suspect && health_is_up(&candidate->server->health) &&
+            share_of(pass, candidate) == FULL_SHARE && will_do(pass, candidate))
+            best = candidate;
     }
     return best;
 }
 
-static const struct member *on_ring(const struct pass *pass, uint32_t position)
+static const struct server_entry *on_ring(const struct pass *pass, uint32_t position)
 {
-    const struct roster *roster = pass->lane->roster;
-    const struct tier *tier = &roster->tiers[pass->backups];
+    const struct server_set *set = pass->local->servers;
+    const struct tier *tier = &set->tiers[pass->backups];
     size_t low = 0, high = tier->ring_count;
 
     while (low < high) {
@@ -150,9 +150,9 @@ static const struct member *on_ring(const struct pass *pass, uint32_t position)
             high = middle;
     }
     for (size_t i = 0; i < tier->ring_count; i++) {
-        const struct member *member = &roster->members[tier->ring[(low + i) % tier->ring_count].member];
-        if (!member->server->draining && is_fit(pass, member))
-            return member;
+        const struct server_entry *entry = &set->entries[tier->ring[(low + i) % tier->ring_count].entry];
+        if (!entry->server->draining && is_fit(pass, entry))
+            return entry;
     }
     return NULL;
 }
@@ -170,69 +170,68 @@ static bool hash_request(const struct upstream *upstream, const struct request *
     return found;
 }
 
-static struct choice settle_on(const struct pass *pass, const struct member *member)
+static struct choice choice_of(const struct pass *pass, const struct server_entry *entry)
 {
-    struct choice choice = {.member = member,
-                            .full = !member && pass->saw_full,
+    struct choice choice = {.entry = entry,
+                            .full = !entry && pass->saw_full,
                             .need = {0, pass->backups, pass->down_servers, pass->tried}};
 
-    if (member && !health_is_up(&member->server->health))
-        choice.visit = pass->down_servers ? VISIT_DESPERATE : VISIT_TRIAL;
+    if (entry && !health_is_up(&entry->server->health))
+        choice.try_kind = pass->down_servers ? TRY_ALL_DOWN : TRY_TRIAL;
     return choice;
 }
 
 /* A request that belongs on one server waits for that one. */
-static struct choice insist_on(const struct pass *pass, const struct member *member)
+static struct choice choose_only(const struct pass *pass, const struct server_entry *entry)
 {
-    if (!member || has_room(pass, member))
-        return settle_on(pass, member);
-    return (struct choice){.full = true, .need = {member->server->id, true, pass->down_servers, NULL}};
+    if (!entry || has_room(pass, entry))
+        return choice_of(pass, entry);
+    return (struct choice){.full = true, .need = {entry->server->id, true, pass->down_servers, NULL}};
 }
 
 static bool any_is_fit(const struct pass *pass)
 {
-    const struct roster *roster = pass->lane->roster;
+    const struct server_set *set = pass->local->servers;
 
-    for (const struct member *member = roster->members; member < roster->members + roster->member_count;
-         member++)
-        if (member->backup == pass->backups && !member->server->draining && is_fit(pass, member))
+    for (const struct server_entry *entry = set->entries; entry < set->entries + set->count; entry++)
+        if (entry->backup == pass->backups && !entry->server->draining && is_fit(pass, entry))
             return true;
     return false;
 }
 
 static struct choice run_pass(struct pass *pass, const struct request *request)
 {
-    size_t *turn = &pass->lane->turns[pass->backups];
-    const struct member *member;
+    size_t *turn = &pass->local->turns[pass->backups];
+    const struct server_entry *entry;
     uint32_t position;
 
     switch (pass->upstream->balance) {
     case BALANCE_LEAST_CONN:
-        member = next_in_turn(pass, turn);
-        return settle_on(pass, member ? least_loaded(pass, member) : NULL);
-    case BALANCE_FIRST: return settle_on(pass, next_in_turn(pass, &(size_t){0}));
+        entry = next_in_turn(pass, turn);
+        return choice_of(pass, entry ? least_loaded(pass, entry) : NULL);
+    case BALANCE_FIRST: return choice_of(pass, next_in_turn(pass, &(size_t){0}));
     case BALANCE_HASH:
         /* The ring is long, and not to be walked round in vain. During a reload there may be none. */
-        if (pass->lane->roster->tiers[pass->backups].ring && any_is_fit(pass) &&
+        if (pass->local->servers->tiers[pass->backups].ring && any_is_fit(pass) &&
             hash_request(pass->upstream, request, &position))
-            return insist_on(pass, on_ring(pass, position));
+            return choose_only(pass, on_ring(pass, position));
         break;
     case BALANCE_ROUND_ROBIN: break;
     }
-    return settle_on(pass, next_in_turn(pass, turn));
+    return choice_of(pass, next_in_turn(pass, turn));
 }
 
-static const struct member *stuck_to(const struct pass *pass, const struct request *request)
+static const struct server_entry *sticky_entry(const struct pass *pass, const struct request *request)
 {
     struct slice token =
         head_get_cookie(request->head, slice_from(pass->upstream->config->sticky_cookie->text));
-    const struct member *member = table_get(&pass->lane->roster->by_token, token);
+    const struct server_entry *entry = table_get(&pass->local->servers->by_token, token);
 
-    return member && is_fit(pass, member) ? member : NULL;
+    return entry && is_fit(pass, entry) ? entry : NULL;
 }
 
 struct choice balancer_choose(const struct upstream *upstream, const struct request *request,
-                              const struct tried *tried, bool desperate)
+                              const struct tried *tried, bool all_down)
 {
     static const struct {
         bool backups, down_servers, tried_servers;
@@ -240,18 +239,18 @@ struct choice balancer_choose(const struct upstream *upstream, const struct requ
         {false, false, false}, {true, false, false}, {false, true, false}, {true, true, false},
         {false, false, true},  {true, false, true},  {false, true, true},  {true, true, true},
     };
-    struct pass pass = {.upstream = upstream, .lane = cluster_lane(upstream->cluster), .tried = tried};
+    struct pass pass = {.upstream = upstream, .local = upstream_state_local(upstream->state), .tried = tried};
     struct choice choice = {0};
 
-    if (!pass.lane->roster)
+    if (!pass.local->servers)
         return choice;
     if (upstream->config->sticky_cookie)
-        choice = insist_on(&pass, stuck_to(&pass, request));
-    for (size_t i = 0; i < COUNT_OF(standards) && !choice.member && !choice.full; i++) {
+        choice = choose_only(&pass, sticky_entry(&pass, request));
+    for (size_t i = 0; i < COUNT_OF(standards) && !choice.entry && !choice.full; i++) {
         pass.backups = standards[i].backups;
         pass.down_servers = standards[i].down_servers;
         pass.tried = standards[i].tried_servers ? NULL : tried;
-        if (desperate || !pass.down_servers)
+        if (all_down || !pass.down_servers)
             choice = run_pass(&pass, request);
     }
     return choice;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "request/request.h"
-#include "upstream/cluster.h"
+#include "upstream/state.h"
 
 enum { TRIED_REMEMBERED = 8 };
 
@@ -13,15 +13,15 @@ struct tried {
 };
 
 struct choice {
-    const struct member *member; /* NULL if there is none; valid until the next cluster_lane */
-    enum visit visit;            /* VISIT_TRIAL has not been claimed yet */
-    bool full;                   /* the servers that would do are all at max_connections */
-    struct need need;            /* what to queue for, if so */
+    const struct server_entry *entry; /* NULL if there is none; valid until the next upstream_state_local */
+    enum try_kind try_kind;           /* TRY_TRIAL has not been claimed yet */
+    bool full;                        /* the servers that would do are all at max_connections */
+    struct queue_need need;           /* what to queue for, if so */
 };
 
-/* `desperate` turns to servers that are down, once all others have been tried. */
+/* `all_down` turns to servers that are down, once all others have been tried. */
 struct choice balancer_choose(const struct upstream *upstream, const struct request *request,
-                              const struct tried *tried, bool desperate);
+                              const struct tried *tried, bool all_down);
 
 void tried_add(struct tried *tried, const struct server *server);
 bool tried_has(const struct tried *tried, const struct server *server);

@@ -11,7 +11,7 @@ struct discard {
     struct task task;
     struct timer timer;
     struct list entry;
-    struct link *link;
+    struct upstream_connection *connection;
     struct stream *stream;
     uint64_t bytes_left;
 };
@@ -24,32 +24,33 @@ static void start(void)
     list_init(discards());
 }
 
-static void settle(struct link *link, struct stream *stream)
+static void settle(struct upstream_connection *connection, struct stream *stream)
 {
-    link_leave(link, link_close_stream(link, stream, HTTP_ERROR_CLIENT_GONE));
+    pool_put_back(connection, upstream_connection_close_stream(connection, stream, HTTP_ERROR_CLIENT_GONE));
 }
 
 static void finish(struct discard *discard)
 {
-    settle(discard->link, discard->stream);
+    settle(discard->connection, discard->stream);
     task_cancel(&discard->task);
     timer_stop(&discard->timer);
     list_remove(&discard->entry);
     memory_give(discard, sizeof *discard);
 }
 
-static bool is_worth_reading(struct link *link, struct stream *stream, uint64_t bytes_left)
+static bool is_worth_reading(struct upstream_connection *connection, struct stream *stream,
+                             uint64_t bytes_left)
 {
     struct stream_direct_io rest;
 
-    return link_needs_reading_away(link, stream) &&
+    return upstream_connection_needs_discard(connection, stream) &&
            !(stream_direct_io(stream, false, &rest) && *rest.remaining > bytes_left);
 }
 
 /* False once it is over, one way or the other. */
 static bool read_away(struct discard *discard)
 {
-    while (is_worth_reading(discard->link, discard->stream, discard->bytes_left)) {
+    while (is_worth_reading(discard->connection, discard->stream, discard->bytes_left)) {
         struct stream_item item = {0};
         switch (stream_peek(discard->stream, &item)) {
         case STREAM_WAIT: return true;
@@ -58,7 +59,7 @@ static bool read_away(struct discard *discard)
         case STREAM_HEAD:
             if (head_is_event_stream(item.head))
                 return false;
-            discard->link->announced_ms = lifetime_announced_ms(item.head);
+            discard->connection->announced_ms = lifetime_announced_ms(item.head);
             break;
         case STREAM_DATA:
             if (item.data.length > discard->bytes_left)
@@ -84,18 +85,19 @@ static void on_timeout(struct timer *timer)
     task_wake(&CONTAINER_OF(timer, struct discard, timer)->task);
 }
 
-void discard_start(struct link *link, struct stream *stream, struct discard_limits limits)
+void discard_start(struct upstream_connection *connection, struct stream *stream,
+                   struct discard_limits limits)
 {
     struct discard *discard =
-        is_worth_reading(link, stream, limits.bytes) ? memory_take(sizeof *discard) : NULL;
+        is_worth_reading(connection, stream, limits.bytes) ? memory_take(sizeof *discard) : NULL;
 
     if (!discard) {
-        settle(link, stream);
+        settle(connection, stream);
         return;
     }
     *discard = (struct discard){.task.run = run,
                                 .timer.expire = on_timeout,
-                                .link = link,
+                                .connection = connection,
                                 .stream = stream,
                                 .bytes_left = limits.bytes};
     list_append(discards(), &discard->entry);

@@ -8,5 +8,6 @@ struct discard_limits {
     uint64_t bytes, timeout_ms;
 };
 
-/* Takes over both. The link returns to its pool only if the response ends within the limits. */
-void discard_start(struct link *link, struct stream *stream, struct discard_limits limits);
+/* Takes over both. The connection returns to its pool only if the response ends within the limits. */
+void discard_start(struct upstream_connection *connection, struct stream *stream,
+                   struct discard_limits limits);

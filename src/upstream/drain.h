@@ -15,6 +15,6 @@ struct drain {
 const struct drain *drains_first(void);
 bool drain_is_marked(const char *upstream_name, const char *label);
 
-/* Takes effect when the cluster is next committed. False if memory ran out. */
+/* Takes effect when the state is next committed. False if memory ran out. */
 bool drain_mark(const char *upstream_name, const char *label);
 void drain_unmark(const char *upstream_name, const char *label);

@@ -21,15 +21,15 @@ bool health_claim_trial(struct server *server)
            atomic_compare_exchange_strong(&server->health.ejected_until_ms, &until_ms, UNLIMITED);
 }
 
-void health_note_success(struct server *server, enum visit visit)
+void health_note_success(struct server *server, enum try_kind try_kind)
 {
     struct health *health = &server->health;
 
     if (atomic_load_explicit(&health->fails, memory_order_relaxed))
         health->fails = 0;
     /* A request that was under way before the ejection proves nothing. */
-    if (visit != VISIT_ORDINARY && atomic_exchange(&health->ejected_until_ms, 0) && !health->sick)
-        log_return(server, visit == VISIT_TRIAL ? "a trial request succeeded" : "a request succeeded");
+    if (try_kind != TRY_ORDINARY && atomic_exchange(&health->ejected_until_ms, 0) && !health->sick)
+        log_return(server, try_kind == TRY_TRIAL ? "a trial request succeeded" : "a request succeeded");
 }
 
 static bool end_trial(struct health *health, uint64_t wait_ms)
@@ -38,12 +38,12 @@ static bool end_trial(struct health *health, uint64_t wait_ms)
                                           clock_now_ms() + wait_ms);
 }
 
-void health_note_failure(struct server *server, enum visit visit, const struct upstream_config *config,
+void health_note_failure(struct server *server, enum try_kind try_kind, const struct upstream_config *config,
                          const char *cause)
 {
     struct health *health = &server->health;
 
-    if (visit == VISIT_TRIAL) {
+    if (try_kind == TRY_TRIAL) {
         uint64_t wait_ms =
             GREATER(LESSER(2 * health->ejected_for_ms, LONGEST_EJECTION_MS), config->fail_timeout_ms);
         health->ejected_for_ms = wait_ms;
@@ -64,9 +64,9 @@ void health_note_failure(struct server *server, enum visit visit, const struct u
                   server->upstream_name, server->label, (unsigned)config->max_fails, cause);
 }
 
-void health_note_nothing(struct server *server, enum visit visit)
+void health_cancel_try(struct server *server, enum try_kind try_kind)
 {
-    if (visit == VISIT_TRIAL)
+    if (try_kind == TRY_TRIAL)
         end_trial(&server->health, 0);
 }
 

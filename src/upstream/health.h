@@ -21,7 +21,7 @@ struct health {
 };
 
 /* In which capacity a request went to a server. */
-enum visit { VISIT_ORDINARY, VISIT_TRIAL, VISIT_DESPERATE };
+enum try_kind { TRY_ORDINARY, TRY_TRIAL, TRY_ALL_DOWN };
 
 static inline bool health_is_up(const struct health *health)
 {
@@ -36,10 +36,10 @@ static inline bool health_is_up_or_due(const struct health *health)
 /* For an ejected server. Only one caller gets the trial, and must end it with one of the next three calls. */
 bool health_claim_trial(struct server *server);
 
-void health_note_success(struct server *server, enum visit visit);
-void health_note_failure(struct server *server, enum visit visit, const struct upstream_config *config,
+void health_note_success(struct server *server, enum try_kind try_kind);
+void health_note_failure(struct server *server, enum try_kind try_kind, const struct upstream_config *config,
                          const char *cause);
-void health_note_nothing(struct server *server, enum visit visit);
+void health_cancel_try(struct server *server, enum try_kind try_kind);
 
-/* The verdict of active checks. */
+/* The outcome of active checks. */
 void health_set_sick(struct server *server, bool sick, const char *cause);

@@ -2,7 +2,7 @@
 
 #include "loop/clock.h"
 
-enum { SHORTEST_LESSON_MS = 500, REMEMBER_MS = 5 * 60 * 1000, LARGEST_MARGIN_MS = 1000, JITTER_MS = 50 };
+enum { SHORTEST_AGE_MS = 500, REMEMBER_MS = 5 * 60 * 1000, LARGEST_MARGIN_MS = 1000, JITTER_MS = 50 };
 
 static uint64_t less_margin(uint64_t timeout_ms)
 {
@@ -32,7 +32,7 @@ bool lifetime_observe_close(struct lifetime *lifetime, uint64_t age_ms)
              last_at_ms = lifetime->last_seen_at_ms;
 
     /* A restart closes many connections at once, and some are bound to be of like age. They count as one. */
-    if (age_ms < SHORTEST_LESSON_MS || now_ms < last_at_ms + SHORTEST_LESSON_MS / 2)
+    if (age_ms < SHORTEST_AGE_MS || now_ms < last_at_ms + SHORTEST_AGE_MS / 2)
         return false;
     lifetime->last_age_ms = age_ms;
     lifetime->last_seen_at_ms = now_ms;

@@ -8,8 +8,8 @@
 #include "upstream/queue.h"
 #include "upstream/server.h"
 
-/* While requests queue, a busy multiplexed link older than this is left to drain, so that its place passes
- * on. */
+/* While requests queue, a busy multiplexed connection older than this is left to drain, so that its place
+ * passes on. */
 enum { FAIR_TURN_MS = 1000 };
 
 static void start(void), stop(void);
@@ -25,16 +25,16 @@ static void stop(void)
     pools_sweep(true);
 }
 
-static struct link *link_at(struct list *entry)
+static struct upstream_connection *connection_at(struct list *entry)
 {
-    return CONTAINER_OF(entry, struct link, entry);
+    return CONTAINER_OF(entry, struct upstream_connection, entry);
 }
 
-static void join_pool(struct link *link, struct pool *pool)
+static void join_pool(struct upstream_connection *connection, struct pool *pool)
 {
-    link->pool = pool;
-    counter_add(&pool->link_count, 1);
-    if (counter_read(&pool->link_count) == 1) {
+    connection->pool = pool;
+    counter_add(&pool->connection_count, 1);
+    if (counter_read(&pool->connection_count) == 1) {
         server_hold(pool->server);
         list_append(pools_in_use(), &pool->entry);
     }
@@ -43,38 +43,38 @@ static void join_pool(struct link *link, struct pool *pool)
 /* May free the pool. */
 static void leave_pool(struct pool *pool)
 {
-    counter_subtract(&pool->link_count, 1);
-    if (counter_read(&pool->link_count) == 0) {
+    counter_subtract(&pool->connection_count, 1);
+    if (counter_read(&pool->connection_count) == 0) {
         timer_stop(&pool->timer);
         list_remove(&pool->entry);
         server_release(pool->server);
     }
 }
 
-static void end_idleness(struct link *link)
+static void end_idleness(struct upstream_connection *connection)
 {
-    counter_subtract(&link->pool->idle_count, list_is_linked(&link->entry));
-    list_remove(&link->entry);
-    if (link->keeper)
-        client_detach(link->keeper, &link->attachment);
-    link->keeper = NULL;
+    counter_subtract(&connection->pool->idle_count, list_is_linked(&connection->entry));
+    list_remove(&connection->entry);
+    if (connection->kept_for)
+        client_detach(connection->kept_for, &connection->attachment);
+    connection->kept_for = NULL;
 }
 
-static struct link *use(struct link *link)
+static struct upstream_connection *use(struct upstream_connection *connection)
 {
-    link->pool->load++;
-    if (link->users++ == 0 && link->multiplexed)
-        list_append(&link->pool->shared, &link->entry);
-    return link;
+    connection->pool->load++;
+    if (connection->users++ == 0 && connection->multiplexed)
+        list_append(&connection->pool->shared, &connection->entry);
+    return connection;
 }
 
 /* Returns whether that was the last user. */
-static bool end_use(struct link *link)
+static bool end_use(struct upstream_connection *connection)
 {
-    link->pool->load--;
-    if (--link->users == 0)
-        list_remove(&link->entry);
-    return link->users == 0;
+    connection->pool->load--;
+    if (--connection->users == 0)
+        list_remove(&connection->entry);
+    return connection->users == 0;
 }
 
 /* The control thread's health checks are outside max_connections, or a busy server would look sick. */
@@ -84,67 +84,68 @@ static void give_up_place(struct pool *pool)
         queue_give_place(pool->server, pool->limits.max_connections);
 }
 
-static void link_close(struct link *link)
+static void close_connection(struct upstream_connection *connection)
 {
-    struct pool *pool = link->pool;
+    struct pool *pool = connection->pool;
 
-    end_idleness(link);
-    link_destroy(link);
+    end_idleness(connection);
+    upstream_connection_destroy(connection);
     give_up_place(pool);
     leave_pool(pool);
 }
 
-static uint64_t idle_age_ms(const struct link *link)
+static uint64_t idle_age_ms(const struct upstream_connection *connection)
 {
     /* It may have come from a thread whose turn began later. */
-    return GREATER(clock_now_ms(), link->since_ms) - link->since_ms;
+    return GREATER(clock_now_ms(), connection->since_ms) - connection->since_ms;
 }
 
-void link_note_stale(struct link *link)
+void pool_note_stale(struct upstream_connection *connection)
 {
-    struct server *server = link->pool->server;
+    struct server *server = connection->pool->server;
 
-    if (lifetime_observe_close(&server->lifetime, link->idled_ms))
+    if (lifetime_observe_close(&server->lifetime, connection->idled_ms))
         log_write(LEVEL_DEBUG,
                   "upstream %s, server %s closes idle connections; they now leave the pool after %g s",
                   server->upstream_name, server->label, (double)server->lifetime.limit_ms / 1000);
 }
 
 /* A server has nothing to say on an idle connection, so whatever comes ends it. */
-static bool has_spoken(struct link *link)
+static bool was_closed_while_idle(struct upstream_connection *connection)
 {
-    link->idled_ms = idle_age_ms(link);
-    if (!link_is_over(link))
+    connection->idled_ms = idle_age_ms(connection);
+    if (!upstream_connection_is_spent(connection))
         return false;
-    link_note_stale(link);
+    pool_note_stale(connection);
     return true;
 }
 
-void pool_check_idle(struct link *link)
+void pool_check_idle(struct upstream_connection *connection)
 {
-    if (has_spoken(link))
-        link_close(link);
+    if (was_closed_while_idle(connection))
+        close_connection(connection);
 }
 
-static uint64_t time_left_ms(const struct link *link)
+static uint64_t time_left_ms(const struct upstream_connection *connection)
 {
-    uint64_t learnt_ms = lifetime_learnt_ms(&link->pool->server->lifetime);
-    uint64_t limit_ms = LESSER(link->pool->limits.idle_timeout_ms, LESSER(link->announced_ms, learnt_ms));
+    uint64_t learnt_ms = lifetime_learnt_ms(&connection->pool->server->lifetime);
+    uint64_t limit_ms =
+        LESSER(connection->pool->limits.idle_timeout_ms, LESSER(connection->announced_ms, learnt_ms));
 
-    return limit_ms == UNLIMITED ? UNLIMITED : limit_ms - LESSER(idle_age_ms(link), limit_ms);
+    return limit_ms == UNLIMITED ? UNLIMITED : limit_ms - LESSER(idle_age_ms(connection), limit_ms);
 }
 
 static void close_idle(struct pool *pool, bool all)
 {
-    /* Closing the last link may free the pool. */
+    /* Closing the last connection may free the pool. */
     for (size_t count = counter_read(&pool->idle_count); count > 0; count--) {
-        struct link *oldest = link_at(pool->idle.previous);
+        struct upstream_connection *oldest = connection_at(pool->idle.previous);
         uint64_t left_ms = all ? 0 : time_left_ms(oldest);
         if (left_ms) {
             timer_start(&pool->timer, left_ms);
             return;
         }
-        link_close(oldest);
+        close_connection(oldest);
     }
 }
 
@@ -160,47 +161,48 @@ void pool_init(struct pool *pool, struct server *server)
     list_init(&pool->shared);
 }
 
-static bool take(struct link *link)
+static bool take(struct upstream_connection *connection)
 {
-    if (has_spoken(link) || !time_left_ms(link)) {
-        link_close(link);
+    if (was_closed_while_idle(connection) || !time_left_ms(connection)) {
+        close_connection(connection);
         return false;
     }
-    end_idleness(link);
-    link->since_ms = clock_now_ms();
-    use(link);
+    end_idleness(connection);
+    connection->since_ms = clock_now_ms();
+    use(connection);
     return true;
 }
 
-struct link *pool_take_idle(struct pool *pool)
+struct upstream_connection *pool_take_idle(struct pool *pool)
 {
     for (size_t count = counter_read(&pool->idle_count); count > 0; count--) {
-        struct link *link = link_at(pool->idle.next);
-        if (take(link))
-            return link;
+        struct upstream_connection *connection = connection_at(pool->idle.next);
+        if (take(connection))
+            return connection;
     }
     return NULL;
 }
 
-static struct link *find_shared(struct pool *pool)
+static struct upstream_connection *find_shared(struct pool *pool)
 {
     LIST_EACH(entry, &pool->shared) {
-        struct link *link = link_at(entry);
-        if (link_has_room(link) && (idle_age_ms(link) < FAIR_TURN_MS || !queue_wants(pool->server)))
-            return link;
+        struct upstream_connection *connection = connection_at(entry);
+        if (upstream_connection_has_room(connection) &&
+            (idle_age_ms(connection) < FAIR_TURN_MS || !queue_wants(pool->server)))
+            return connection;
     }
     return NULL;
 }
 
-struct link *pool_share(struct pool *pool)
+struct upstream_connection *pool_share(struct pool *pool)
 {
-    struct link *link = find_shared(pool);
+    struct upstream_connection *connection = find_shared(pool);
 
-    if (!link)
+    if (!connection)
         return NULL;
-    link->reused |= link->state == LINK_READY;
-    link->idled_ms = 0;
-    return use(link);
+    connection->reused |= connection->state == UPSTREAM_READY;
+    connection->idled_ms = 0;
+    return use(connection);
 }
 
 bool pool_has_room(struct pool *pool)
@@ -210,30 +212,30 @@ bool pool_has_room(struct pool *pool)
 
 static void close_attached(struct client_attachment *attachment)
 {
-    link_close(CONTAINER_OF(attachment, struct link, attachment));
+    close_connection(CONTAINER_OF(attachment, struct upstream_connection, attachment));
 }
 
-struct link *pool_dial(struct pool *pool, const struct request *request)
+struct upstream_connection *pool_dial(struct pool *pool, const struct request *request)
 {
-    struct link *link = link_create(pool, request);
+    struct upstream_connection *connection = upstream_connection_create(pool, request);
 
-    if (!link) {
+    if (!connection) {
         int error = errno;
         give_up_place(pool);
         errno = error;
         return NULL;
     }
-    link->attachment.cut = close_attached;
-    join_pool(link, pool);
-    return use(link);
+    connection->attachment.cut = close_attached;
+    join_pool(connection, pool);
+    return use(connection);
 }
 
-static bool is_wanted(const struct link *link)
+static bool is_wanted(const struct upstream_connection *connection)
 {
-    const struct pool *pool = link->pool;
+    const struct pool *pool = connection->pool;
     const struct server *server = pool->server;
 
-    if (server->retired || !pool->limits.max_idle || !link->announced_ms)
+    if (server->retired || !pool->limits.max_idle || !connection->announced_ms)
         return false;
     if (pool->limits.max_connections == UNLIMITED)
         return true;
@@ -241,123 +243,126 @@ static bool is_wanted(const struct link *link)
     return server->connections <= pool->limits.max_connections && !server->health.ejected_until_ms;
 }
 
-static void begin_idleness(struct link *link)
+static void begin_idleness(struct upstream_connection *connection)
 {
-    if (link->multiplexed)
+    if (connection->multiplexed)
         return;
-    link->connection.owner = &link->watch;
-    if (link->connection.readable)
-        task_wake(&link->watch);
+    connection->socket.owner = &connection->watch;
+    if (connection->socket.readable)
+        task_wake(&connection->watch);
 }
 
-static void shelve(struct link *link)
+static void add_idle(struct upstream_connection *connection)
 {
-    struct pool *pool = link->pool;
+    struct pool *pool = connection->pool;
 
-    begin_idleness(link);
-    list_prepend(&pool->idle, &link->entry);
+    begin_idleness(connection);
+    list_prepend(&pool->idle, &connection->entry);
     counter_add(&pool->idle_count, 1);
 
-    uint64_t left_ms = time_left_ms(link);
+    uint64_t left_ms = time_left_ms(connection);
     if (!timer_is_running(&pool->timer) || left_ms < pool->timer.due_ms - clock_now_ms())
         timer_start(&pool->timer, left_ms);
 }
 
-static void keep(struct link *link)
+static void keep(struct upstream_connection *connection)
 {
-    struct pool *pool = link->pool;
-    bool wanted = link->state == LINK_READY && !link->personal && !link_is_announced(link) && is_wanted(link);
+    struct pool *pool = connection->pool;
+    bool wanted = connection->state == UPSTREAM_READY && !connection->is_private &&
+                  !upstream_connection_names_client(connection) && is_wanted(connection);
 
-    link->reused = true;
-    link->since_ms = clock_now_ms();
-    link->idled_ms = 0;
+    connection->reused = true;
+    connection->since_ms = clock_now_ms();
+    connection->idled_ms = 0;
     /* A session cannot change threads, so only its place is passed on. */
-    if (link->multiplexed)
-        wanted = wanted && !link_is_over(link) && !queue_wants(pool->server);
-    else if (wanted && queue_give_link(link))
+    if (connection->multiplexed)
+        wanted = wanted && !upstream_connection_is_spent(connection) && !queue_wants(pool->server);
+    else if (wanted && queue_give_connection(connection))
         return;
     if (!wanted || counter_read(&pool->idle_count) >= pool->limits.max_idle) {
-        link_close(link);
+        close_connection(connection);
         return;
     }
-    shelve(link);
+    add_idle(connection);
 }
 
-void link_leave(struct link *link, bool fit)
+void pool_put_back(struct upstream_connection *connection, bool fit)
 {
-    if (end_use(link))
-        (fit ? keep : link_close)(link);
+    if (end_use(connection))
+        (fit ? keep : close_connection)(connection);
 }
 
-/* A link that is merely announced is easy to replace, so it lies in the pool too, and is under its limits. */
-void link_keep_for(struct link *link, struct client *client)
+/* A connection that is merely announced is easy to replace, so it lies in the pool too, and is under its
+ * limits. */
+void pool_keep_for_client(struct upstream_connection *connection, struct client *client)
 {
-    struct pool *pool = link->pool;
+    struct pool *pool = connection->pool;
 
-    end_use(link);
-    link->reused = true;
-    link->since_ms = clock_now_ms();
-    link->idled_ms = 0;
-    if (link->personal) {
-        begin_idleness(link);
-    } else if (is_wanted(link) && !queue_wants(pool->server) &&
+    end_use(connection);
+    connection->reused = true;
+    connection->since_ms = clock_now_ms();
+    connection->idled_ms = 0;
+    if (connection->is_private) {
+        begin_idleness(connection);
+    } else if (is_wanted(connection) && !queue_wants(pool->server) &&
                counter_read(&pool->idle_count) < pool->limits.max_idle) {
-        shelve(link);
+        add_idle(connection);
     } else {
-        link_close(link);
+        close_connection(connection);
         return;
     }
-    link->keeper = client;
-    client_attach(client, &link->attachment);
+    connection->kept_for = client;
+    client_attach(client, &connection->attachment);
 }
 
-static struct link *link_on(struct client_attachment *attachment)
+static struct upstream_connection *connection_of_attachment(struct client_attachment *attachment)
 {
-    return CONTAINER_OF(attachment, struct link, attachment);
+    return CONTAINER_OF(attachment, struct upstream_connection, attachment);
 }
 
 /* A trusted proxy carries the requests of many clients on one connection. */
-static bool may_carry(const struct link *link, const struct request *request)
+static bool may_carry(const struct upstream_connection *connection, const struct request *request)
 {
-    return !link_is_announced(link) || ip_equal(&link->announced, &request->ip);
+    return !upstream_connection_names_client(connection) || ip_equal(&connection->named_ip, &request->ip);
 }
 
-struct link *link_take_from(const struct request *request, const struct queue *queue)
+struct upstream_connection *pool_take_private(const struct request *request, const struct queue *queue)
 {
     for (struct client_attachment *attachment = request->client->attachment; attachment;
          attachment = attachment->next) {
-        struct link *link = link_on(attachment);
-        const struct server *server = link->pool->server;
-        if (link->personal && server->queue == queue && !server->retired && may_carry(link, request))
-            return take(link) ? link : NULL;
+        struct upstream_connection *connection = connection_of_attachment(attachment);
+        const struct server *server = connection->pool->server;
+        if (connection->is_private && server->queue == queue && !server->retired &&
+            may_carry(connection, request))
+            return take(connection) ? connection : NULL;
     }
     return NULL;
 }
 
-struct link *pool_take_own(struct pool *pool, const struct request *request)
+struct upstream_connection *pool_take_for_client(struct pool *pool, const struct request *request)
 {
     for (struct client_attachment *attachment = request->client ? request->client->attachment : NULL;
          attachment; attachment = attachment->next) {
-        struct link *link = link_on(attachment);
-        if (link->pool == pool && may_carry(link, request))
-            return take(link) ? link : NULL;
+        struct upstream_connection *connection = connection_of_attachment(attachment);
+        if (connection->pool == pool && may_carry(connection, request))
+            return take(connection) ? connection : NULL;
     }
     return NULL;
 }
 
-void link_leave_thread(struct link *link)
+void pool_leave_thread(struct upstream_connection *connection)
 {
-    task_cancel(&link->watch);
-    connection_leave_loop(&link->connection);
-    leave_pool(link->pool);
+    task_cancel(&connection->watch);
+    connection_leave_loop(&connection->socket);
+    leave_pool(connection->pool);
 }
 
-void link_join_thread(struct link *link, struct pool *pool)
+void pool_join_thread(struct upstream_connection *connection, struct pool *pool)
 {
-    connection_join_loop(&link->connection, &link->watch);
-    tls_set_resumption(&link->connection, &pool->resumption);
-    join_pool(link, pool);
-    use(link);
+    connection_join_loop(&connection->socket, &connection->watch);
+    tls_set_resumption(&connection->socket, &pool->resumption);
+    join_pool(connection, pool);
+    use(connection);
 }
 
 void pools_sweep(bool all)
@@ -374,9 +379,12 @@ void pools_offer_idle(void)
     LIST_EACH(entry, pools_in_use()) {
         struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
         struct server *server = server_hold(pool->server);
-        for (struct link *link; queue_wants(server) && (link = pool_take_idle(pool));)
-            if (end_use(link) && (link->multiplexed || link_is_announced(link) || !queue_give_link(link)))
-                link_close(link);
+        for (struct upstream_connection *connection;
+             queue_wants(server) && (connection = pool_take_idle(pool));)
+            if (end_use(connection) &&
+                (connection->multiplexed || upstream_connection_names_client(connection) ||
+                 !queue_give_connection(connection)))
+                close_connection(connection);
         server_release(server);
     }
 }

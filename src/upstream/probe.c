@@ -20,8 +20,8 @@ struct probe {
     bool expired;
     uint64_t started_ms;
     uint64_t streak; /* of results that contradict the server's state */
-    struct link *link;
-    struct link_waiter waiter;
+    struct upstream_connection *connection;
+    struct connect_waiter waiter;
     struct stream *stream;
     struct head *request;
     size_t body_bytes;
@@ -38,11 +38,11 @@ static void hang_up(struct probe *probe)
     if (probe->stream)
         stream_release(probe->stream, HTTP_OK);
     list_remove(&probe->waiter.entry);
-    if (probe->link)
-        link_leave(probe->link, false);
+    if (probe->connection)
+        pool_put_back(probe->connection, false);
     head_free(probe->request);
     probe->stream = NULL;
-    probe->link = NULL;
+    probe->connection = NULL;
     probe->request = NULL;
 }
 
@@ -74,7 +74,7 @@ static void conclude(struct probe *probe, const char *fault)
     rest(probe);
 }
 
-static void fail_to_connect(struct probe *probe, struct link_fault fault)
+static void fail_to_connect(struct probe *probe, struct connect_failure fault)
 {
     if (fault.error == HTTP_ERROR_OVERLOADED)
         rest(probe);
@@ -85,14 +85,14 @@ static void fail_to_connect(struct probe *probe, struct link_fault fault)
 static void dial(struct probe *probe)
 {
     probe->started_ms = clock_now_ms();
-    probe->link = pool_dial(&probe->server->pools[thread_index()], NULL);
-    if (!probe->link) {
-        fail_to_connect(probe, link_fault_of_errno(errno));
+    probe->connection = pool_dial(&probe->server->pools[thread_index()], NULL);
+    if (!probe->connection) {
+        fail_to_connect(probe, connect_failure_of_errno(errno));
         return;
     }
     probe->state = PROBE_CONNECTING;
     probe->waiter.task = &probe->task;
-    link_await(probe->link, &probe->waiter);
+    upstream_connection_await(probe->connection, &probe->waiter);
     start_timer(probe, probe->upstream->config->health_timeout_ms);
 }
 
@@ -119,7 +119,7 @@ static void ask(struct probe *probe)
 {
     probe->request = make_request(probe);
     if (probe->request && !probe->request->failed)
-        probe->stream = link_open_stream(probe->link, &probe->task);
+        probe->stream = upstream_connection_open_stream(probe->connection, &probe->task);
     if (!probe->stream) {
         rest(probe);
         return;
@@ -133,14 +133,14 @@ static void ask(struct probe *probe)
 
 static void await_connection(struct probe *probe)
 {
-    enum link_state state = link_await(probe->link, &probe->waiter);
+    enum upstream_connection_state state = upstream_connection_await(probe->connection, &probe->waiter);
     bool connects_only = probe->upstream->config->health_check->text[0] != '/';
 
-    if (state == LINK_FAILED)
-        fail_to_connect(probe, link_fault(probe->link));
-    else if (connects_only && state != LINK_CONNECTING)
+    if (state == UPSTREAM_FAILED)
+        fail_to_connect(probe, upstream_connection_failure(probe->connection));
+    else if (connects_only && state != UPSTREAM_CONNECTING)
         conclude(probe, NULL);
-    else if (state == LINK_READY)
+    else if (state == UPSTREAM_READY)
         ask(probe);
     else if (probe->expired)
         conclude(probe, "no connection within health_timeout");

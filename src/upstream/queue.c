@@ -7,11 +7,11 @@
 #include "upstream/balancer.h"
 
 /* All but `owner` is guarded by the queue's lock. */
-struct ticket {
+struct queue_waiter {
     struct list entry; /* linked until it is granted */
     struct queue *queue;
-    struct need need;
-    struct grant grant;
+    struct queue_need need;
+    struct queue_grant grant;
     struct message granted;
     struct loop *home;
     struct task *owner;
@@ -30,7 +30,7 @@ struct queue *queue_create(void)
     if (!queue)
         return NULL;
     *queue = (struct queue){.holders = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
-    list_init(&queue->tickets);
+    list_init(&queue->waiters);
     return queue;
 }
 
@@ -59,7 +59,7 @@ void queues_init_thread(void)
     workers[thread_index()].loop = loop_current();
 }
 
-void workers_review_pools(void)
+void pools_review_everywhere(void)
 {
     for (size_t i = 0; i < worker_count; i++)
         if (workers[i].loop)
@@ -68,68 +68,69 @@ void workers_review_pools(void)
 
 static void on_granted(struct message *message)
 {
-    task_wake(CONTAINER_OF(message, struct ticket, granted)->owner);
+    task_wake(CONTAINER_OF(message, struct queue_waiter, granted)->owner);
 }
 
-struct ticket *queue_join(struct queue *queue, uint64_t most, struct need need, struct task *owner)
+struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue_need need,
+                                struct task *owner)
 {
-    struct ticket *ticket = memory_take(sizeof *ticket);
+    struct queue_waiter *waiter = memory_take(sizeof *waiter);
 
-    if (!ticket)
+    if (!waiter)
         return NULL;
-    *ticket = (struct ticket){
+    *waiter = (struct queue_waiter){
         .queue = queue, .need = need, .granted.deliver = on_granted, .home = loop_current(), .owner = owner};
     pthread_mutex_lock(&queue->lock);
     size_t ahead = queue->length;
     if (ahead < most) {
-        list_append(&queue->tickets, &ticket->entry);
+        list_append(&queue->waiters, &waiter->entry);
         queue->length++;
     }
     pthread_mutex_unlock(&queue->lock);
     if (ahead >= most) {
-        memory_give(ticket, sizeof *ticket);
+        memory_give(waiter, sizeof *waiter);
         return NULL;
     }
-    /* While others wait, no link that they could use is left idle. */
+    /* While others wait, no connection that they could use is left idle. */
     if (ahead == 0 || need.server_id)
-        workers_review_pools();
-    return ticket;
+        pools_review_everywhere();
+    return waiter;
 }
 
-void ticket_renew(struct ticket *ticket, struct need need)
+void queue_renew(struct queue_waiter *waiter, struct queue_need need)
 {
-    pthread_mutex_lock(&ticket->queue->lock);
-    ticket->need = need;
-    pthread_mutex_unlock(&ticket->queue->lock);
-    workers_review_pools();
+    pthread_mutex_lock(&waiter->queue->lock);
+    waiter->need = need;
+    pthread_mutex_unlock(&waiter->queue->lock);
+    pools_review_everywhere();
 }
 
-bool ticket_is_granted(struct ticket *ticket)
+bool queue_is_granted(struct queue_waiter *waiter)
 {
-    pthread_mutex_lock(&ticket->queue->lock);
-    bool granted = ticket->grant.server;
-    pthread_mutex_unlock(&ticket->queue->lock);
+    pthread_mutex_lock(&waiter->queue->lock);
+    bool granted = waiter->grant.server;
+    pthread_mutex_unlock(&waiter->queue->lock);
     return granted;
 }
 
-struct grant queue_leave(struct ticket *ticket)
+struct queue_grant queue_leave(struct queue_waiter *waiter)
 {
-    struct queue *queue = ticket->queue;
+    struct queue *queue = waiter->queue;
 
     pthread_mutex_lock(&queue->lock);
-    queue->length -= list_is_linked(&ticket->entry);
-    list_remove(&ticket->entry);
-    struct grant grant = ticket->grant;
+    queue->length -= list_is_linked(&waiter->entry);
+    list_remove(&waiter->entry);
+    struct queue_grant grant = waiter->grant;
     pthread_mutex_unlock(&queue->lock);
 
-    loop_recall(&ticket->granted);
-    memory_give(ticket, sizeof *ticket);
-    if (grant.link)
-        link_join_thread(grant.link, &grant.server->pools[thread_index()]);
+    loop_recall(&waiter->granted);
+    memory_give(waiter, sizeof *waiter);
+    if (grant.connection)
+        pool_join_thread(grant.connection, &grant.server->pools[thread_index()]);
     return grant;
 }
 
-static bool suits(const struct server *server, struct need need)
+static bool suits(const struct server *server, struct queue_need need)
 {
     if (server->retired || (!need.down_servers && !health_is_up(&server->health)))
         return false;
@@ -140,12 +141,12 @@ static bool suits(const struct server *server, struct need need)
 }
 
 /* With the lock held. */
-static struct ticket *oldest_suited(const struct server *server)
+static struct queue_waiter *oldest_suited(const struct server *server)
 {
-    LIST_EACH(entry, &server->queue->tickets) {
-        struct ticket *ticket = CONTAINER_OF(entry, struct ticket, entry);
-        if (suits(server, ticket->need))
-            return ticket;
+    LIST_EACH(entry, &server->queue->waiters) {
+        struct queue_waiter *waiter = CONTAINER_OF(entry, struct queue_waiter, entry);
+        if (suits(server, waiter->need))
+            return waiter;
     }
     return NULL;
 }
@@ -160,29 +161,29 @@ bool queue_wants(struct server *server)
     return wanted;
 }
 
-static bool give(struct server *server, struct link *link)
+static bool give(struct server *server, struct upstream_connection *connection)
 {
     struct queue *queue = server->queue;
 
     if (!queue->length)
         return false;
     pthread_mutex_lock(&queue->lock);
-    struct ticket *ticket = oldest_suited(server);
-    if (ticket) {
-        list_remove(&ticket->entry);
+    struct queue_waiter *waiter = oldest_suited(server);
+    if (waiter) {
+        list_remove(&waiter->entry);
         queue->length--;
-        ticket->grant = (struct grant){server_hold(server), link};
-        if (link)
-            link_leave_thread(link);
-        loop_post(ticket->home, &ticket->granted);
+        waiter->grant = (struct queue_grant){server_hold(server), connection};
+        if (connection)
+            pool_leave_thread(connection);
+        loop_post(waiter->home, &waiter->granted);
     }
     pthread_mutex_unlock(&queue->lock);
-    return ticket;
+    return waiter;
 }
 
-bool queue_give_link(struct link *link)
+bool queue_give_connection(struct upstream_connection *connection)
 {
-    return give(link->pool->server, link);
+    return give(connection->pool->server, connection);
 }
 
 void queue_give_place(struct server *server, uint64_t limit)

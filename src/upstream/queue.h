@@ -15,25 +15,25 @@ struct queue {
     atomic_size_t length;
     atomic_uint holders;
     pthread_mutex_t lock;
-    struct list tickets;
+    struct list waiters;
 };
 
 struct tried;
 
 /* Which servers a waiting request would take. */
-struct need {
+struct queue_need {
     uint64_t server_id; /* that one alone; or 0 */
     bool backups, down_servers;
     const struct tried *except; /* or NULL; other threads read it, so it must not change meanwhile */
 };
 
-/* What a waiting request was given: a link on its own thread, or else a reserved place to dial in. */
-struct grant {
+/* What a waiting request was given: a connection on its own thread, or else a reserved place to dial in. */
+struct queue_grant {
     struct server *server; /* held; NULL for nothing */
-    struct link *link;
+    struct upstream_connection *connection;
 };
 
-struct ticket;
+struct queue_waiter;
 
 /* With one holder, or NULL. Any thread may hold and release. */
 struct queue *queue_create(void);
@@ -43,24 +43,26 @@ void queue_release(struct queue *queue);
 /* Each worker calls this first. */
 void queues_init_thread(void);
 
-/* Any thread. Has each worker pass on idle links that are waited for, and close those to retired servers. */
-void workers_review_pools(void);
+/* Any thread. Has each worker pass on idle connections that are waited for, and close those to retired
+ * servers. */
+void pools_review_everywhere(void);
 
 /* NULL if the queue is full or memory ran out. `owner` is woken when there is a grant. */
-struct ticket *queue_join(struct queue *queue, uint64_t most, struct need need, struct task *owner);
+struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue_need need,
+                                struct task *owner);
 
-/* Changes what a ticket waits for, and asks the workers again for their idle links. */
-void ticket_renew(struct ticket *ticket, struct need need);
-bool ticket_is_granted(struct ticket *ticket);
+/* Changes what a waiter waits for, and asks the workers again for their idle connections. */
+void queue_renew(struct queue_waiter *waiter, struct queue_need need);
+bool queue_is_granted(struct queue_waiter *waiter);
 
-/* Frees the ticket, and returns what it was granted, even at the last moment. */
-struct grant queue_leave(struct ticket *ticket);
+/* Frees the waiter, and returns what it was granted, even at the last moment. */
+struct queue_grant queue_leave(struct queue_waiter *waiter);
 
 /* Whether some request waits that could use this server. */
 bool queue_wants(struct server *server);
 
-/* Takes over a link that is ready for a request, if one waits for it. */
-bool queue_give_link(struct link *link);
+/* Takes over a connection that is ready for a request, if one waits for it. */
+bool queue_give_connection(struct upstream_connection *connection);
 
 /* Undoes a server_reserve_connection, or passes the place on. */
 void queue_give_place(struct server *server, uint64_t limit);

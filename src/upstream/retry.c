@@ -11,36 +11,36 @@ enum {
     FREE_SIBLINGS = 3
 };
 
-void retry_note_request(struct lane *lane)
+void retry_note_request(struct upstream_local *local)
 {
-    uint64_t halvings = (clock_now_ms() - lane->halved_at_ms) / HALF_LIFE_MS;
+    uint64_t halvings = (clock_now_ms() - local->halved_at_ms) / HALF_LIFE_MS;
 
     if (UNLIKELY(halvings)) {
-        lane->requests >>= LESSER(halvings, 63);
-        lane->retries >>= LESSER(halvings, 63);
-        lane->halved_at_ms = clock_now_ms();
+        local->requests >>= LESSER(halvings, 63);
+        local->retries >>= LESSER(halvings, 63);
+        local->halved_at_ms = clock_now_ms();
     }
-    lane->requests++;
+    local->requests++;
 }
 
-static bool take_spare(struct cluster *cluster)
+static bool take_spare(struct upstream_state *state)
 {
-    uint64_t now_ms = clock_now_ms(), at_ms = cluster->spare_retries_at_ms;
+    uint64_t now_ms = clock_now_ms(), at_ms = state->spare_retries_at_ms;
 
     while (at_ms <= now_ms + (uint64_t)(SPARE_BURST - 1) * SPARE_INTERVAL_MS)
-        if (atomic_compare_exchange_weak(&cluster->spare_retries_at_ms, &at_ms,
+        if (atomic_compare_exchange_weak(&state->spare_retries_at_ms, &at_ms,
                                          GREATER(at_ms, now_ms) + SPARE_INTERVAL_MS))
             return true;
     return false;
 }
 
-static bool budget_allows(struct cluster *cluster)
+static bool budget_allows(struct upstream_state *state)
 {
-    struct lane *lane = &cluster->lanes[thread_index()];
+    struct upstream_local *local = &state->locals[thread_index()];
 
-    if ((lane->retries + 1) * REQUESTS_PER_RETRY > lane->requests)
-        return take_spare(cluster);
-    lane->retries++;
+    if ((local->retries + 1) * REQUESTS_PER_RETRY > local->requests)
+        return take_spare(state);
+    local->retries++;
     return true;
 }
 
@@ -52,23 +52,23 @@ static bool is_within_grace(const struct upstream_config *config, struct retries
            clock_now_ms() - retries->refused_since_ms < config->restart_grace_ms;
 }
 
-enum retry retry_decide(const struct upstream *upstream, struct retries *retries, struct setback setback)
+enum retry retry_decide(const struct upstream *upstream, struct retries *retries, struct failure failure)
 {
     const struct upstream_config *config = upstream->config;
-    bool refused = setback.error == HTTP_ERROR_REFUSED;
+    bool refused = failure.error == HTTP_ERROR_REFUSED;
 
-    if (!setback.repeatable || setback.error == HTTP_ERROR_OVERLOADED)
+    if (!failure.repeatable || failure.error == HTTP_ERROR_OVERLOADED)
         return RETRY_NEVER;
-    if (setback.stale && !retries->had_free_one) {
-        retries->had_free_one = true;
+    if (failure.stale && !retries->had_free_retry) {
+        retries->had_free_retry = true;
         return RETRY_ON_NEW_CONNECTION;
     }
-    if (!setback.sent && setback.has_sibling && setback.error != HTTP_ERROR_CONNECT_TIMEOUT &&
+    if (!failure.sent && failure.has_sibling && failure.error != HTTP_ERROR_CONNECT_TIMEOUT &&
         retries->siblings_tried < FREE_SIBLINGS) {
         retries->siblings_tried++;
         return RETRY_NOW;
     }
-    if (retries->used < config->retries && (!setback.sent || budget_allows(upstream->cluster))) {
+    if (retries->used < config->retries && (!failure.sent || budget_allows(upstream->state))) {
         retries->used++;
         return RETRY_NOW;
     }

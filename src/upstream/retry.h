@@ -1,10 +1,10 @@
-/* Whether a request that has met a setback is tried again. The whole policy is retry_decide. */
+/* Whether a request that has met a failure is tried again. The whole policy is retry_decide. */
 #pragma once
 
 #include "http/error.h"
-#include "upstream/cluster.h"
+#include "upstream/state.h"
 
-struct setback {
+struct failure {
     enum http_error error; /* HTTP_OK for a response with a retry_status */
     bool sent;             /* some of the request may have arrived */
     bool repeatable;  /* all that was sent is held, no response was passed on, and the method allows it */
@@ -16,12 +16,12 @@ struct setback {
 struct retries {
     uint64_t refused_since_ms;
     uint8_t used, siblings_tried;
-    bool had_free_one;
+    bool had_free_retry;
 };
 
 enum retry { RETRY_NEVER, RETRY_NOW, RETRY_ON_NEW_CONNECTION, RETRY_AFTER_PAUSE };
 
-enum retry retry_decide(const struct upstream *upstream, struct retries *retries, struct setback setback);
+enum retry retry_decide(const struct upstream *upstream, struct retries *retries, struct failure failure);
 
 /* Counts a request towards the budget. */
-void retry_note_request(struct lane *lane);
+void retry_note_request(struct upstream_local *local);

@@ -20,7 +20,7 @@ static char *format_authority(const char *host, unsigned port, bool secure)
 }
 
 struct server *server_create(const char *upstream_name, struct queue *queue, const struct address *address,
-                             const char *host, struct way way, const char *tls_name)
+                             const char *host, struct dial_settings dial, const char *tls_name)
 {
     struct server *server =
         aligned_alloc(CACHE_LINE, sizeof *server + thread_count() * sizeof server->pools[0]);
@@ -34,14 +34,14 @@ struct server *server_create(const char *upstream_name, struct queue *queue, con
         .address = *address,
         .upstream_name = strdup(upstream_name),
         .label = strdup(label.text),
-        .authority = format_authority(host, address_port(address), way.tls),
-        .way = way,
+        .authority = format_authority(host, address_port(address), dial.tls),
+        .dial = dial,
         .tls_name = strdup(tls_name),
         .holders = 1,
     };
     for (size_t thread = 0; thread < thread_count(); thread++)
         pool_init(&server->pools[thread], server);
-    tls_dialer_hold(way.tls);
+    tls_dialer_hold(dial.tls);
     if (server->tls_name && server->upstream_name && server->label && server->authority)
         return server;
     server_release(server);
@@ -61,7 +61,7 @@ void server_release(struct server *server)
     queue_release(server->queue);
     for (size_t thread = 0; thread < thread_count(); thread++)
         tls_resumption_clear(&server->pools[thread].resumption);
-    tls_dialer_release(server->way.tls);
+    tls_dialer_release(server->dial.tls);
     free(server->tls_name);
     free(server->upstream_name);
     free(server->label);

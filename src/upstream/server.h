@@ -9,7 +9,7 @@
 #include "upstream/pool.h"
 
 /* How a server is spoken to. */
-struct way {
+struct dial_settings {
     struct tls_dialer *tls; /* or NULL */
     bool http2;
     enum proxy_version proxy_protocol;
@@ -19,14 +19,14 @@ struct server {
     /* Read for every request, and written rarely. */
     struct health health;
     struct lifetime lifetime;
-    atomic_bool retired; /* no roster lists it any more, so no connection is kept */
+    atomic_bool retired; /* no server set lists it any more, so no connection is kept */
     atomic_bool backup, draining;
     uint64_t id;         /* of its address; never 0 */
     struct queue *queue; /* its upstream's */
     char *authority;     /* the Host of a request that has none */
 
     struct address address;
-    struct way way; /* it holds the dialer */
+    struct dial_settings dial; /* it holds the dialer */
     char *tls_name;
     char *upstream_name;
     char *label; /* the address as text */
@@ -41,7 +41,7 @@ struct server {
 
 /* With one holder, or NULL. `host` is what the address was found under. */
 struct server *server_create(const char *upstream_name, struct queue *queue, const struct address *address,
-                             const char *host, struct way way, const char *tls_name);
+                             const char *host, struct dial_settings dial, const char *tls_name);
 
 /* Any thread. The last to let go frees it. */
 struct server *server_hold(struct server *server);

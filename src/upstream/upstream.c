@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "http/target.h"
 #include "loop/thread_index.h"
-#include "upstream/cluster.h"
+#include "upstream/state.h"
 
 enum { LARGEST_WEIGHT = 1000 };
 
@@ -158,9 +158,9 @@ static void compile_tls(struct arena *arena, struct upstream *upstream, struct r
         upstream->tls = tls_dialer_load(arena, &settings, report);
 }
 
-static void release_cluster(void *cluster)
+static void release_state(void *state)
 {
-    cluster_release(cluster);
+    upstream_state_release(state);
 }
 
 struct upstream *upstream_compile(struct arena *arena, const struct upstream_config *config,
@@ -184,7 +184,7 @@ struct upstream *upstream_compile(struct arena *arena, const struct upstream_con
             report, config_origin(&config->section, &config->proxy_protocol),
             "proxy_protocol names one client for a connection, but with protocol = http2 clients share "
             "one; use protocol = http1, or let the server read X-Forwarded-For");
-    upstream->cluster =
-        arena_defer(arena, release_cluster, previous ? cluster_hold(previous->cluster) : cluster_create());
+    upstream->state = arena_defer(arena, release_state,
+                                  previous ? upstream_state_hold(previous->state) : upstream_state_create());
     return upstream;
 }

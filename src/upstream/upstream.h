@@ -17,8 +17,8 @@ struct server_line {
 
 struct upstream {
     const struct upstream_config *config;
-    struct cluster *cluster; /* what outlives this config */
-    struct tls_dialer *tls;  /* for its https:// servers */
+    struct upstream_state *state; /* what outlives this config */
+    struct tls_dialer *tls;       /* for its https:// servers */
     enum balance balance;
     const struct text_template *hash_key;
     uint64_t sticky_key[2];
@@ -28,7 +28,7 @@ struct upstream {
     size_t line_count;
 };
 
-/* Shares the cluster of `previous`, the upstream of that name in the config being served, or NULL. */
+/* Shares the state of `previous`, the upstream of that name in the config being served, or NULL. */
 struct upstream *upstream_compile(struct arena *arena, const struct upstream_config *config,
                                   const struct upstream *previous, struct report *report);
 

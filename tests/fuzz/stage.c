@@ -15,8 +15,8 @@
 #include "proxy/exchange.h"
 #include "scratch.h"
 #include "static/document_cache.h"
-#include "upstream/cluster.h"
 #include "upstream/queue.h"
+#include "upstream/state.h"
 
 enum { MOST_PEERS = 16, MOST_FRUITLESS_TURNS = 1000, MOST_TIMEOUTS_IN_A_ROW = 8, MOST_DESCRIPTORS = 96 };
 enum { LONGER_THAN_ANY_TIMEOUT_MS = 400 * 1000, SMALL_SOCKET_BYTES = 4096 };

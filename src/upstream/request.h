@@ -9,4 +9,5 @@
  * The request outlives the stream. The upstream must live until the final response head has been consumed, or
  * the release. NULL if memory ran out.
  */
-struct stream *upstream_call(const struct upstream *upstream, struct request *request, struct task *owner);
+struct stream *upstream_request_open(const struct upstream *upstream, struct request *request,
+                                     struct task *owner);

@@ -1,0 +1,207 @@
+#include "upstream/connection.h"
+
+#include <errno.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "http1/fetch.h"
+#include "http2/fetch.h"
+#include "net/socket.h"
+#include "upstream/server.h"
+
+/* Until the server has said how many streams it takes. */
+enum { MOST_EARLY_USERS = 100 };
+
+static bool speaks_wrong_protocol(const struct upstream_connection *connection)
+{
+    struct slice agreed = tls_protocol(&connection->socket);
+
+    return connection->multiplexed && agreed.length && !slice_equal(agreed, SLICE("h2"));
+}
+
+static enum upstream_connection_state run_out_of_memory(struct upstream_connection *connection)
+{
+    connection_fail(&connection->socket, ENOMEM);
+    return UPSTREAM_FAILED;
+}
+
+static enum upstream_connection_state start_protocol(struct upstream_connection *connection)
+{
+    if (speaks_wrong_protocol(connection))
+        return UPSTREAM_FAILED;
+    if (connection->multiplexed &&
+        !(connection->origin = http2_origin_open(&connection->socket, &connection->watch)))
+        return run_out_of_memory(connection);
+    return UPSTREAM_READY;
+}
+
+static enum upstream_connection_state finish_connecting(struct upstream_connection *connection)
+{
+    const struct server *server = connection->pool->server;
+
+    if (connection->socket.connecting)
+        return UPSTREAM_CONNECTING;
+    /* What is still in the output when TLS begins would be encrypted. */
+    if (upstream_connection_names_client(connection))
+        connection_send_now(&connection->socket);
+    if (connection->socket.write_error)
+        return UPSTREAM_FAILED;
+    if (!server->dial.tls)
+        return start_protocol(connection);
+    return tls_dial(server->dial.tls, &connection->socket, server->tls_name, &connection->pool->resumption)
+               ? UPSTREAM_HANDSHAKING
+               : run_out_of_memory(connection);
+}
+
+static enum upstream_connection_state next_state(struct upstream_connection *connection)
+{
+    switch ((enum upstream_connection_state)connection->state) {
+    case UPSTREAM_CONNECTING: return finish_connecting(connection);
+    case UPSTREAM_HANDSHAKING:
+        switch (tls_handshake(&connection->socket)) {
+        case HANDSHAKE_WAIT: return UPSTREAM_HANDSHAKING;
+        case HANDSHAKE_DONE: return start_protocol(connection);
+        case HANDSHAKE_FAILED: return UPSTREAM_FAILED;
+        }
+        break;
+    case UPSTREAM_READY:
+    case UPSTREAM_FAILED: break;
+    }
+    return connection->state;
+}
+
+static void watch(struct task *task)
+{
+    struct upstream_connection *connection = CONTAINER_OF(task, struct upstream_connection, watch);
+
+    for (enum upstream_connection_state next; (next = next_state(connection)) != connection->state;) {
+        connection->state = (uint8_t)next;
+        for (struct list *entry; (entry = list_shift(&connection->waiters));)
+            task_wake(CONTAINER_OF(entry, struct connect_waiter, entry)->task);
+    }
+    if (!connection->users)
+        pool_check_idle(connection);
+}
+
+bool upstream_connection_names_client(const struct upstream_connection *connection)
+{
+    return connection->pool->server->dial.proxy_protocol != PROXY_NONE;
+}
+
+static void write_proxy_header(struct upstream_connection *connection, const struct request *request)
+{
+    enum proxy_version version = connection->pool->server->dial.proxy_protocol;
+
+    if (!request || !request->client) {
+        proxy_header_write(&connection->socket.output, version, NULL);
+        return;
+    }
+    struct ends ends = client_ends(request->client);
+    /* The port is that of a proxy in between. */
+    if (!ip_equal(&ends.source, &request->ip))
+        ends.source_port = 0;
+    connection->named_ip = ends.source = request->ip;
+    proxy_header_write(&connection->socket.output, version, &ends);
+}
+
+struct upstream_connection *upstream_connection_create(struct pool *pool, const struct request *request)
+{
+    int fd = socket_connect(&pool->server->address);
+    struct upstream_connection *connection = fd < 0 ? NULL : memory_take(sizeof *connection);
+
+    if (!connection) {
+        file_close(fd);
+        return NULL;
+    }
+    *connection = (struct upstream_connection){.watch.run = watch,
+                                               .pool = pool,
+                                               .since_ms = clock_now_ms(),
+                                               .announced_ms = UNLIMITED,
+                                               .multiplexed = pool->server->dial.http2};
+    list_init(&connection->waiters);
+    connection_init(&connection->socket, fd, &connection->watch, true);
+    if (upstream_connection_names_client(connection))
+        write_proxy_header(connection, request);
+    return connection;
+}
+
+void upstream_connection_destroy(struct upstream_connection *connection)
+{
+    if (connection->origin)
+        http2_origin_close(connection->origin);
+    connection_take_leave(&connection->socket);
+    connection_close(&connection->socket);
+    task_cancel(&connection->watch);
+    memory_give(connection, sizeof *connection);
+}
+
+enum upstream_connection_state upstream_connection_await(struct upstream_connection *connection,
+                                                         struct connect_waiter *waiter)
+{
+    if (connection->state < UPSTREAM_READY && !list_is_linked(&waiter->entry))
+        list_append(&connection->waiters, &waiter->entry);
+    return connection->state;
+}
+
+struct connect_failure connect_failure_of_errno(int cause)
+{
+    if (cause == ETIMEDOUT || cause == EAGAIN)
+        return (struct connect_failure){HTTP_ERROR_CONNECT_TIMEOUT, "no connection within connect_timeout",
+                                        cause};
+    if (cause == ENETUNREACH || cause == EHOSTUNREACH || cause == EAFNOSUPPORT)
+        return (struct connect_failure){HTTP_ERROR_UNROUTABLE, error_text(cause), cause};
+    return (struct connect_failure){socket_error_is_ours(cause) ? HTTP_ERROR_OVERLOADED : HTTP_ERROR_REFUSED,
+                                    error_text(cause), cause};
+}
+
+struct connect_failure upstream_connection_failure(const struct upstream_connection *connection)
+{
+    const struct connection *socket = &connection->socket;
+    int cause = socket->write_error ? socket->write_error : socket->read_error;
+
+    if (tls_failure(socket) && cause != ENOMEM)
+        return (struct connect_failure){tls_failed_to_verify(socket) ? HTTP_ERROR_TLS_CERTIFICATE
+                                                                     : HTTP_ERROR_TLS_PROTOCOL,
+                                        tls_failure(socket), 0};
+    if (speaks_wrong_protocol(connection))
+        return (struct connect_failure){HTTP_ERROR_TLS_PROTOCOL, "it does not offer HTTP/2", 0};
+    return connect_failure_of_errno(cause ? cause : ECONNRESET);
+}
+
+struct stream *upstream_connection_open_stream(struct upstream_connection *connection, struct task *owner)
+{
+    if (connection->multiplexed)
+        return http2_fetch(connection->origin, owner);
+    connection->socket.has_sent = false;
+    return http1_fetch(&connection->socket, owner);
+}
+
+bool upstream_connection_close_stream(struct upstream_connection *connection, struct stream *stream,
+                                      enum http_error why)
+{
+    bool fit = connection->multiplexed || http1_fetch_is_reusable(stream);
+
+    stream_release(stream, why);
+    return fit;
+}
+
+bool upstream_connection_needs_discard(struct upstream_connection *connection, struct stream *stream)
+{
+    return !connection->multiplexed && !connection->is_private &&
+           !upstream_connection_names_client(connection) && http1_fetch_may_become_reusable(stream);
+}
+
+bool upstream_connection_is_spent(struct upstream_connection *connection)
+{
+    if (connection->multiplexed)
+        return http2_origin_is_spent(connection->origin);
+    return connection_fill(&connection->socket) || connection->socket.ended;
+}
+
+bool upstream_connection_has_room(const struct upstream_connection *connection)
+{
+    return connection->state == UPSTREAM_READY
+               ? http2_origin_has_room(connection->origin)
+               : connection->state != UPSTREAM_FAILED && connection->users < MOST_EARLY_USERS;
+}

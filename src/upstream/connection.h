@@ -1,0 +1,75 @@
+/*
+ * A connection to a server, on one thread: getting it ready, and streams on it in whichever protocol the
+ * server speaks. It holds the server. An HTTP/1 connection has one user at a time and an HTTP/2 connection
+ * many; between uses it is its pool's.
+ */
+#pragma once
+
+#include "client/client.h"
+#include "http/stream.h"
+#include "net/connection.h"
+#include "request/request.h"
+
+enum upstream_connection_state { UPSTREAM_CONNECTING, UPSTREAM_HANDSHAKING, UPSTREAM_READY, UPSTREAM_FAILED };
+
+/* Zeroed but for `task`, it waits for nothing. Stop waiting with list_remove. */
+struct connect_waiter {
+    struct list entry;
+    struct task *task;
+};
+
+struct upstream_connection {
+    struct connection socket;
+    struct task watch; /* owns the connection until it is ready, and while it is idle */
+    struct list entry; /* in its pool: idle, or open to more users */
+    struct list waiters;
+    struct pool *pool;
+    struct http2_origin *origin; /* once ready, for HTTP/2 */
+    uint64_t since_ms;           /* when it was dialled, or last became idle */
+    uint64_t idled_ms;           /* up to the last look at it, so without the time that a request then took */
+    uint64_t announced_ms;       /* how long it may stay idle, by its last response */
+    struct client_attachment attachment;
+    struct client *kept_for; /* whom it is idle for, if not for the pool */
+    struct ip named_ip;      /* the client's address in its PROXY header */
+    uint32_t users;
+    uint8_t state;
+    bool multiplexed, reused;
+    bool is_private; /* it carries one client's identity, and may serve no other */
+};
+
+/* Why a connection could not be made. */
+struct connect_failure {
+    enum http_error error;
+    const char *text; /* a constant, or from error_text */
+    int cause;        /* an errno value, or 0 */
+};
+
+/* For the pool. Starts to connect; NULL with errno set. `request` may be NULL. */
+struct upstream_connection *upstream_connection_create(struct pool *pool, const struct request *request);
+void upstream_connection_destroy(struct upstream_connection *connection);
+
+/* Whether it began with a PROXY header, and so can serve only the client named there. */
+bool upstream_connection_names_client(const struct upstream_connection *connection);
+
+/* Unless the state is READY or FAILED, the waiter is woken at its next change. */
+enum upstream_connection_state upstream_connection_await(struct upstream_connection *connection,
+                                                         struct connect_waiter *waiter);
+
+struct connect_failure upstream_connection_failure(const struct upstream_connection *connection);
+struct connect_failure connect_failure_of_errno(int cause);
+
+/* On a connection that is ready. NULL if memory ran out. */
+struct stream *upstream_connection_open_stream(struct upstream_connection *connection, struct task *owner);
+
+/* Releases the stream, and returns whether the connection is fit for another. */
+bool upstream_connection_close_stream(struct upstream_connection *connection, struct stream *stream,
+                                      enum http_error why);
+
+/* Whether the stream could leave the connection fit, if only its response were read to the end. */
+bool upstream_connection_needs_discard(struct upstream_connection *connection, struct stream *stream);
+
+/* For a connection without a request: whether the server has closed it, or said anything else. */
+bool upstream_connection_is_spent(struct upstream_connection *connection);
+
+/* Whether a multiplexed connection can take another user. */
+bool upstream_connection_has_room(const struct upstream_connection *connection);

@@ -1,0 +1,405 @@
+#include "upstream/request.h"
+
+#include <stdio.h>
+
+#include "base/budget.h"
+#include "base/context.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "upstream/attempt.h"
+#include "upstream/discard.h"
+
+enum {
+    MOST_HELD_BYTES = 64 * 1024,
+    MOST_INTERIM_HEADS = 100, /* each starts response_timeout anew */
+};
+
+enum upstream_request_state { REQUEST_CONNECTING, REQUEST_REPLAYING, REQUEST_OPEN, REQUEST_FAILED };
+
+struct upstream_request {
+    struct stream stream;
+    struct stream *inner; /* on the attempt's connection */
+    struct attempt attempt;
+    struct discard_limits discard;
+
+    struct head *head;
+    struct buffer held;     /* the body so far, while another try may need it */
+    struct list copy_entry; /* while all of that has been sent */
+    const struct head *trailers;
+    uint32_t replayed;
+    uint8_t state, error, interim_heads;
+    bool holding, ended;
+    bool answered; /* the final head has been judged, and the upstream may be gone */
+    bool endless;  /* an event stream */
+};
+
+/* Copies of bodies that are kept only for a retry are the first to go when the budget is tight. */
+static void start(void);
+CONTEXT_SLOT(struct list, copies, .start = start)
+
+static struct upstream_request *self_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct upstream_request, stream);
+}
+
+static void report_failure(const struct upstream_request *self, enum log_level level, enum http_error error,
+                           const char *detail)
+{
+    struct server *server = self->attempt.connection->pool->server;
+
+    server_count_error(server, server_count_of_error(error));
+    log_folded(level, "upstream %s, server %s: %s: %s", server->upstream_name, server->label,
+               http_error_info(error)->type, detail);
+}
+
+/* `read_away` is for a response that is sound but not wanted. */
+static void end_try(struct upstream_request *self, enum http_error why, bool read_away)
+{
+    struct upstream_connection *connection = self->attempt.connection;
+    struct stream *inner = self->inner;
+    struct client *client = self->attempt.request->client;
+
+    list_remove(&self->copy_entry);
+    self->attempt.connection = NULL;
+    self->inner = NULL;
+    self->stream.connection = NULL;
+    if (inner && read_away && upstream_connection_needs_discard(connection, inner)) {
+        discard_start(connection, inner, self->discard);
+        return;
+    }
+    bool fit = inner && upstream_connection_close_stream(connection, inner, why);
+    if (fit && (connection->is_private || upstream_connection_names_client(connection)) && client)
+        pool_keep_for_client(connection, client);
+    else if (connection)
+        pool_put_back(connection, fit);
+}
+
+static void fail(struct upstream_request *self, enum http_error error)
+{
+    self->error = (uint8_t)error;
+    self->state = REQUEST_FAILED;
+}
+
+/* These schemes authenticate the connection, not the request. */
+static bool authenticates_connection(const struct head *request)
+{
+    if (!head_has(request, FIELD_AUTHORIZATION))
+        return false;
+    HEAD_EACH(field, request)
+        if (field->id == FIELD_AUTHORIZATION &&
+            (slice_starts_with_nocase(field_value(field), SLICE("NTLM")) ||
+             slice_starts_with_nocase(field_value(field), SLICE("Negotiate"))))
+            return true;
+    return false;
+}
+
+static void open_stream(struct upstream_request *self)
+{
+    struct upstream_connection *connection = self->attempt.connection;
+
+    if (!(self->inner = upstream_connection_open_stream(connection, self->stream.owner))) {
+        fail(self, HTTP_ERROR_OVERLOADED);
+        return;
+    }
+    self->stream.connection = self->inner->connection;
+    connection->is_private |= !connection->multiplexed && authenticates_connection(self->head);
+    self->head->default_host = slice_from(connection->pool->server->authority);
+    stream_send_head(self->inner, self->head);
+    self->replayed = 0;
+    self->state = REQUEST_REPLAYING;
+}
+
+static void find_connection(struct upstream_request *self)
+{
+    enum attempt_state state = attempt_advance(&self->attempt);
+
+    self->stream.preparing = state != ATTEMPT_CONNECTED && state != ATTEMPT_FAILED;
+    self->stream.queued = state == ATTEMPT_QUEUED;
+    if (state == ATTEMPT_CONNECTED)
+        open_stream(self);
+    else if (state == ATTEMPT_FAILED)
+        fail(self, self->attempt.error);
+}
+
+static void offer_copy(struct upstream_request *self)
+{
+    if (buffer_length(&self->held) && !list_is_linked(&self->copy_entry))
+        list_append(copies(), &self->copy_entry);
+}
+
+static void replay(struct upstream_request *self)
+{
+    while (self->replayed < buffer_length(&self->held)) {
+        size_t count = stream_send_data(self->inner, slice_skip(buffer_slice(&self->held), self->replayed));
+        if (!count)
+            return;
+        self->replayed += (uint32_t)count;
+    }
+    if (self->ended && !stream_send_end(self->inner, self->trailers))
+        return;
+    self->state = REQUEST_OPEN;
+    offer_copy(self);
+}
+
+/* Returns whether more of the request can be sent. */
+static bool advance(struct upstream_request *self)
+{
+    if (self->state == REQUEST_CONNECTING)
+        find_connection(self);
+    if (self->state == REQUEST_REPLAYING)
+        replay(self);
+    return self->state == REQUEST_OPEN;
+}
+
+static void stop_holding(struct upstream_request *self)
+{
+    self->holding = false;
+    if (self->state == REQUEST_OPEN)
+        buffer_clear(&self->held);
+    list_remove(&self->copy_entry);
+}
+
+static void drop_copies(void)
+{
+    while (!list_is_empty(copies()))
+        stop_holding(CONTAINER_OF(copies()->next, struct upstream_request, copy_entry));
+}
+
+static void start(void)
+{
+    list_init(copies());
+    budget_set_reclaimer(drop_copies);
+}
+
+/* An HTTP/2 server may yet say that it never looked at the request. */
+static bool is_worth_holding(const struct upstream_request *self)
+{
+    const struct upstream_connection *connection = self->attempt.connection;
+
+    return head_is_idempotent(self->head) || connection->multiplexed || !connection->socket.has_sent;
+}
+
+static bool try_again(struct upstream_request *self, enum http_error error, bool stale)
+{
+    const struct upstream_connection *connection = self->attempt.connection;
+    bool sent = connection->multiplexed ? error != HTTP_ERROR_UNPROCESSED : connection->socket.has_sent;
+    struct failure failure = {.error = error,
+                              .sent = sent,
+                              .repeatable = self->holding && (!sent || head_is_idempotent(self->head)),
+                              .stale = stale};
+
+    if (!attempt_retry(&self->attempt, failure))
+        return false;
+    if (error && !stale)
+        report_failure(self, LEVEL_WARN, error, "trying again");
+    end_try(self, error, !error);
+    self->state = REQUEST_CONNECTING;
+    return true;
+}
+
+/* Returns whether the request is being tried again. */
+static bool recover(struct upstream_request *self, enum http_error error)
+{
+    struct upstream_connection *connection = self->attempt.connection;
+    bool unanswered = (error == HTTP_ERROR_TERMINATED || error == HTTP_ERROR_UNPROCESSED) && !self->answered;
+    bool stale = unanswered && connection->reused &&
+                 (!connection->multiplexed || upstream_connection_is_spent(connection));
+    const char *detail = http_error_info(error)->text;
+
+    /* In TLS 1.3 a server rejects our certificate only after the handshake. */
+    if (unanswered && !connection->reused && tls_failure(&connection->socket)) {
+        error = HTTP_ERROR_TLS_PROTOCOL;
+        detail = tls_failure(&connection->socket);
+    }
+    if (stale)
+        pool_note_stale(connection);
+    else if (!self->answered && error != HTTP_ERROR_OVERLOADED && error != HTTP_ERROR_UNPROCESSED)
+        attempt_note_failure(&self->attempt, http_error_info(error)->type);
+    if (unanswered && try_again(self, error, stale || error == HTTP_ERROR_UNPROCESSED))
+        return true;
+    if (stale)
+        report_failure(
+            self, LEVEL_ERROR, error,
+            "it closed a pooled connection under a request that is not safe to repeat; if it was not "
+            "restarting, set idle_timeout below its own");
+    else if (error != HTTP_ERROR_TERMINATED || !self->answered)
+        report_failure(self, LEVEL_ERROR, error, detail);
+    fail(self, error);
+    return false;
+}
+
+static void set_sticky_cookie(const struct upstream_request *self, struct head *response)
+{
+    const struct upstream *upstream = self->attempt.upstream;
+    const char *name = upstream->config->sticky_cookie->text;
+    struct buffer cookie = {0};
+    char token[16];
+
+    server_set_token(upstream, self->attempt.connection->pool->server, token);
+    if (slice_equal(head_get_cookie(self->head, slice_from(name)), (struct slice){token, sizeof token}))
+        return;
+    buffer_printf(&cookie, "%s=%.16s; Path=/; HttpOnly; SameSite=Lax%s", name, token,
+                  self->attempt.request->secure ? "; Secure" : "");
+    head_add_known(response, FIELD_SET_COOKIE, head_keep(response, &cookie));
+}
+
+/* Returns whether the response is passed on. */
+static bool judge_response(struct upstream_request *self, struct head *response)
+{
+    const struct upstream *upstream = self->attempt.upstream;
+    struct upstream_connection *connection = self->attempt.connection;
+    char cause[32];
+
+    /* Some servers say goodbye to an idle connection with a 408, which crossed our request. */
+    if (response->status == 408 && connection->reused && !connection->multiplexed &&
+        !self->attempt.retries.had_free_retry && try_again(self, HTTP_ERROR_TERMINATED, true))
+        return false;
+    connection->announced_ms = lifetime_announced_ms(response);
+    connection->pool->suspect = response->status >= 500;
+    if (status_set_has(&upstream->fail_statuses, response->status)) {
+        server_count_error(connection->pool->server, SERVER_FAIL_STATUS);
+        snprintf(cause, sizeof cause, "status %u", response->status);
+        attempt_note_failure(&self->attempt, cause);
+    } else {
+        attempt_note_success(&self->attempt);
+    }
+    if (status_set_has(&upstream->retry_statuses, response->status) && try_again(self, HTTP_OK, false))
+        return false;
+    if (upstream->config->sticky_cookie)
+        set_sticky_cookie(self, response);
+    self->answered = true;
+    self->attempt.request->trace.answered_us = clock_now_us();
+    self->endless = head_is_event_stream(response);
+    return true;
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    struct upstream_request *self = self_of(stream);
+
+    for (;;) {
+        /* The holder may have found the way blocked just before. */
+        if (self->state != REQUEST_OPEN && advance(self))
+            task_wake(stream->owner);
+        if (self->state == REQUEST_FAILED)
+            return stream_failure(item, self->error);
+        if (!self->inner)
+            return STREAM_WAIT;
+
+        enum stream_event event = stream_peek(self->inner, item);
+        if (UNLIKELY(self->interim_heads == MOST_INTERIM_HEADS) && event == STREAM_HEAD &&
+            head_is_interim(item->head))
+            event = stream_failure(item, HTTP_ERROR_ENDLESS_INTERIM);
+        if (event == STREAM_FAILED && recover(self, item->error))
+            continue;
+        if (event != STREAM_HEAD || self->answered)
+            return event;
+        if (head_is_interim(item->head) || judge_response(self, item->head)) {
+            stop_holding(self);
+            return event;
+        }
+    }
+}
+
+static void consume(struct stream *stream, size_t count)
+{
+    struct upstream_request *self = self_of(stream);
+
+    self->interim_heads += !self->answered;
+    stream_consume(self->inner, count);
+}
+
+static bool send_head(struct stream *stream, struct head *head)
+{
+    struct upstream_request *self = self_of(stream);
+
+    self->head = head;
+    advance(self);
+    return true;
+}
+
+static bool hold(struct upstream_request *self, struct slice data)
+{
+    /* Asking the budget may drop this very copy. */
+    if (budget_is(BUDGET_TIGHT) || !self->holding ||
+        buffer_length(&self->held) + data.length > MOST_HELD_BYTES ||
+        !buffer_reserve(&self->held, data.length))
+        return false;
+    buffer_append(&self->held, data);
+    return true;
+}
+
+/* A queued request is taken in as far as it can be held: only past its end does a client's leaving show. */
+static size_t send_data(struct stream *stream, struct slice data)
+{
+    struct upstream_request *self = self_of(stream);
+
+    if (!advance(self))
+        return stream->queued && hold(self, data) ? data.length : 0;
+
+    size_t count = stream_send_data(self->inner, data);
+    if (count && self->holding && !(is_worth_holding(self) && hold(self, slice_take(data, count))))
+        stop_holding(self);
+    offer_copy(self);
+    return count;
+}
+
+static bool send_end(struct stream *stream, const struct head *trailers)
+{
+    struct upstream_request *self = self_of(stream);
+
+    if (advance(self) ? !stream_send_end(self->inner, trailers) : !stream->queued)
+        return false;
+    self->trailers = trailers;
+    self->ended = true;
+    return true;
+}
+
+static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
+{
+    struct upstream_request *self = self_of(stream);
+
+    return self->state == REQUEST_OPEN && !(sending && self->holding) &&
+           stream_direct_io(self->inner, sending, direct_io);
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    struct upstream_request *self = self_of(stream);
+
+    if (why == HTTP_ERROR_RESPONSE_TIMEOUT && self->inner) {
+        report_failure(self, LEVEL_ERROR, why, "silent for longer than the route's response_timeout");
+        if (!self->answered)
+            attempt_note_failure(&self->attempt, http_error_info(why)->type);
+    }
+    attempt_end(&self->attempt);
+    end_try(self, why, (why == HTTP_ERROR_CLIENT_GONE || why == HTTP_ERROR_SEND_TIMEOUT) && !self->endless);
+    buffer_clear(&self->held);
+    memory_give(self, sizeof *self);
+}
+
+static const struct stream_methods methods = {
+    .peek = peek,
+    .consume = consume,
+    .send_head = send_head,
+    .send_data = send_data,
+    .send_end = send_end,
+    .release = release,
+    .direct_io = direct_io,
+};
+
+struct stream *upstream_request_open(const struct upstream *upstream, struct request *request,
+                                     struct task *owner)
+{
+    struct upstream_request *self = memory_take(sizeof *self);
+
+    if (!self)
+        return NULL;
+    *self = (struct upstream_request){
+        .stream = {.methods = &methods, .owner = owner},
+        .discard = {upstream->config->discard_size, upstream->config->discard_timeout_ms},
+        .holding = true,
+    };
+    attempt_init(&self->attempt, upstream, request, owner);
+    return &self->stream;
+}

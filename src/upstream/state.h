@@ -1,0 +1,50 @@
+/*
+ * The part of an upstream that outlives configs: its servers, their checks, its queue and its retry budget.
+ * The control thread keeps the server set up to date with the config and DNS; each worker picks a new one up
+ * at its next request.
+ */
+#pragma once
+
+#include "upstream/queue.h"
+#include "upstream/server_set.h"
+#include "upstream/upstream.h"
+
+/* One thread's share of a state. */
+struct upstream_local {
+    _Alignas(CACHE_LINE) struct server_set *servers; /* held */
+    size_t turns[2];                                 /* the next of each tier */
+    uint64_t requests, retries, halved_at_ms;        /* recent ones, for the retry budget */
+};
+
+struct upstream_state {
+    struct server_set *_Atomic servers; /* replaced under the lock; NULL until the first commit */
+    struct queue *queue;
+
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    atomic_uint holders;
+    _Atomic uint64_t spare_retries_at_ms; /* the clock of the retries that all workers share */
+
+    /* The control thread's. */
+    const struct upstream *upstream; /* of the config being served; NULL once retired */
+    struct followed_name *names;
+    struct timer rebuild;
+    struct loop *home;
+    struct message connect_failed;
+
+    struct upstream_local locals[]; /* by thread index */
+};
+
+/* With one holder, or NULL. One that has been committed is let go of last on the control thread. */
+struct upstream_state *upstream_state_create(void);
+struct upstream_state *upstream_state_hold(struct upstream_state *state);
+void upstream_state_release(struct upstream_state *state);
+
+/* On the control thread. Follows this upstream's settings from now on. Short of memory, it keeps trying. */
+void upstream_state_commit(struct upstream_state *state, const struct upstream *upstream);
+void upstream_state_retire(struct upstream_state *state);
+
+/* This thread's share, with the newest server set. Entries of the previous one may be gone after this. */
+struct upstream_local *upstream_state_local(struct upstream_state *state);
+
+/* Any thread. An address that came from DNS could not be reached, so the answer may be stale. */
+void upstream_state_refresh_names(struct upstream_state *state);
