@@ -357,7 +357,7 @@ void discovery_set_refresh(struct discovery *discovery, uint64_t refresh_ms)
         schedule(discovery);
 }
 
-void discovery_hurry(struct discovery *discovery)
+void discovery_refresh_soon(struct discovery *discovery)
 {
     if (!timer_is_running(&discovery->refresh) || discovery->valid_ms <= HURRY_INTERVAL_MS)
         return;
@@ -365,7 +365,7 @@ void discovery_hurry(struct discovery *discovery)
     schedule(discovery);
 }
 
-bool discovery_is_settled(const struct discovery *discovery)
+bool discovery_has_looked_up(const struct discovery *discovery)
 {
     return discovery->settled;
 }

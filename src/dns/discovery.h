@@ -37,10 +37,10 @@ void discovery_stop(struct discovery *discovery);
 void discovery_set_refresh(struct discovery *discovery, uint64_t refresh_ms);
 
 /* An address failed, so look again soon: at most once a second, however often this is called. */
-void discovery_hurry(struct discovery *discovery);
+void discovery_refresh_soon(struct discovery *discovery);
 
 /* Whether the first lookup has ended. */
-bool discovery_is_settled(const struct discovery *discovery);
+bool discovery_has_looked_up(const struct discovery *discovery);
 
 /* The last good answer, sorted and without repeats. Valid until the loop next runs a task or a timer. */
 const struct discovered *discovery_answer(const struct discovery *discovery, size_t *count);

@@ -9,7 +9,7 @@
 #include "config/keys.h"
 #include "loop/clock.h"
 #include "net/cidr.h"
-#include "route/spelling.h"
+#include "route/path_variants.h"
 
 #define SECOND_NS UINT64_C(1000000000)
 
@@ -32,7 +32,7 @@ static void append_decoded(struct buffer *key, struct slice value)
     struct buffer scratch = {0};
 
     if (value.length)
-        buffer_append(key, spelling_decode(value, &scratch));
+        buffer_append(key, path_decode(value, &scratch));
     key->failed |= scratch.failed;
     buffer_clear(&scratch);
 }

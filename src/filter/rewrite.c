@@ -2,7 +2,7 @@
 
 #include "base/escape.h"
 #include "http/target.h"
-#include "route/spelling.h"
+#include "route/path_variants.h"
 
 struct rewrite {
     struct filter filter;
@@ -45,7 +45,7 @@ static struct verdict rewrite_target(const struct filter *filter, struct filter_
     struct slice rest = request->head->target = head_keep(request->head, &target);
     /* A value of ".." or "..%2F" would lead out of the folder that the template names. */
     return (struct verdict){.error =
-                                spelling_hides_dots(slice_cut(&rest, '?')) ? HTTP_ERROR_BAD_TARGET : HTTP_OK};
+                                path_hides_dots(slice_cut(&rest, '?')) ? HTTP_ERROR_BAD_TARGET : HTTP_OK};
 }
 
 static void describe_rewrite(const struct filter *filter, struct buffer *out)

@@ -133,7 +133,7 @@ static void take_head(struct http2_stream *self, struct head *head, enum http_er
         take_interim_head(self, head);
 }
 
-static void review(struct http2_session *session)
+static void after_write(struct http2_session *session)
 {
     struct http2_origin *origin = CONTAINER_OF(session, struct http2_origin, session);
 
@@ -143,7 +143,7 @@ static void review(struct http2_session *session)
     task_wake(origin->watcher);
 }
 
-static const struct http2_role role = {.take_head = take_head, .review = review};
+static const struct http2_role role = {.take_head = take_head, .after_write = after_write};
 
 static void run_reader(struct task *task)
 {
@@ -182,7 +182,7 @@ bool http2_origin_is_spent(const struct http2_origin *origin)
 {
     const struct http2_session *session = &origin->session;
 
-    return origin->silent || session->over || session->heard_goaway || session->connection->ended ||
+    return origin->silent || session->over || session->got_goaway || session->connection->ended ||
            session->connection->write_error || !nghttp2_session_check_request_allowed(session->engine);
 }
 

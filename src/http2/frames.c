@@ -53,7 +53,7 @@ static int on_frame_begin(nghttp2_session *engine, const nghttp2_frame_hd *heade
     (void)engine;
     allowance_explain(&session->allowance, FRAME_HEADER_BYTES + header->length);
     /* nghttp2 skips such a request without a reset, so it is paid for here. */
-    if (session->said_goaway && header->type == NGHTTP2_HEADERS && !stream_at(session, header->stream_id)) {
+    if (session->sent_goaway && header->type == NGHTTP2_HEADERS && !stream_at(session, header->stream_id)) {
         excuse_body(session, header);
         cost = COST_OF_RESET;
     }
@@ -163,8 +163,8 @@ static int on_frame_received(nghttp2_session *engine, const nghttp2_frame *frame
     (void)engine;
     if (type == NGHTTP2_HEADERS || type == NGHTTP2_DATA)
         finish_message_frame(session, frame);
-    session->greeted |= type == NGHTTP2_SETTINGS;
-    session->heard_goaway |= type == NGHTTP2_GOAWAY;
+    session->got_settings |= type == NGHTTP2_SETTINGS;
+    session->got_goaway |= type == NGHTTP2_GOAWAY;
     session->ping_answered |= type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK;
     return 0;
 }
@@ -190,7 +190,7 @@ static int on_frame_sent(nghttp2_session *engine, const nghttp2_frame *frame, vo
         if (stream)
             stream->peer_erred = true;
     } else if (type == NGHTTP2_GOAWAY) {
-        session->said_goaway |= frame->goaway.last_stream_id != INT32_MAX;
+        session->sent_goaway |= frame->goaway.last_stream_id != INT32_MAX;
         session->peer_erred |= blames_peer(frame->goaway.error_code);
     }
     return 0;

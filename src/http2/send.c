@@ -150,7 +150,7 @@ void http2_send_head(struct http2_stream *self, const struct head *head, bool en
     if (submit_head(self, head, &list, ends) < 0)
         fail(self);
     memory_give(list.fields, list.size);
-    http2_session_stir(self->session);
+    http2_session_schedule_write(self->session);
 }
 
 static void resume(struct http2_stream *self)

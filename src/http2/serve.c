@@ -5,28 +5,28 @@
 #include "client/socket_client.h"
 #include "http2/stream.h"
 
-enum { PING_PATIENCE_MS = 1000 };
+enum { PING_TIMEOUT_MS = 1000 };
 
 /* What the client's timer is running for. Streams' owners keep their own time. */
 enum wait { WAIT_HEAD, WAIT_REQUEST, WAIT_READER, WAIT_STREAMS };
 
 /* A first GOAWAY warns. A round trip later no request is on its way, and a second names the last one. */
-enum farewell { FAREWELL_NONE, FAREWELL_WARNED, FAREWELL_SAID };
+enum goaway { GOAWAY_NONE, GOAWAY_WARNED, GOAWAY_FINAL };
 
-struct visit {
+struct server_session {
     struct http2_session session;
     struct client *client;
     struct timer ping_timer;
     enum wait wait;
-    enum farewell farewell;
+    enum goaway goaway;
     int32_t timed_block; /* the stream that WAIT_HEAD is about; 0 for the preface */
     int64_t own_bytes;   /* what even an idle session takes; as with its client, that is outside the budget */
     bool quiet;          /* it has asked for nothing since it fell idle, so it has nothing left to read */
 };
 
-static struct visit *visit_of(struct http2_session *session)
+static struct server_session *server_session_of(struct http2_session *session)
 {
-    return CONTAINER_OF(session, struct visit, session);
+    return CONTAINER_OF(session, struct server_session, session);
 }
 
 static enum stream_event peek(struct stream *stream, struct stream_item *item)
@@ -59,7 +59,7 @@ static bool send_head(struct stream *stream, struct head *response)
 static void release(struct stream *stream, enum http_error why)
 {
     struct http2_stream *self = http2_stream_of(stream);
-    const struct listener *listener = visit_of(self->session)->client->listener;
+    const struct listener *listener = server_session_of(self->session)->client->listener;
 
     http2_stream_release(self, http_error_drops_output(why) ? NULL : &listener->limits);
 }
@@ -87,8 +87,8 @@ static bool deserves_response(enum http_error error)
 
 static void take_head(struct http2_stream *self, struct head *head, enum http_error error)
 {
-    struct visit *visit = visit_of(self->session);
-    struct client *client = visit->client;
+    struct server_session *server = server_session_of(self->session);
+    struct client *client = server->client;
 
     self->head = head;
     self->has_head = true;
@@ -106,8 +106,8 @@ static void take_head(struct http2_stream *self, struct head *head, enum http_er
         self->head = NULL;
     }
     client_work(client);
-    visit->wait = WAIT_STREAMS;
-    visit->quiet = false;
+    server->wait = WAIT_STREAMS;
+    server->quiet = false;
     client->requests += client->requests < UINT32_MAX;
     if ((self->stream.owner = client->listener->serve(client, &self->stream)))
         self->session->held_count++;
@@ -115,28 +115,28 @@ static void take_head(struct http2_stream *self, struct head *head, enum http_er
         http2_stream_reset(self, NGHTTP2_REFUSED_STREAM);
 }
 
-static void warn_of_leaving(struct visit *visit)
+static void send_warning_goaway(struct server_session *server)
 {
-    struct http2_session *session = &visit->session;
+    struct http2_session *session = &server->session;
 
-    if (visit->farewell != FAREWELL_NONE)
+    if (server->goaway != GOAWAY_NONE)
         return;
-    visit->farewell = FAREWELL_WARNED;
+    server->goaway = GOAWAY_WARNED;
     http2_session_check(session, nghttp2_submit_shutdown_notice(session->engine));
     /* A PING would overtake it in the queue. */
     http2_session_write(session);
     session->ping_answered = false;
     http2_session_check(session, nghttp2_submit_ping(session->engine, NGHTTP2_FLAG_NONE, NULL));
-    timer_start(&visit->ping_timer, PING_PATIENCE_MS);
+    timer_start(&server->ping_timer, PING_TIMEOUT_MS);
 }
 
-static void say_farewell(struct visit *visit)
+static void send_final_goaway(struct server_session *server)
 {
-    nghttp2_session *engine = visit->session.engine;
+    nghttp2_session *engine = server->session.engine;
 
-    visit->farewell = FAREWELL_SAID;
-    timer_stop(&visit->ping_timer);
-    http2_session_check(&visit->session,
+    server->goaway = GOAWAY_FINAL;
+    timer_stop(&server->ping_timer);
+    http2_session_check(&server->session,
                         nghttp2_submit_goaway(engine, NGHTTP2_FLAG_NONE,
                                               nghttp2_session_get_last_proc_stream_id(engine),
                                               NGHTTP2_NO_ERROR, NULL, 0));
@@ -144,43 +144,43 @@ static void say_farewell(struct visit *visit)
 
 static void on_ping_timeout(struct timer *timer)
 {
-    http2_session_stir(&CONTAINER_OF(timer, struct visit, ping_timer)->session);
+    http2_session_schedule_write(&CONTAINER_OF(timer, struct server_session, ping_timer)->session);
 }
 
-static enum wait current_wait(const struct visit *visit)
+static enum wait current_wait(const struct server_session *server)
 {
-    const struct http2_session *session = &visit->session;
+    const struct http2_session *session = &server->session;
 
-    if (!session->greeted || session->block_stream_id)
+    if (!session->got_settings || session->block_stream_id)
         return WAIT_HEAD;
     if (session->connection->blocked)
         return WAIT_READER;
-    return list_is_empty(&session->streams) && visit->farewell == FAREWELL_NONE ? WAIT_REQUEST : WAIT_STREAMS;
+    return list_is_empty(&session->streams) && server->goaway == GOAWAY_NONE ? WAIT_REQUEST : WAIT_STREAMS;
 }
 
 /* With nothing under way but an unfinished head, a client may be evicted as in HTTP/1. */
-static void wait_for_head(struct visit *visit)
+static void wait_for_head(struct server_session *server)
 {
-    const struct list *streams = &visit->session.streams;
-    struct client *client = visit->client;
+    const struct list *streams = &server->session.streams;
+    struct client *client = server->client;
 
-    if (streams->next == streams->previous && !visit->session.held_count &&
+    if (streams->next == streams->previous && !server->session.held_count &&
         !client_connection(client)->blocked)
         client_expect(client);
     else
         client_set_timeout(client, client->listener->limits.header_timeout_ms);
 }
 
-static void begin_wait(struct visit *visit, enum wait wait)
+static void begin_wait(struct server_session *server, enum wait wait)
 {
-    struct client *client = visit->client;
+    struct client *client = server->client;
     const struct listener_limits *limits = &client->listener->limits;
 
-    visit->wait = wait;
-    visit->timed_block = visit->session.block_stream_id;
+    server->wait = wait;
+    server->timed_block = server->session.block_stream_id;
     client_work(client);
     switch (wait) {
-    case WAIT_HEAD: wait_for_head(visit); break;
+    case WAIT_HEAD: wait_for_head(server); break;
     case WAIT_REQUEST: client_rest(client); break;
     case WAIT_READER:
     case WAIT_STREAMS: client_set_timeout(client, limits->send_timeout_ms); break;
@@ -188,14 +188,14 @@ static void begin_wait(struct visit *visit, enum wait wait)
 }
 
 /* A turn's last write comes after the review, so even a connection that seemed to flow is looked at again. */
-static void check_reader(struct visit *visit)
+static void check_reader(struct server_session *server)
 {
-    struct client *client = visit->client;
+    struct client *client = server->client;
 
     if (!client_connection(client)->blocked)
         client_set_timeout(client, client->listener->limits.send_timeout_ms);
     else if (socket_client_is_stalled(client))
-        http2_session_end(&visit->session, NGHTTP2_NO_ERROR);
+        http2_session_end(&server->session, NGHTTP2_NO_ERROR);
 }
 
 /* Any read may end within a head, which is no reason to cut the requests that the connection carries. */
@@ -204,39 +204,39 @@ static bool holds_unaffordable_head(const struct http2_session *session)
     return session->block_stream_id && budget_is(session->held_count ? BUDGET_OVERRUN : BUDGET_TIGHT);
 }
 
-static void keep_time(struct visit *visit)
+static void keep_time(struct server_session *server)
 {
-    enum wait wait = current_wait(visit);
+    enum wait wait = current_wait(server);
 
-    if (wait != visit->wait || visit->timed_block != visit->session.block_stream_id)
-        begin_wait(visit, wait);
-    if (holds_unaffordable_head(&visit->session))
-        http2_session_end(&visit->session, NGHTTP2_ENHANCE_YOUR_CALM);
-    if (!visit->client->expired)
+    if (wait != server->wait || server->timed_block != server->session.block_stream_id)
+        begin_wait(server, wait);
+    if (holds_unaffordable_head(&server->session))
+        http2_session_end(&server->session, NGHTTP2_ENHANCE_YOUR_CALM);
+    if (!server->client->expired)
         return;
     switch (wait) {
-    case WAIT_HEAD: http2_session_end(&visit->session, NGHTTP2_NO_ERROR); break;
+    case WAIT_HEAD: http2_session_end(&server->session, NGHTTP2_NO_ERROR); break;
     case WAIT_REQUEST:
-        visit->quiet = true;
-        warn_of_leaving(visit);
+        server->quiet = true;
+        send_warning_goaway(server);
         break;
     case WAIT_READER:
-    case WAIT_STREAMS: check_reader(visit); break;
+    case WAIT_STREAMS: check_reader(server); break;
     }
 }
 
-static void leave(struct visit *visit)
+static void leave(struct server_session *server)
 {
-    struct client *client = visit->client;
+    struct client *client = server->client;
     const struct connection *connection = client_connection(client);
     bool hopeless = connection->write_error || connection->read_error ||
-                    (connection->blocked && (visit->session.peer_erred || client->expired));
-    bool silent = connection->ended || visit->quiet || !visit->session.greeted;
+                    (connection->blocked && (server->session.peer_erred || client->expired));
+    bool silent = connection->ended || server->quiet || !server->session.got_settings;
 
-    http2_session_close(&visit->session);
-    timer_stop(&visit->ping_timer);
-    budget_charge(visit->own_bytes);
-    memory_give(visit, sizeof *visit);
+    http2_session_close(&server->session);
+    timer_stop(&server->ping_timer);
+    budget_charge(server->own_bytes);
+    memory_give(server, sizeof *server);
     client->codec = NULL;
     if (hopeless)
         socket_client_close_reset(client);
@@ -246,50 +246,51 @@ static void leave(struct visit *visit)
         socket_client_close_lingering(client);
 }
 
-static void review(struct http2_session *session)
+static void after_write(struct http2_session *session)
 {
-    struct visit *visit = visit_of(session);
-    const struct client *client = visit->client;
+    struct server_session *server = server_session_of(session);
+    const struct client *client = server->client;
 
     if (!session->over &&
         (client->listener->closing || client->requests >= client->listener->limits.max_requests))
-        warn_of_leaving(visit);
-    if (!session->over && visit->farewell == FAREWELL_WARNED &&
-        (session->ping_answered || !timer_is_running(&visit->ping_timer)))
-        say_farewell(visit);
+        send_warning_goaway(server);
+    if (!session->over && server->goaway == GOAWAY_WARNED &&
+        (session->ping_answered || !timer_is_running(&server->ping_timer)))
+        send_final_goaway(server);
     if (!session->over)
-        keep_time(visit);
+        keep_time(server);
     if (session->over && !session->held_count)
-        leave(visit);
+        leave(server);
 }
 
 static const struct http2_role role = {
-    .serves = true, .accept = accept_stream, .take_head = take_head, .review = review};
+    .serves = true, .accept = accept_stream, .take_head = take_head, .after_write = after_write};
 
 static void resume(struct task *task)
 {
-    struct visit *visit = client_of(task)->codec;
+    struct server_session *server = client_of(task)->codec;
 
-    http2_session_read(&visit->session);
+    http2_session_read(&server->session);
 }
 
 void http2_serve(struct task *task)
 {
     struct client *client = client_of(task);
     int64_t bytes_before = budget_own_bytes();
-    struct visit *visit = memory_take(sizeof *visit);
+    struct server_session *server = memory_take(sizeof *server);
 
-    if (visit)
-        *visit = (struct visit){.client = client, .ping_timer.expire = on_ping_timeout, .wait = WAIT_HEAD};
-    if (!visit || !http2_session_open(&visit->session, &role, client_connection(client),
-                                      client->listener->limits.max_header_size)) {
-        memory_give(visit, sizeof *visit);
+    if (server)
+        *server = (struct server_session){
+            .client = client, .ping_timer.expire = on_ping_timeout, .wait = WAIT_HEAD};
+    if (!server || !http2_session_open(&server->session, &role, client_connection(client),
+                                       client->listener->limits.max_header_size)) {
+        memory_give(server, sizeof *server);
         socket_client_close(client);
         return;
     }
-    visit->own_bytes = budget_own_bytes() - bytes_before;
-    budget_charge(-visit->own_bytes);
-    client->codec = visit;
+    server->own_bytes = budget_own_bytes() - bytes_before;
+    budget_charge(-server->own_bytes);
+    client->codec = server;
     task->run = resume;
     resume(task);
 }

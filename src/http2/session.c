@@ -74,7 +74,7 @@ static void run_writer(struct task *task)
     http2_session_write(session);
     if (!session->over && is_finished(session))
         close_streams(session);
-    session->role->review(session);
+    session->role->after_write(session);
 }
 
 bool http2_session_open(struct http2_session *session, const struct http2_role *role,
@@ -158,7 +158,7 @@ void http2_session_check(struct http2_session *session, int result)
 {
     if (result < 0 && nghttp2_is_fatal(result))
         connection_fail(session->connection, ENOMEM);
-    http2_session_stir(session);
+    http2_session_schedule_write(session);
 }
 
 static void parse(struct http2_session *session, struct slice input)
@@ -182,7 +182,7 @@ void http2_session_read(struct http2_session *session)
 {
     struct connection *connection = session->connection;
 
-    http2_session_stir(session);
+    http2_session_schedule_write(session);
     if (session->over)
         return;
     connection_fill(connection);

@@ -22,7 +22,7 @@ struct http2_role {
     /* Takes over a head other than trailers, as block_read left it. */
     void (*take_head)(struct http2_stream *stream, struct head *head, enum http_error error);
     /* Follows each turn's writing, outside nghttp2. It may close the session. */
-    void (*review)(struct http2_session *session);
+    void (*after_write)(struct http2_session *session);
 };
 
 struct http2_session {
@@ -38,9 +38,9 @@ struct http2_session {
     uint32_t read_count; /* reads that brought something; it may wrap */
     uint32_t held_count; /* streams that have not been released */
     uint32_t wide_count; /* streams whose window has been widened */
-    bool greeted;        /* the peer's SETTINGS have come */
-    bool ping_answered, heard_goaway;
-    bool said_goaway; /* the one that names a last stream, not the warning before it */
+    bool got_settings;   /* the peer's SETTINGS have come */
+    bool ping_answered, got_goaway;
+    bool sent_goaway; /* the one that names a last stream, not the warning before it */
     bool peer_erred;  /* it broke the protocol, or flooded */
     bool over;        /* every stream is closed, and nothing more is read or written */
 };
@@ -58,7 +58,7 @@ void http2_session_read(struct http2_session *session);
 void http2_session_write(struct http2_session *session);
 
 /* Has that done at the end of this turn, and the role's review after it. */
-static inline void http2_session_stir(struct http2_session *session)
+static inline void http2_session_schedule_write(struct http2_session *session)
 {
     task_defer(&session->writer);
 }

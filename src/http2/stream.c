@@ -83,7 +83,7 @@ void http2_stream_release(struct http2_stream *self, const struct listener_limit
     self->stream.owner = NULL;
     self->limits = limits;
     self->session->held_count--;
-    http2_session_stir(self->session);
+    http2_session_schedule_write(self->session);
     if (self->closed || !self->id) {
         destroy(self);
         return;

@@ -18,7 +18,7 @@ struct status_block {
 };
 
 /* One worker's counts, made at its first request. A request mostly writes the first line and one bucket. */
-struct tally {
+struct worker_counters {
     _Alignas(CACHE_LINE) struct counter bytes_in;
     struct counter bytes_out, duration_us;
     struct status_block statuses;
@@ -28,12 +28,12 @@ struct tally {
 struct route_stats {
     atomic_size_t holders;
     char *name;
-    struct tally *_Atomic tallies[]; /* by thread index */
+    struct worker_counters *_Atomic by_thread[]; /* by thread index */
 };
 
 struct route_stats *route_stats_create(const char *name)
 {
-    size_t size = sizeof(struct route_stats) + thread_count() * sizeof(struct tally *);
+    size_t size = sizeof(struct route_stats) + thread_count() * sizeof(struct worker_counters *);
     size_t name_size = strlen(name) + 1;
     struct route_stats *stats = calloc(1, size + name_size);
 
@@ -50,13 +50,13 @@ struct route_stats *route_stats_hold(struct route_stats *stats)
     return stats;
 }
 
-static void free_tally(struct tally *tally)
+static void free_counters(struct worker_counters *counters)
 {
-    for (struct status_block *block = tally ? tally->statuses.next : NULL, *next; block; block = next) {
+    for (struct status_block *block = counters ? counters->statuses.next : NULL, *next; block; block = next) {
         next = block->next;
         free(block);
     }
-    free(tally);
+    free(counters);
 }
 
 void route_stats_release(struct route_stats *stats)
@@ -64,7 +64,7 @@ void route_stats_release(struct route_stats *stats)
     if (!stats || --stats->holders)
         return;
     for (size_t thread = 0; thread < thread_count(); thread++)
-        free_tally(stats->tallies[thread]);
+        free_counters(stats->by_thread[thread]);
     free(stats);
 }
 
@@ -100,27 +100,27 @@ static bool count_status(struct status_block *block, unsigned status)
 
 void route_stats_expect(const struct route_stats *stats)
 {
-    const struct tally *tally = stats->tallies[thread_index()];
+    const struct worker_counters *counters = stats->by_thread[thread_index()];
 
-    if (tally) {
-        __builtin_prefetch(tally, 1);
-        __builtin_prefetch(tally->buckets, 1);
+    if (counters) {
+        __builtin_prefetch(counters, 1);
+        __builtin_prefetch(counters->buckets, 1);
     }
 }
 
 /* If memory is short, the request goes uncounted. */
 void route_stats_add(struct route_stats *stats, const struct route_sample *sample)
 {
-    struct tally *tally = stats->tallies[thread_index()];
+    struct worker_counters *counters = stats->by_thread[thread_index()];
 
-    if (UNLIKELY(!tally))
-        stats->tallies[thread_index()] = tally = allocate_lines(sizeof *tally);
-    if (UNLIKELY(!tally || !count_status(&tally->statuses, LESSER(sample->status, STATUS_LIMIT - 1))))
+    if (UNLIKELY(!counters))
+        stats->by_thread[thread_index()] = counters = allocate_lines(sizeof *counters);
+    if (UNLIKELY(!counters || !count_status(&counters->statuses, LESSER(sample->status, STATUS_LIMIT - 1))))
         return;
-    counter_add(&tally->bytes_in, sample->bytes_in);
-    counter_add(&tally->bytes_out, sample->bytes_out);
-    counter_add(&tally->duration_us, sample->duration_us);
-    counter_add(&tally->buckets[histogram_bucket(sample->duration_us)], 1);
+    counter_add(&counters->bytes_in, sample->bytes_in);
+    counter_add(&counters->bytes_out, sample->bytes_out);
+    counter_add(&counters->duration_us, sample->duration_us);
+    counter_add(&counters->buckets[histogram_bucket(sample->duration_us)], 1);
 }
 
 static void total_status(struct route_totals *totals, unsigned status, uint64_t requests)
@@ -137,14 +137,14 @@ static void total_status(struct route_totals *totals, unsigned status, uint64_t 
     place->requests += requests;
 }
 
-static void total_tally(struct route_totals *totals, const struct tally *tally)
+static void add_to_totals(struct route_totals *totals, const struct worker_counters *counters)
 {
-    totals->bytes_in += counter_read(&tally->bytes_in);
-    totals->bytes_out += counter_read(&tally->bytes_out);
-    totals->durations.sum_us += counter_read(&tally->duration_us);
+    totals->bytes_in += counter_read(&counters->bytes_in);
+    totals->bytes_out += counter_read(&counters->bytes_out);
+    totals->durations.sum_us += counter_read(&counters->duration_us);
     for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
-        totals->durations.counts[i] += counter_read(&tally->buckets[i]);
-    for (const struct status_block *block = &tally->statuses; block; block = block->next) {
+        totals->durations.counts[i] += counter_read(&counters->buckets[i]);
+    for (const struct status_block *block = &counters->statuses; block; block = block->next) {
         for (size_t i = 0; i < STATUSES_PER_BLOCK; i++) {
             uint64_t word = counter_read(&block->words[i]);
             if (word)
@@ -157,8 +157,8 @@ void route_stats_read(const struct route_stats *stats, struct route_totals *tota
 {
     memset(totals, 0, offsetof(struct route_totals, statuses));
     for (size_t thread = 0; thread < thread_count(); thread++) {
-        const struct tally *tally = stats->tallies[thread];
-        if (tally)
-            total_tally(totals, tally);
+        const struct worker_counters *counters = stats->by_thread[thread];
+        if (counters)
+            add_to_totals(totals, counters);
     }
 }

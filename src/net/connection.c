@@ -207,7 +207,7 @@ void connection_close(struct connection *connection)
         connection->transport->methods->destroy(connection->transport);
 }
 
-void connection_take_leave(struct connection *connection)
+void connection_seal_end(struct connection *connection)
 {
     struct transport *transport = connection->transport;
 

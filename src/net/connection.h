@@ -46,7 +46,7 @@ void connection_close(struct connection *connection);
 void connection_add_transport(struct connection *connection, struct transport *transport);
 
 /* Before a close that is no failure: has the transport say so, if that can be sent at once. */
-void connection_take_leave(struct connection *connection);
+void connection_seal_end(struct connection *connection);
 
 /* To move an idle connection to another thread: leave this loop, and then join the other. */
 void connection_leave_loop(struct connection *connection);

@@ -40,7 +40,7 @@ static bool read_v1_line(struct proxy_header *header, struct slice line)
            read_v1_port(&ends->destination_port, line);
 }
 
-static enum proxy_reading parse_v1(struct proxy_header *header, struct slice input)
+static enum proxy_parse_result parse_v1(struct proxy_header *header, struct slice input)
 {
     const char *end = slice_find(slice_take(input, V1_MOST_BYTES), '\n');
 
@@ -65,7 +65,7 @@ static struct ip read_v2_ip(const uint8_t *bytes, size_t width)
     return ip;
 }
 
-static enum proxy_reading parse_v2(struct proxy_header *header, struct slice input)
+static enum proxy_parse_result parse_v2(struct proxy_header *header, struct slice input)
 {
     if (input.length < V2_FIXED_BYTES)
         return PROXY_INCOMPLETE;
@@ -91,7 +91,7 @@ static enum proxy_reading parse_v2(struct proxy_header *header, struct slice inp
     return PROXY_COMPLETE;
 }
 
-enum proxy_reading proxy_header_parse(struct proxy_header *header, struct slice input)
+enum proxy_parse_result proxy_header_parse(struct proxy_header *header, struct slice input)
 {
     if (slice_starts_with(input, V1_SIGNATURE))
         return parse_v1(header, input);

@@ -16,10 +16,10 @@ struct proxy_header {
     size_t length;
 };
 
-enum proxy_reading { PROXY_INCOMPLETE, PROXY_COMPLETE, PROXY_ABSENT, PROXY_MALFORMED, PROXY_TOO_LARGE };
+enum proxy_parse_result { PROXY_INCOMPLETE, PROXY_COMPLETE, PROXY_ABSENT, PROXY_MALFORMED, PROXY_TOO_LARGE };
 
 /* Reads either version from the start of `input`. `header` counts only after PROXY_COMPLETE. */
-enum proxy_reading proxy_header_parse(struct proxy_header *header, struct slice input);
+enum proxy_parse_result proxy_header_parse(struct proxy_header *header, struct slice input);
 
 /* NULL `ends` make it UNKNOWN or LOCAL. */
 void proxy_header_write(struct buffer *out, enum proxy_version version, const struct ends *ends);

@@ -175,7 +175,7 @@ static bool methods_overlap(const struct conditions *a, const struct conditions 
     return !a->method_count || !b->method_count;
 }
 
-bool criterions_share_name(const struct criterion *a, const struct criterion *b)
+bool criteria_share_name(const struct criterion *a, const struct criterion *b)
 {
     return a->kind == b->kind && (a->kind == CRITERION_HEADER ? slice_equal_nocase(a->name, b->name)
                                                               : slice_equal(a->name, b->name));
@@ -183,7 +183,7 @@ bool criterions_share_name(const struct criterion *a, const struct criterion *b)
 
 static bool contradict(const struct criterion *a, const struct criterion *b)
 {
-    return criterions_share_name(a, b) && a->value.data && b->value.data && !slice_equal(a->value, b->value);
+    return criteria_share_name(a, b) && a->value.data && b->value.data && !slice_equal(a->value, b->value);
 }
 
 bool conditions_overlap(const struct conditions *a, const struct conditions *b)

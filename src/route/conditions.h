@@ -22,7 +22,7 @@ struct conditions {
     bool implies_head;
 };
 
-bool criterions_share_name(const struct criterion *a, const struct criterion *b);
+bool criteria_share_name(const struct criterion *a, const struct criterion *b);
 
 /* The request's value under the criterion's name, decoded, or NO_SLICE. It may lie in `scratch`, which starts
  * empty and which the caller checks for failure. */

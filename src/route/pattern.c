@@ -1,7 +1,7 @@
 #include "route/pattern.h"
 
 #include "http/target.h"
-#include "route/spelling.h"
+#include "route/path_variants.h"
 
 /* Each step of parsing returns what is wrong, or NULL. */
 struct parser {
@@ -99,7 +99,7 @@ static const char *parse_literal(struct parser *parser)
         return "has a blank; write %20 for one, or repeat the key for another path";
     if (text.length > PATTERN_LONGEST_SEGMENT)
         return "has a segment of more than 255 bytes; shorten it";
-    if (path_has_dot_segment((struct slice){text.data - 1, text.length + 1}) || spelling_hides_dots(text))
+    if (path_has_dot_segment((struct slice){text.data - 1, text.length + 1}) || path_hides_dots(text))
         return "has a dot segment, which no request keeps; leave it out";
     if (slice_find(text, '%')) {
         char *decoded = ARENA_ARRAY(parser->regexes->arena, char, text.length);
@@ -242,13 +242,13 @@ static void capture_segments(const struct pattern *pattern, struct slice path, s
 static bool capture_groups(const struct regex *regex, struct slice path, struct parameter *out)
 {
     struct buffer scratch = {0};
-    struct slice subject = spelling_decode(path, &scratch);
+    struct slice subject = path_decode(path, &scratch);
     bool matched = !scratch.failed && regex_match(regex, subject) == REGEX_MATCH;
     struct regex_group group;
 
     for (size_t i = 0, start, end; matched && regex_group(regex, i, &group); i++)
         if (regex_captured(group.number, &start, &end))
-            *out++ = (struct parameter){group.name, spelling_original(path, start, end)};
+            *out++ = (struct parameter){group.name, path_raw_span(path, start, end)};
     buffer_clear(&scratch);
     return matched;
 }

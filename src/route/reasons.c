@@ -1,6 +1,6 @@
 #include "route/reasons.h"
 
-#include "route/spelling.h"
+#include "route/path_variants.h"
 
 enum { MOST_RIVALS = 5 };
 
@@ -89,7 +89,7 @@ void reasons_for_conflict(const struct tree_search *search, const struct conflic
 
     buffer_printf(out, "as written, the path leads to route %s\nread as ",
                   search->winner->route->section.name);
-    spelling_rewrite(search->path, conflict->quirks, out);
+    path_write_variant(search->path, conflict->quirks, out);
     buffer_printf(out, "%s%s, it leads to route %s\nroute %s has access rules\n",
                   conflict->quirks & QUIRK_CASE ? " in any letter case" : "",
                   conflict->final_slash ? " with or without a final slash" : "", rival->route->section.name,

@@ -1,7 +1,7 @@
 /* A routing decision in words. Each function appends whole lines. */
 #pragma once
 
-#include "route/readings.h"
+#include "route/path_ambiguity.h"
 
 /* What the search's winner matched, and the request's parameters. */
 void reasons_for_winner(const struct tree_search *search, struct buffer *out);

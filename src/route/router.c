@@ -1,14 +1,14 @@
 #include "route/router.h"
 
 #include "http/target.h"
-#include "route/exposure.h"
+#include "route/path_variants.h"
 #include "route/reasons.h"
-#include "route/spelling.h"
+#include "route/unguarded_check.h"
 
 struct router {
     struct tree tree;
-    struct readings *readings; /* NULL unless a route is guarded */
-    struct rule *rules;        /* in the config's order */
+    struct path_ambiguity *ambiguity; /* NULL unless a route is guarded */
+    struct rule *rules;               /* in the config's order */
     const struct entry **entries;
     size_t entry_count;
     bool has_guards, has_methods;
@@ -140,11 +140,11 @@ void router_finish(struct router *router, struct arena *arena, struct report *re
 {
     if (!router->has_guards || report->errors)
         return;
-    router->readings = ARENA_NEW(arena, struct readings);
-    router->readings->strict = &router->tree;
+    router->ambiguity = ARENA_NEW(arena, struct path_ambiguity);
+    router->ambiguity->strict = &router->tree;
     for (size_t i = 0; i < router->entry_count; i++)
-        readings_add(router->readings, arena, router->entries[i]);
-    exposure_report(arena, router->entries, router->entry_count, report);
+        path_ambiguity_add(router->ambiguity, arena, router->entries[i]);
+    unguarded_check(arena, router->entries, router->entry_count, report);
 }
 
 struct method_list {
@@ -195,13 +195,13 @@ static enum http_error error_without_winner(const struct router *router, const s
 
 static struct conflict decide(const struct router *router, struct tree_search *search)
 {
-    if (spelling_hides_dots(search->path))
+    if (path_hides_dots(search->path))
         return (struct conflict){.error = HTTP_ERROR_HIDDEN_DOTS};
     tree_search(&router->tree, search);
     if (search->error || !search->winner)
         return (struct conflict){.error =
                                      search->error ? search->error : error_without_winner(router, search)};
-    return router->readings ? readings_check(router->readings, search) : (struct conflict){0};
+    return router->ambiguity ? path_ambiguity_check(router->ambiguity, search) : (struct conflict){0};
 }
 
 const struct route_config *router_match(const struct router *router, const struct listener_config *listener,

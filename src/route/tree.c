@@ -1,9 +1,9 @@
 #include "route/tree.h"
 
 #include "http/target.h"
-#include "route/spelling.h"
+#include "route/path_variants.h"
 
-enum { MOST_UNSIEVED = 8 };
+enum { MOST_UNINDEXED = 8 };
 
 struct branch_key {
     struct branch **list;
@@ -92,25 +92,25 @@ const struct entry *tree_find_tie(const struct node *place, const struct entry *
 {
     const struct entry *rival = place->entries;
 
-    if (place->sieve)
-        return sieve_find(place->sieve, entry->conditions, ties_with, (void *)entry);
+    if (place->index)
+        return condition_index_find(place->index, entry->conditions, ties_with, (void *)entry);
     while (rival && !entry_ties(entry, rival))
         rival = rival->next;
     return rival;
 }
 
-static void sieve_if_crowded(struct node *place, struct arena *arena)
+static void index_if_crowded(struct node *place, struct arena *arena)
 {
-    const struct entry *entries[MOST_UNSIEVED + 1];
+    const struct entry *entries[MOST_UNINDEXED + 1];
     size_t count = 0;
 
     for (const struct entry *entry = place->entries; entry; entry = entry->next)
         entries[count++] = entry;
-    if (count <= MOST_UNSIEVED)
+    if (count <= MOST_UNINDEXED)
         return;
-    place->sieve = ARENA_NEW(arena, struct sieve);
+    place->index = ARENA_NEW(arena, struct condition_index);
     while (count)
-        sieve_add(place->sieve, arena, entries[--count]);
+        condition_index_add(place->index, arena, entries[--count]);
 }
 
 const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node *place, struct entry entry)
@@ -122,10 +122,10 @@ const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node
     copy->route_index = (uint32_t)entry.route->section.index;
     place->entries = copy;
     tree->top_priority = GREATER(tree->top_priority, entry.priority);
-    if (place->sieve)
-        sieve_add(place->sieve, arena, copy);
+    if (place->index)
+        condition_index_add(place->index, arena, copy);
     else
-        sieve_if_crowded(place, arena);
+        index_if_crowded(place, arena);
     return copy;
 }
 
@@ -181,7 +181,7 @@ struct offering {
     struct slice rest;
 };
 
-static bool offer_sieved(const struct entry *entry, void *context)
+static bool offer_indexed(const struct entry *entry, void *context)
 {
     const struct offering *offering = context;
 
@@ -191,8 +191,8 @@ static bool offer_sieved(const struct entry *entry, void *context)
 
 static void offer(struct tree_search *search, const struct node *node, struct slice rest)
 {
-    if (UNLIKELY(node->sieve) && !search->observe) {
-        sieve_walk(node->sieve, search->request, offer_sieved, &(struct offering){search, rest});
+    if (UNLIKELY(node->index) && !search->observe) {
+        condition_index_walk(node->index, search->request, offer_indexed, &(struct offering){search, rest});
         return;
     }
     for (const struct entry *entry = node->entries; entry; entry = entry->next)
@@ -206,7 +206,7 @@ static bool satisfies(struct tree_search *search, const struct regex *regex, str
     if (search->error)
         return false;
 
-    struct slice subject = spelling_decode(raw, &scratch);
+    struct slice subject = path_decode(raw, &scratch);
     enum regex_result result = scratch.failed ? REGEX_NO_MEMORY : regex_match(regex, subject);
     buffer_clear(&scratch);
     if (result == REGEX_GAVE_UP)

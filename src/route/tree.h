@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "route/sieve.h"
+#include "route/condition_index.h"
 
 struct node {
     struct table literals; /* by decoded segment */
     const struct entry *entries;
-    struct sieve *sieve; /* the same entries, where they are many */
+    struct condition_index *index; /* the same entries, where they are many */
     struct branch *parameters;
     struct branch *regexes; /* only at a host's root */
 };

@@ -130,7 +130,7 @@ void upstream_connection_destroy(struct upstream_connection *connection)
 {
     if (connection->origin)
         http2_origin_close(connection->origin);
-    connection_take_leave(&connection->socket);
+    connection_seal_end(&connection->socket);
     connection_close(&connection->socket);
     task_cancel(&connection->watch);
     memory_give(connection, sizeof *connection);

@@ -123,7 +123,7 @@ static void add_entries(const struct builder *builder)
         if (builder->discoveries[i]) {
             discovery_answer(builder->discoveries[i], &count);
             total += count;
-            set->resolved &= discovery_is_settled(builder->discoveries[i]);
+            set->resolved &= discovery_has_looked_up(builder->discoveries[i]);
         }
     }
     set->entries = ARENA_ARRAY(&set->arena, struct server_entry, total);

@@ -190,7 +190,7 @@ static void on_connect_failed(struct message *message)
 {
     for (struct followed_name *name = CONTAINER_OF(message, struct upstream_state, connect_failed)->names;
          name; name = name->next)
-        discovery_hurry(name->discovery);
+        discovery_refresh_soon(name->discovery);
 }
 
 void upstream_state_refresh_names(struct upstream_state *state)

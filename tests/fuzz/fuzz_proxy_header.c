@@ -8,13 +8,13 @@ void fuzz_prepare(void)
 {
 }
 
-static enum proxy_reading parse(struct proxy_header *header, struct slice input)
+static enum proxy_parse_result parse(struct proxy_header *header, struct slice input)
 {
     struct slice copy = fuzz_isolate(input);
-    enum proxy_reading reading = proxy_header_parse(header, copy);
+    enum proxy_parse_result result = proxy_header_parse(header, copy);
 
     fuzz_release(copy);
-    return reading;
+    return result;
 }
 
 static void check_same_ends(const struct proxy_header *a, const struct proxy_header *b)
@@ -49,13 +49,13 @@ static void check_complete(const struct proxy_header *header, struct slice input
 void fuzz_one(struct slice input)
 {
     struct proxy_header header, early;
-    enum proxy_reading reading = proxy_header_parse(&header, input);
+    enum proxy_parse_result result = proxy_header_parse(&header, input);
 
     /* Where the bytes are split changes no verdict. */
     for (size_t length = 0; length < LESSER(input.length, MOST_PREFIXES); length++) {
-        enum proxy_reading so_far = parse(&early, slice_take(input, length));
-        ASSERT(so_far == PROXY_INCOMPLETE || so_far == reading);
+        enum proxy_parse_result so_far = parse(&early, slice_take(input, length));
+        ASSERT(so_far == PROXY_INCOMPLETE || so_far == result);
     }
-    if (reading == PROXY_COMPLETE)
+    if (result == PROXY_COMPLETE)
         check_complete(&header, input);
 }

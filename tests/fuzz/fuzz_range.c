@@ -39,7 +39,7 @@ static struct head *make_request(struct slice range, struct slice lines)
     return head;
 }
 
-static void check_judgement(const struct head *request, uint64_t size, enum range_result verdict)
+static void check_judgement(const struct head *request, uint64_t size, enum range_result result)
 {
     struct representation file = {SLICE("\"tag\""), 784111777, size};
     struct byte_range body;
@@ -47,8 +47,8 @@ static void check_judgement(const struct head *request, uint64_t size, enum rang
 
     ASSERT(status == 200 || status == 206 || status == 304 || status == 412 || status == 416);
     ASSERT(status != 200 || (body.offset == 0 && body.length == size));
-    ASSERT(status != 206 || (verdict == RANGE_SATISFIABLE && lies_within(body, size)));
-    ASSERT(status != 416 || verdict == RANGE_UNSATISFIABLE);
+    ASSERT(status != 206 || (result == RANGE_SATISFIABLE && lies_within(body, size)));
+    ASSERT(status != 416 || result == RANGE_UNSATISFIABLE);
 }
 
 void fuzz_one(struct slice input)
@@ -60,12 +60,12 @@ void fuzz_one(struct slice input)
         return;
 
     struct slice value = fuzz_isolate(slice_cut(&input, '\n'));
-    enum range_result verdict = range_parse(value, size, &range);
-    if (verdict == RANGE_SATISFIABLE)
+    enum range_result result = range_parse(value, size, &range);
+    if (result == RANGE_SATISFIABLE)
         check_granted(range, size);
 
     struct head *request = make_request(value, input);
-    check_judgement(request, size, verdict);
+    check_judgement(request, size, result);
     head_free(request);
     fuzz_release(value);
 }

@@ -30,7 +30,7 @@ static const struct {
 
 static const struct {
     struct slice bytes;
-    enum proxy_reading verdict;
+    enum proxy_parse_result result;
 } bad[] = {
     {BYTES("G"), PROXY_ABSENT},
     {BYTES("POST"), PROXY_ABSENT},
@@ -56,16 +56,16 @@ static const struct {
 };
 
 /* From a block of just that size, so that the sanitizer sees a read beyond it. */
-static enum proxy_reading parse(struct proxy_header *header, struct slice bytes)
+static enum proxy_parse_result parse(struct proxy_header *header, struct slice bytes)
 {
     char *copy = malloc(GREATER(bytes.length, 1));
 
     ck_assert_ptr_nonnull(copy);
     memcpy(copy, bytes.data, bytes.length);
 
-    enum proxy_reading verdict = proxy_header_parse(header, (struct slice){copy, bytes.length});
+    enum proxy_parse_result result = proxy_header_parse(header, (struct slice){copy, bytes.length});
     free(copy);
-    return verdict;
+    return result;
 }
 
 static void expect(struct slice bytes, size_t length, const char *as_v1)
@@ -113,8 +113,8 @@ TEST_EACH(a_bad_header_is_refused_wherever_it_is_split, i, COUNT_OF(bad))
     struct proxy_header header;
 
     for (size_t offset = 0; offset < bad[i].bytes.length; offset++) {
-        enum proxy_reading verdict = parse(&header, slice_take(bad[i].bytes, offset));
-        ck_assert(verdict == PROXY_INCOMPLETE || verdict == bad[i].verdict);
+        enum proxy_parse_result result = parse(&header, slice_take(bad[i].bytes, offset));
+        ck_assert(result == PROXY_INCOMPLETE || result == bad[i].result);
     }
-    ck_assert_int_eq(parse(&header, bad[i].bytes), bad[i].verdict);
+    ck_assert_int_eq(parse(&header, bad[i].bytes), bad[i].result);
 }

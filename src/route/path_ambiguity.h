@@ -1,9 +1,9 @@
-/* Leaves a guarded path no unguarded spelling, by routing a request as each backend may read it. */
+/* Refuses a path that could slip past a route's access rules, by routing each of its variants too. */
 #pragma once
 
 #include "route/tree.h"
 
-struct readings {
+struct path_ambiguity {
     const struct tree *strict;
     struct tree caseless;
     bool case_always_matters; /* even to a path in lower case */
@@ -13,13 +13,13 @@ struct readings {
 /* Why a request is refused. */
 struct conflict {
     enum http_error error;
-    const struct entry *rival; /* where another reading leads, if that is the reason */
-    unsigned quirks;           /* of that reading */
+    const struct entry *rival; /* where another variant leads, if that is the reason */
+    unsigned quirks;           /* of that variant */
     bool final_slash;          /* and whether it gained or lost one */
 };
 
 /* Takes note of an entry of the strict tree. */
-void readings_add(struct readings *readings, struct arena *arena, const struct entry *entry);
+void path_ambiguity_add(struct path_ambiguity *ambiguity, struct arena *arena, const struct entry *entry);
 
 /* `first` is the search of the strict tree, which found a winner. */
-struct conflict readings_check(const struct readings *readings, const struct tree_search *first);
+struct conflict path_ambiguity_check(const struct path_ambiguity *ambiguity, const struct tree_search *first);

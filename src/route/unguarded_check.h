@@ -4,5 +4,5 @@
 #include "route/entry.h"
 
 /* The entries of one route are next to each other. */
-void exposure_report(struct arena *arena, const struct entry *const *entries, size_t count,
+void unguarded_check(struct arena *arena, const struct entry *const *entries, size_t count,
                      struct report *report);

@@ -1,9 +1,9 @@
-/* The ways in which one path can be read. */
+/* The variants of one path: the ways in which different backends may read it. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* What some backends do to a path and others do not. A reading is a set of these. */
+/* What some backends do to a path and others do not. Each set of these gives one variant. */
 enum quirk {
     QUIRK_ENCODED_SLASH = 1 << 0,     /* %2F separates segments */
     QUIRK_BACKSLASH = 1 << 1,         /* so does a backslash */
@@ -14,17 +14,17 @@ enum quirk {
 };
 
 /* Those that could make a difference to this path. */
-unsigned spelling_quirks(struct slice path);
+unsigned path_quirks(struct slice path);
 
 /* Appends the path as it is read with these quirks: still encoded, and in its own letter case. */
-void spelling_rewrite(struct slice path, unsigned quirks, struct buffer *out);
+void path_write_variant(struct slice path, unsigned quirks, struct buffer *out);
 
-/* Whether any reading finds a dot segment in a path whose plain ones have been resolved. */
-bool spelling_hides_dots(struct slice path);
+/* Whether any variant has a dot segment in a path whose plain ones have been resolved. */
+bool path_hides_dots(struct slice path);
 
 /* What a regex sees: the text decoded, but for %2F, with repeated slashes merged. It may lie in `scratch`,
  * which starts empty and which the caller checks for failure. */
-struct slice spelling_decode(struct slice raw, struct buffer *scratch);
+struct slice path_decode(struct slice raw, struct buffer *scratch);
 
 /* The part of `raw` that lies between two offsets into its decoded form. */
-struct slice spelling_original(struct slice raw, size_t start, size_t end);
+struct slice path_raw_span(struct slice raw, size_t start, size_t end);

@@ -1,18 +1,18 @@
-#include "route/exposure.h"
+#include "route/unguarded_check.h"
 
-#include "route/sieve.h"
+#include "route/condition_index.h"
 
 /* Restricted entries, filed by path segment, so that an open one is compared only with those near it. */
-struct place {
-    struct sieve entries;
+struct guard_node {
+    struct condition_index entries;
     struct table literals;
-    struct place *unknown; /* for a segment that is not known to the letter */
-    struct place *children, *sibling;
+    struct guard_node *unknown; /* for a segment that is not known to the letter */
+    struct guard_node *children, *sibling;
 };
 
 struct guards {
     struct table by_host; /* places by name, whether exact or wildcard; "" for none */
-    struct place all;
+    struct guard_node all;
     int64_t lowest_priority;
 };
 
@@ -83,21 +83,21 @@ static struct slice literal_at(const struct entry *entry, size_t index)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than PATTERN_MOST_SEGMENTS */
-static const struct entry *loser_below(const struct place *place, const struct entry *open, size_t depth)
+static const struct entry *loser_below(const struct guard_node *node, const struct entry *open, size_t depth)
 {
-    if (!place)
+    if (!node)
         return NULL;
 
     const struct entry *loser = NULL;
     struct slice literal = literal_at(open, depth);
     if (literal.data) {
-        loser = loser_below(table_get(&place->literals, literal), open, depth + 1);
-        loser = loser ? loser : loser_below(place->unknown, open, depth + 1);
+        loser = loser_below(table_get(&node->literals, literal), open, depth + 1);
+        loser = loser ? loser : loser_below(node->unknown, open, depth + 1);
     } else if (depth < known_segments(open) || open->endings & ENDING_MORE) {
-        for (const struct place *child = place->children; child && !loser; child = child->sibling)
+        for (const struct guard_node *child = node->children; child && !loser; child = child->sibling)
             loser = loser_below(child, open, depth + 1);
     }
-    return loser ? loser : sieve_find(&place->entries, open->conditions, loses_to, (void *)open);
+    return loser ? loser : condition_index_find(&node->entries, open->conditions, loses_to, (void *)open);
 }
 
 static const struct entry *find_loser(const struct guards *guards, const struct entry *open)
@@ -112,41 +112,41 @@ static const struct entry *find_loser(const struct guards *guards, const struct 
     }
 }
 
-static struct place *place_below(struct place *parent, struct arena *arena, struct slice literal)
+static struct guard_node *node_below(struct guard_node *parent, struct arena *arena, struct slice literal)
 {
-    struct place *place = literal.data ? table_get(&parent->literals, literal) : parent->unknown;
+    struct guard_node *node = literal.data ? table_get(&parent->literals, literal) : parent->unknown;
 
-    if (place)
-        return place;
-    place = ARENA_NEW(arena, struct place);
-    place->sibling = parent->children;
-    parent->children = place;
+    if (node)
+        return node;
+    node = ARENA_NEW(arena, struct guard_node);
+    node->sibling = parent->children;
+    parent->children = node;
     if (literal.data)
-        table_put(&parent->literals, arena, literal, place);
+        table_put(&parent->literals, arena, literal, node);
     else
-        parent->unknown = place;
-    return place;
+        parent->unknown = node;
+    return node;
 }
 
-static void file_below(struct place *place, struct arena *arena, const struct entry *entry)
+static void add_below(struct guard_node *node, struct arena *arena, const struct entry *entry)
 {
     for (size_t i = 0; i < known_segments(entry); i++)
-        place = place_below(place, arena, literal_at(entry, i));
-    sieve_add(&place->entries, arena, entry);
+        node = node_below(node, arena, literal_at(entry, i));
+    condition_index_add(&node->entries, arena, entry);
 }
 
 static void add_guard(struct guards *guards, struct arena *arena, const struct entry *entry)
 {
-    struct place *of_host = table_get(&guards->by_host, entry->host->name);
+    struct guard_node *of_host = table_get(&guards->by_host, entry->host->name);
 
     if (!of_host)
-        table_put(&guards->by_host, arena, entry->host->name, of_host = ARENA_NEW(arena, struct place));
-    file_below(of_host, arena, entry);
-    file_below(&guards->all, arena, entry);
+        table_put(&guards->by_host, arena, entry->host->name, of_host = ARENA_NEW(arena, struct guard_node));
+    add_below(of_host, arena, entry);
+    add_below(&guards->all, arena, entry);
     guards->lowest_priority = LESSER(guards->lowest_priority, entry->priority);
 }
 
-void exposure_report(struct arena *arena, const struct entry *const *entries, size_t count,
+void unguarded_check(struct arena *arena, const struct entry *const *entries, size_t count,
                      struct report *report)
 {
     struct guards guards = {.lowest_priority = INT64_MAX};

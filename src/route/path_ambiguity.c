@@ -1,0 +1,102 @@
+#include "route/path_ambiguity.h"
+
+#include "route/path_variants.h"
+
+void path_ambiguity_add(struct path_ambiguity *ambiguity, struct arena *arena, const struct entry *entry)
+{
+    const struct pattern *pattern = entry->pattern;
+
+    ambiguity->caseless.caseless = true;
+    tree_add(&ambiguity->caseless, arena, tree_place(&ambiguity->caseless, arena, entry), *entry);
+    ambiguity->final_slash_matters |= entry->rule->guarded && pattern->kind != PATTERN_PREFIX;
+    ambiguity->case_always_matters |= pattern->regex != NULL;
+    for (size_t i = 0; i < entry->depth; i++) {
+        const struct segment *segment = &pattern->segments[i];
+        ambiguity->case_always_matters |= segment->constraint != NULL;
+        for (size_t j = 0; !segment->is_parameter && j < segment->text.length; j++)
+            ambiguity->case_always_matters |= segment->text.data[j] != ascii_lower(segment->text.data[j]);
+    }
+}
+
+static struct tree_search search_as(const struct path_ambiguity *ambiguity, const struct tree_search *first,
+                                    unsigned quirks, struct slice path)
+{
+    struct tree_search search = {.listener = first->listener,
+                                 .request = first->request,
+                                 .path = path,
+                                 .incumbent = first->winner->route};
+
+    tree_search(quirks & QUIRK_CASE ? &ambiguity->caseless : ambiguity->strict, &search);
+    return search;
+}
+
+/* Empty for the root, which has no other form. */
+static struct slice toggle_final_slash(struct buffer *variant)
+{
+    struct slice path = buffer_slice(variant);
+
+    if (path.length && slice_end(path)[-1] != '/') {
+        buffer_append_byte(variant, '/');
+        return buffer_slice(variant);
+    }
+    while (path.length && slice_end(path)[-1] == '/')
+        path.length--;
+    return path;
+}
+
+/*
+ * Only a guarded route that is more specific counts here. Otherwise an open exact path could not lie inside a
+ * guarded prefix, nor a guarded one inside an open prefix.
+ */
+static struct conflict check_final_slash(const struct path_ambiguity *ambiguity,
+                                         const struct tree_search *first, const struct entry *winner,
+                                         unsigned quirks, struct buffer *variant)
+{
+    struct slice path = toggle_final_slash(variant);
+
+    if (!path.length)
+        return (struct conflict){0};
+
+    struct tree_search other = search_as(ambiguity, first, quirks, path);
+    if (!other.error && other.winner && other.winner->rule->guarded &&
+        other.winner->route != first->winner->route && (!winner || entry_compare(other.winner, winner) > 0))
+        return (struct conflict){HTTP_ERROR_AMBIGUOUS_PATH, other.winner, quirks, true};
+    return (struct conflict){.error = other.error};
+}
+
+static struct conflict check_variant(const struct path_ambiguity *ambiguity, const struct tree_search *first,
+                                     unsigned quirks, struct buffer *variant)
+{
+    path_write_variant(first->path, quirks, variant);
+    if (variant->failed)
+        return (struct conflict){.error = HTTP_ERROR_OVERLOADED};
+
+    struct tree_search other = quirks ? search_as(ambiguity, first, quirks, buffer_slice(variant)) : *first;
+    if (other.error)
+        return (struct conflict){.error = other.error};
+    if (other.winner && other.winner->route != first->winner->route &&
+        (other.winner->rule->guarded || first->winner->rule->guarded))
+        return (struct conflict){HTTP_ERROR_AMBIGUOUS_PATH, other.winner, quirks, false};
+    if (!ambiguity->final_slash_matters)
+        return (struct conflict){0};
+    return check_final_slash(ambiguity, first, other.winner, quirks, variant);
+}
+
+struct conflict path_ambiguity_check(const struct path_ambiguity *ambiguity, const struct tree_search *first)
+{
+    unsigned all = path_quirks(first->path) | (ambiguity->case_always_matters ? QUIRK_CASE : 0);
+    unsigned quirks = 0;
+    struct conflict conflict = {0};
+
+    if (!all && !ambiguity->final_slash_matters)
+        return conflict;
+    do {
+        struct buffer variant = {0};
+        conflict = check_variant(ambiguity, first, quirks, &variant);
+        if (variant.failed)
+            conflict = (struct conflict){.error = HTTP_ERROR_OVERLOADED};
+        buffer_clear(&variant);
+        quirks = (quirks - all) & all; /* the next subset */
+    } while (quirks && !conflict.error);
+    return conflict;
+}
