@@ -91,15 +91,15 @@ def test_a_server_that_refuses_is_down_with_its_cause(admin, proxy, origin):
     admin.reaches(f'server_errors_total{{upstream="app",server="{dead}",type="connection_refused"}}', 1)
 
 
-@pytest.mark.parametrize("answer, kind", [
-    (b"nonsense\r\n\r\n", "http_protocol_error"),
-    (response("503 Busy", body=""), "fail_status"),
-    (b"", "http_response_timeout"),
+@pytest.mark.parametrize("answer, status, kind", [
+    (b"nonsense\r\n\r\n", 502, "http_protocol_error"),
+    (response("503 Busy", body=""), 503, "fail_status"),
+    (b"", 504, "http_response_timeout"),
 ])
-def test_errors_are_counted_by_type(admin, origin, answer, kind):
+def test_errors_are_counted_by_type(admin, origin, answer, status, kind):
     client = admin.start(upstream="fail_status = 503", route="" if answer else "response_timeout = 50ms")
     origin.receives(client).wire.send(answer)
-    assert client.read_response().status >= 502
+    assert client.read_response().status == status
     assert eventually(lambda: admin.server()["errors"]) == {kind: 1}
 
 

@@ -6,10 +6,12 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from harness import request, response, takes_at_least
+from harness import background, eventually, request, response, takes_at_least
 from harness.jose import by_hand, encode, jwk, jwks, key, pem, token
 
 ANSWER = "respond = 200 hello {jwt.sub}"
+# The least time between two fetches that unknown kids cause.
+KID_FETCH_INTERVAL_SECONDS = 5
 
 
 def bearing(text):
@@ -188,11 +190,13 @@ def test_unknown_kids_earn_one_fetch_which_may_withdraw_a_key(following, proxy, 
     client, old = following(), token()
     publish(proxy, issuer, "a")
     assert status(client, old) == 200
-    began = time.monotonic()
-    assert {status(client, token(name="b")) for _ in range(5)} == {401}
-    publish(proxy, issuer, "b")
-    assert (status(client, old), status(client, token(name="b"))) == (401, 200)
-    assert not issuer.is_dialled() or time.monotonic() - began > 4
+    with takes_at_least(KID_FETCH_INTERVAL_SECONDS - 0.1):
+        assert {status(client, token(name="b")) for _ in range(5)} == {401}
+        publish(proxy, issuer, "b")
+        assert (status(client, old), status(client, token(name="b"))) == (401, 200)
+        next_fetch = background(issuer.next_request)
+        eventually(lambda: status(client, old) == 401 and next_fetch.done())
+    assert next_fetch.result().target == "/keys"
 
 
 def test_the_last_keys_survive_failures_and_reloads(following, proxy, issuer):

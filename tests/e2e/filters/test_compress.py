@@ -82,7 +82,8 @@ def test_what_must_not_be_compressed_is_not(proxy, origin):
         (("204 Nothing", TEXT), None),
     ]:
         got = origin.exchange(client, request("GET /", GZIP), response(*head, 'ETag: "1"', body=body))[1]
-        assert (got.body, got["ETag"]) == (body or b"", '"1"') and got["Content-Encoding"] != "gzip"
+        assert (got.body, got["ETag"]) == (body or b"", '"1"')
+        assert got["Content-Encoding"] == ("deflate" if "Content-Encoding: deflate" in head else None)
 
 
 @each_encoding

@@ -58,10 +58,11 @@ def test_max_forwards_counts_down_on_options_and_trace(client, origin, method, s
     assert seen["Max-Forwards"] == forwarded
 
 
-@pytest.mark.parametrize("method", ["OPTIONS", "TRACE"])
-def test_max_forwards_zero_is_answered_here(client, origin, method):
+@pytest.mark.parametrize("method, body", [("OPTIONS", b""), ("TRACE", b"TRACE / HTTP/1.1\r\n\r\n")],
+                         ids=["OPTIONS", "TRACE"])
+def test_max_forwards_zero_is_answered_here(client, origin, method, body):
     got = client.ask(f"{method} /", "Max-Forwards: 0", "Cookie: secret")
-    assert got.status in (200, 204, 405) and b"secret" not in got.body
+    assert (got.status, got.body) == (200, body)
     assert not origin.is_dialled()
 
 
@@ -82,9 +83,8 @@ def test_hop_by_hop_fields_go_no_further(client, origin):
     lines = ["Connection: keep-alive, x-ONE", "Connection: X-Two", "X-One: 1", "X-Two: 2", "X-Three: 3",
              "Keep-Alive: timeout=50", "Proxy-Connection: keep-alive", "TE: gzip", "Upgrade: other"]
     for message in origin.exchange(client, request("GET /", *lines), response("200 OK", *lines, body="")):
-        for name in ("X-One", "X-Two", "Keep-Alive", "Proxy-Connection", "TE", "Upgrade"):
+        for name in ("Connection", "X-One", "X-Two", "Keep-Alive", "Proxy-Connection", "TE", "Upgrade"):
             assert message[name] is None, name
-        assert message["Connection"] in (None, "keep-alive")
         assert message["X-Three"] == "3"
 
 

@@ -112,7 +112,7 @@ def test_connection_close_ends_the_clients_connection_only(proxy, client, origin
 
 def test_an_http_1_0_client_needs_no_host_and_is_closed(client, origin):
     seen, got = origin.exchange(client, request(host=None, version="1.0"))
-    assert seen.start.endswith("HTTP/1.0") or seen["Host"] is not None
+    assert (seen.start, seen["Host"]) == ("GET / HTTP/1.1", origin.address)
     assert got.body == b"ok" and client.ends()
 
 
@@ -120,7 +120,7 @@ def test_an_http_1_0_client_gets_no_chunks_and_no_interim_response(client, origi
     answer = response("103 Hints") + response("200 OK", CHUNKED) + chunk("abc") + b"0\r\nSum: 1\r\n\r\n"
     _, got = origin.exchange(client, request("GET /", "Connection: keep-alive", version="1.0"), answer)
     assert (got.status, got["Transfer-Encoding"], got.body) == (200, None, b"abc")
-    assert got["Connection"] != "keep-alive"
+    assert got["Connection"] == "close"
 
 
 def test_an_http_1_0_client_may_ask_to_stay(client, origin):

@@ -277,11 +277,11 @@ def test_idle_timeout_counts_only_without_streams(pairing):
 def test_with_http2_off_the_preface_is_refused(proxy, origin):
     client = proxy.start(listener="http2 = off").connect()
     client.send("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
-    assert client.read_response().status in (400, 505)
+    assert client.read_response().status == 505
     assert origin.exchange(proxy.connect())[1].status == 200
 
 
 def test_the_log_names_the_protocol(proxy):
     proxy.start(answer="respond = 200 ok", log="format = {protocol} {method} {target} {status}")
     Http2.connect(proxy).request("GET /a?b").read_message()
-    assert proxy.access_log.wait_for() in ("HTTP/2 GET /a?b 200", "HTTP/2.0 GET /a?b 200")
+    assert proxy.access_log.wait_for() == "HTTP/2.0 GET /a?b 200"

@@ -14,8 +14,10 @@ BAD_FRAMING = [
     "Content-Length : 5", f"Content-Length: 5\r\n{CHUNKED}", f"{CHUNKED}\r\nContent-Length: 5",
     "Transfer-Encoding:\r\nContent-Length: 5", "Content-Length: 5\r\nTransfer-Encoding: ",
 ]
-BAD_CODINGS = ["gzip", "identity", "gzip, chunked", "chunked, gzip", "chunked, chunked", "xchunked", "",
-               f"chunked\r\n{CHUNKED}", "chunked;a=b"]
+UNKNOWN_CODINGS = ["gzip", "identity", "gzip, chunked", "xchunked", "", "chunked;a=b"]
+CODINGS_AFTER_CHUNKED = ["chunked, gzip", "chunked, chunked", f"chunked\r\n{CHUNKED}"]
+OTHER_VERSIONS = [" HTTP/0.9", " HTTP/2.0", " HTTP/3.0"]
+MALFORMED_VERSIONS = ["", " RTSP/1.0", " ICE/1.0", " http/1.1", " HTTP/1", " HTTP/1.11"]
 BAD_CHUNKS = [
     "x\r\n", "\r\n", "-1\r\n", "0x1\r\na\r\n0\r\n\r\n", " 1\r\na\r\n0\r\n\r\n", "1\na\r\n0\r\n\r\n",
     "1\r\naXX0\r\n\r\n", "1\r\na\n0\r\n\r\n", "1\r\nab\r\n0\r\n\r\n", "1\rXa\r\n0\r\n\r\n",
@@ -72,16 +74,15 @@ def test_http_1_0_has_no_chunks(refusal):
     assert refusal(request("POST /", CHUNKED, version="1.0") + LAST_CHUNK) == 400
 
 
-@pytest.mark.parametrize("coding", BAD_CODINGS)
+@pytest.mark.parametrize("coding", UNKNOWN_CODINGS + CODINGS_AFTER_CHUNKED)
 def test_the_only_coding_is_one_chunked(refusal, coding):
-    assert refusal(request("POST /", f"Transfer-Encoding: {coding}") + LAST_CHUNK) in (400, 501)
+    status = refusal(request("POST /", f"Transfer-Encoding: {coding}") + LAST_CHUNK)
+    assert status == (501 if coding in UNKNOWN_CODINGS else 400)
 
 
-@pytest.mark.parametrize("version", [
-    "", " HTTP/0.9", " HTTP/2.0", " HTTP/3.0", " RTSP/1.0", " ICE/1.0", " http/1.1", " HTTP/1", " HTTP/1.11",
-])
+@pytest.mark.parametrize("version", OTHER_VERSIONS + MALFORMED_VERSIONS)
 def test_the_only_version_is_http_1(refusal, version):
-    assert refusal(f"GET /{version}\r\nHost: a\r\n\r\n") in (400, 505)
+    assert refusal(f"GET /{version}\r\nHost: a\r\n\r\n") == (505 if version in OTHER_VERSIONS else 400)
 
 
 @pytest.mark.parametrize("sent, status", [
@@ -125,12 +126,13 @@ def test_a_bad_chunk_never_completes_a_request(client, origin, rest):
 @pytest.mark.parametrize("rest", ["1;%s\r\na\r\n0\r\n\r\n", "0\r\nA: %s\r\n\r\n"])
 def test_extensions_and_trailers_have_the_heads_limit(proxy, origin, rest):
     client = proxy.start(listener="max_header_size = 2k").connect()
-    assert refuse_body(client, origin, rest % ("a" * 3000)) in (400, 431)
+    assert refuse_body(client, origin, rest % ("a" * 3000)) == 431
 
 
 @pytest.mark.parametrize("answer", [
     *(response("200 OK", field) + LAST_CHUNK for field in BAD_FIELDS + BAD_FRAMING),
-    *(response("200 OK", f"Transfer-Encoding: {coding}") + LAST_CHUNK for coding in BAD_CODINGS),
+    *(response("200 OK", f"Transfer-Encoding: {coding}") + LAST_CHUNK
+      for coding in UNKNOWN_CODINGS + CODINGS_AFTER_CHUNKED),
     response("200 OK", CHUNKED, version="1.0") + LAST_CHUNK,
     *(response(status, body="") for status in ("20 OK", "2000 OK", "099 OK", "abc OK", "200 O\0K")),
     *(response(version=version, body="") for version in ("0.9", "2.0")),

@@ -46,7 +46,7 @@ def test_a_reset_ends_the_tunnel(client, origin, order):
 def test_an_offer_to_leave_the_proxys_sight_is_dropped(client, origin, offer):
     fields = "Connection: Upgrade, HTTP2-Settings", f"Upgrade: {offer}", "HTTP2-Settings: AAAA"
     seen, got = origin.exchange(client, request("POST /", *fields, body="abc"))
-    assert seen["Upgrade"] in (None, "websocket") and seen["HTTP2-Settings"] is None
+    assert (seen["Upgrade"], seen["HTTP2-Settings"]) == (None, None)
     assert (seen.body, got.status) == (b"abc", 200)
 
 

@@ -25,7 +25,7 @@ def test_a_slow_head_is_a_408_however_steadily_it_drips(proxy, origin):
 def test_a_client_that_never_speaks_is_closed(proxy):
     client = proxy.start(listener="header_timeout = 300ms").connect()
     assert not client.is_quiet(8)
-    assert client.read_to_end()[:12] in (b"", b"HTTP/1.1 408")
+    assert client.read_to_end() == b""
 
 
 def test_header_timeout_starts_with_each_head(proxy, origin):

@@ -59,7 +59,7 @@ def test_a_guarded_path_has_no_unguarded_spelling(proxy, keys):
                  "/ADMIN/X", "/%41dmin/x", "/Admin;a%2FX/", "/admin;a%2Fb/x", "/admin%3Ba/x", "/admin/x%2F",
                  "/open/..%2Fadmin/x", "/open/..;/admin/x", "/open\\%2e%2e\\admin/x"):
         assert client.ask(f"GET {path}").status == 400, path
-    assert client.ask("GET /admin/x/").status in (400, 403)
+    assert client.ask("GET /admin/x/").status == (403 if keys == "path = /admin/x" else 400)
     for path in ("/Open/a%2Fb;c\\d/", "/admins/x", "/open/...%2Fa..;b"):
         assert client.ask(f"GET {path}").status == 200, path
 

@@ -331,7 +331,7 @@ def test_more_name_servers_than_can_be_used_are_an_error(proxy):
     lines = [f"resolver = 127.0.0.1:{5300 + number}" for number in range(17)]
     assert proxy.check(process="\n".join(lines[:16])).returncode == 0
     result = proxy.check(process="\n".join(lines))
-    assert result.returncode != 0 and "at most 16" in result.stderr
+    assert result.returncode == 1 and "at most 16" in result.stderr
 
 
 def test_localhost_needs_no_hosts_file(proxy, silent, folder, origin):
