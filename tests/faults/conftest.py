@@ -118,7 +118,7 @@ class Rig:
         token = next(self.tokens)
         return token, (f"X-Token: {token}", f"X-Reply: {reply}", f"X-Upload: {upload}")
 
-    def judge(self, got, kind, token, status=200, body=None):
+    def check_response(self, got, kind, token, status=200, body=None):
         """It is the right answer, or after a fault an error of the proxy's own. Returns which."""
         if got.status >= 500 and got.error and self.is_harmed():
             return False
@@ -143,7 +143,7 @@ class Rig:
                     client.send(request(line, *fields, *more, body=sent or None, **options))
             while (got := client.read_response()).status == 100:
                 pass
-            if self.judge(got, (line, status), token, status, None if body is ... else body):
+            if self.check_response(got, (line, status), token, status, None if body is ... else body):
                 return got
         return None
 
@@ -151,14 +151,14 @@ class Rig:
         return self.ask(line, "X-Forbidden: yes", *more, status=status, **options)
 
     def command(self, *words):
-        """Whether the daemon did it, and its text; or None for both where a fault took the verdict."""
+        """Whether the daemon did it, and its text; or None for both where a fault took the result."""
         with self.may_be_cut():
             caller = self.connect(str(self.folder / "control"))
             with suppress(ConnectionError):
                 caller.send("\0".join((*words, "", "")))
             line, found, text = caller.read_to_end().partition(b"\n")
             if not found or len(text) < int(line.split()[1]):
-                raise Cut("within the verdict")
+                raise Cut("within the result")
             if line.startswith(ASK_AGAIN):
                 return self.command(*words)
             assert line == b"0 %d" % len(text) or self.is_harmed(), text

@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 
 import pytest
 
-from harness import eventually, request, response, spell, takes_at_least
+from harness import eventually, format_address, request, response, takes_at_least
 from harness.jose import JWT, bearer, key_set, new_key
 
 DAY = 86400
@@ -83,7 +83,7 @@ def test_health_checks_and_counts_of_repeated_messages_go_on(rig, shift):
     checks = []
     rig.origin.pages["/health"] = lambda seen: checks.append(seen) or response(body="")
     rig.configure(upstream="health_check = /health\nhealth_interval = 20ms",
-                  more=f"[route down]\npath = /down\nupstream = {spell(rig.proxy.reserve())}")
+                  more=f"[route down]\npath = /down\nupstream = {format_address(rig.proxy.reserve())}")
     rig.start()
     jump(rig, shift)
     for _ in range(2):

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import eventually, headrace, response, spell
+from harness import eventually, format_address, headrace, response
 from harness.checked_traffic import payload
 from harness.dns import SERVICE, NameServer, a, srv
 from harness.injector import ALL, MEMORY, Scenarios
@@ -46,7 +46,7 @@ def names(rig):
     dns = NameServer(rig.proxy)
     rig.cleanups += [dns.stop, dns.holder.close]
     dns.serve(a("app.test", "127.0.0.1"), srv("app.test", rig.origin.reserved[1]))
-    rig.configure(process=f"resolver = {spell(dns.address)}", server=f"srv:{SERVICE}",
+    rig.configure(process=f"resolver = {format_address(dns.address)}", server=f"srv:{SERVICE}",
                   upstream="dns_refresh = 5ms")
 
     def play():
@@ -63,7 +63,7 @@ def names(rig):
 @walked(f"{MEMORY} breakage")
 def fetched_keys(rig):
     """A fetch that a fault spoils must leave all the keys in place."""
-    keys, stranger = (new_key(), new_key()), new_key()
+    keys, unknown_key = (new_key(), new_key()), new_key()
     wait_for_fetches = counted(rig, "/keys", key_set(*keys))
     rig.configure(route=f"{JWT}jwt_keys = http://{rig.origin.address}/keys\njwt_refresh = 5ms")
 
@@ -71,7 +71,7 @@ def fetched_keys(rig):
         with rig.unarmed():
             for key in keys:
                 rig.ask("GET /", bearer(key))
-            rig.is_refused("GET /", 401, bearer(stranger))
+            rig.is_refused("GET /", 401, bearer(unknown_key))
         wait_for_fetches()
     return play
 
@@ -100,13 +100,14 @@ def outline(page):
 @walked(ALL)
 def admin_port(rig):
     admin = rig.proxy.reserve()
-    rig.configure(more=f"[admin]\nbind = {spell(admin)}")
+    rig.configure(more=f"[admin]\nbind = {format_address(admin)}")
     outlines = {}
 
     def play():
         for page in ("/metrics", "/status", "/"):
             with rig.may_be_cut():
-                if got := rig.ask(f"GET {page}", body=..., over=rig.connect(admin), host=spell(admin)):
+                if got := rig.ask(f"GET {page}", body=..., over=rig.connect(admin),
+                                  host=format_address(admin)):
                     assert outlines.setdefault(page, outline(got.body)) == outline(got.body)
     return play
 
@@ -130,7 +131,7 @@ def commands(rig):
 
 
 class Everything:
-    """A config that uses most of what there is, in editions that differ in an address and an answer."""
+    """A config that uses most of what there is, in generations that differ in an address and an answer."""
 
     def __init__(self, rig):
         self.rig = rig
@@ -146,44 +147,45 @@ class Everything:
             f"upstream = app\n[route jwt]\npath = /jwt\nupstream = app\n{JWT}jwt_keys = keys\n"
             "[route basic]\npath = /basic\nupstream = app\nbasic_auth = users\nrate_limit = 1000/s\n")
 
-    def write(self, edition):
+    def write(self, generation):
         self.rig.configure(
             workers=2, process="include = guards.ini\npid_file = pid", log="access = access",
             upstream="balance = hash {client_ip}", route="compress = on\nerror_page = 502 page.html",
-            more=f"[listener extra]\nbind = {spell(self.extras[edition % 2])}\n{self.leaf.settings}"
-                 f"[route edition]\npath = /edition\nrespond = 200 {edition}\n"
+            more=f"[listener extra]\nbind = {format_address(self.extras[generation % 2])}\n"
+                 f"{self.leaf.settings}"
+                 f"[route generation]\npath = /generation\nrespond = 200 {generation}\n"
                  "[route files]\npath = /page.html\nfiles = .\n"
                  f"[upstream secure]\nserver = https://{self.rig.origin.address}\n"
                  f"tls_ca = {self.rig.authority.path}\n[route secure]\npath = /secure\nupstream = secure\n")
 
-    def edition_served(self):
+    def generation_served(self):
         rig = self.rig
         with rig.unarmed():
             for path, status in (("denied", 403), ("jwt", 401), ("basic", 401)):
                 rig.is_refused(f"GET /{path}", status)
             rig.ask("GET /jwt", bearer(self.key))
             rig.ask("GET /page.html", body=payload("page", 100))
-            edition = int(rig.ask("GET /edition", body=...).body)
-            secure = rig.connect(self.extras[edition % 2]).secure(self.trust)
+            generation = int(rig.ask("GET /generation", body=...).body)
+            secure = rig.connect(self.extras[generation % 2]).secure(self.trust)
             rig.ask(over=secure)
-            return edition
+            return generation
 
 
 @walked("memory shortage disk")
 def reload(rig):
-    """The verdict tells which config is served, and it is served whole."""
+    """The result tells which config is served, and it is served whole."""
     config = Everything(rig)
     config.write(0)
 
     def play():
         with rig.unarmed():
-            old = int(rig.ask("GET /edition", body=...).body)
+            old = int(rig.ask("GET /generation", body=...).body)
         config.write(old + 1)
         done = rig.command("reload")[0]
         if done is None:
             with rig.unarmed():
                 assert rig.command("reload")[0]
-        assert config.edition_served() == old + (done is not False)
+        assert config.generation_served() == old + (done is not False)
     return play
 
 
@@ -201,7 +203,7 @@ def start_and_stop(rig):
     def run():
         if rig.launch():
             rig.command("status", "table")
-            assert config.edition_served() == 0
+            assert config.generation_served() == 0
             rig.stop()
         else:
             assert rig.proxy.wait() == 1 and rig.is_harmed()

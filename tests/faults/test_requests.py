@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 from h2.exceptions import ProtocolError
 
-from harness import UPGRADE, Cut, request, response, spell
+from harness import UPGRADE, Cut, format_address, request, response
 from harness.checked_traffic import payload
 from harness.http2 import Http2
 from harness.injector import ALL, MEMORY, Fault, Scenarios
@@ -40,7 +40,7 @@ def pipelined(rig):
             client = rig.connect()
             client.send(*(request("GET /", *fields) for fields in tokens.values()))
             for token in tokens:
-                rig.judge(client.read_response(), "pipelined", token, body=payload(token, 20))
+                rig.check_response(client.read_response(), "pipelined", token, body=payload(token, 20))
     return play
 
 
@@ -80,8 +80,9 @@ def tunnel(rig):
 @walked("memory shortage breakage")
 def retried(rig):
     rig.configure(upstream="retry_status = 503\nmax_fails = off", more=(
-        f"[upstream pair]\nserver = {spell(rig.proxy.reserve())}\nserver = {rig.origin.address} backup\n"
-        "max_fails = off\n[route pair]\npath = /pair\nupstream = pair"))
+        f"[upstream pair]\nserver = {format_address(rig.proxy.reserve())}\n"
+        f"server = {rig.origin.address} backup\nmax_fails = off\n"
+        "[route pair]\npath = /pair\nupstream = pair"))
 
     def play():
         # Retries have a budget, which other requests fill.
@@ -97,7 +98,7 @@ def retried(rig):
 
 @walked(MEMORY)
 def refused(rig):
-    rig.configure(server=spell(rig.proxy.reserve()), route="error_page = 502 page.html")
+    rig.configure(server=format_address(rig.proxy.reserve()), route="error_page = 502 page.html")
     (rig.folder / "page.html").write_text("sorry")
 
     def play():
@@ -119,13 +120,13 @@ def queued(rig):
                 waiting[token] = client
         for token, client in waiting.items():
             with rig.may_be_cut():
-                rig.judge(client.read_response(), "queued", token, body=payload(token, 20))
+                rig.check_response(client.read_response(), "queued", token, body=payload(token, 20))
     return play
 
 
 def through_itself(rig, server, upstream="", listener="", **parts):
     """The daemon is its own server, so one request passes both sides of a protocol."""
-    inner = spell(rig.proxy.reserve())
+    inner = format_address(rig.proxy.reserve())
     rig.configure(server=server + inner, upstream=f"max_idle = 0\n{upstream}", route="listener = web",
                   more=f"[listener inner]\nbind = {inner}\n{listener}\n"
                        f"[route inner]\nlistener = inner\nupstream = {rig.origin.address}", **parts)
@@ -175,7 +176,7 @@ def http2_streams(rig):
             assert len(streams) == 2 or rig.is_harmed()
             for token, stream in streams.items():
                 with rig.may_be_cut():
-                    rig.judge(stream.read_message(), "stream", token, body=payload(token, 20000))
+                    rig.check_response(stream.read_message(), "stream", token, body=payload(token, 20000))
     return play
 
 
@@ -237,7 +238,7 @@ def buffered_response(rig):
                     before = client.pongs
                     client.machine.ping(bytes(8))
                 client.wait_for(lambda: client.pongs > before)
-            rig.judge(stream.read_message(), "stream", token, body=payload(token, 3 * LARGE))
+            rig.check_response(stream.read_message(), "stream", token, body=payload(token, 3 * LARGE))
     return play
 
 

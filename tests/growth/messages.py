@@ -65,7 +65,7 @@ MESSAGES = [
     Message("One-byte chunks of a response", 5000, answered(lambda size: block([CHUNKED]) + chunks(size))),
     Message("One-byte HTTP/2 frames", 2000, lambda meter, client, size: client.ask_http2([], size)),
     Message("Bytes of a head, sent one by one", 1500,
-            lambda meter, client, size: client.drip(head("GET /", "A: " + "a" * size))),
+            lambda meter, client, size: client.send_slowly(head("GET /", "A: " + "a" * size))),
     Message("Pipelined requests", 200,
             lambda meter, client, size: client.ask(head("GET /") * (size + 1), size + 1)),
 ]

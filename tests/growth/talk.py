@@ -62,7 +62,7 @@ class Client:
             self.expect()
         sender.join()
 
-    def drip(self, request: bytes) -> None:
+    def send_slowly(self, request: bytes) -> None:
         """Each byte is sent once the daemon has read the one before."""
         for byte in request:
             self.socket.send(bytes([byte]))

@@ -7,12 +7,12 @@ from .messages import CHUNKED, LAST_CHUNK, UPGRADE, Message, chunk, request, res
 from .origin import Origin
 from .service import Service
 from .waiting import PATIENCE, background, eventually, takes_at_least
-from .wire import Cut, Wire, needs_ipv6, spell
+from .wire import Cut, Wire, format_address, needs_ipv6
 
 __all__ = [
     "BINARY", "CHUNKED", "Cut", "LAST_CHUNK", "Message", "Origin", "PATIENCE", "Proxy", "ROOT", "UPGRADE",
     "Wire", "background", "chunk", "eventually", "headrace", "needs_ipv6", "request", "response",
-    "spell", "takes_at_least",
+    "format_address", "takes_at_least",
     "Backend", "answerers", "servers", "state_change",
     "Service",
     "Certificate",

@@ -4,7 +4,7 @@ import json
 import re
 
 from .waiting import eventually
-from .wire import spell
+from .wire import format_address
 
 # It needs escaping in a metric's label, in JSON and in HTML.
 HOSTILE = 'a"b\\c<i>é'
@@ -14,7 +14,7 @@ class Admin:
     def __init__(self, proxy):
         self.proxy = proxy
         self.address = proxy.reserve()
-        self.section = f"[admin]\nbind = {spell(self.address)}\n"
+        self.section = f"[admin]\nbind = {format_address(self.address)}\n"
 
     def start(self, more="", **parts):
         return self.proxy.start(more=self.section + more, **parts).connect()

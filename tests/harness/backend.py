@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from .messages import response
 from .waiting import PATIENCE, background
-from .wire import Cut, Wire, spell
+from .wire import Cut, Wire, format_address
 
 
 class Backend:
@@ -18,7 +18,7 @@ class Backend:
     def __init__(self, name, reserved):
         self.name = name
         self.reserved = reserved
-        self.address = spell(reserved)
+        self.address = format_address(reserved)
         self.status = self.health = 200
         self.release = threading.Event()
         self.requests = []

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .waiting import PATIENCE, background
-from .wire import Wire, family_of, spell
+from .wire import Wire, family_of, format_address
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("HEADRACE", ROOT / "build/headrace")).resolve()
@@ -98,8 +98,8 @@ class Proxy:
 
     def configure(self, text=None, **parts):
         """Writes proxy.ini: the text given, or CONFIG with these parts filled in."""
-        usual = dict(workers=1, bind=spell(self.address), server=self.server, answer="upstream = app",
-                     process="", log="", listener="", upstream="", route="", more="")
+        usual = dict(workers=1, bind=format_address(self.address), server=self.server,
+                     answer="upstream = app", process="", log="", listener="", upstream="", route="", more="")
         assert parts.keys() <= usual.keys()
         text = CONFIG.format(**usual | parts) if text is None else text
         self.config.write_bytes(text.encode() if isinstance(text, str) else text)

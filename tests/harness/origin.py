@@ -5,14 +5,14 @@ import socket
 
 from .messages import UPGRADE, request, response
 from .waiting import PATIENCE
-from .wire import Wire, family_of, spell
+from .wire import Wire, family_of, format_address
 
 
 class Origin:
     def __init__(self, address=("127.0.0.1", 0), backlog=512, tls=None):
         self.tls = tls  # A server's context. A handshake that fails raises from next_head.
         self.listener = socket.create_server(address, family=family_of(address), backlog=backlog)
-        self.address = spell(self.listener.getsockname())
+        self.address = format_address(self.listener.getsockname())
         self.wires = []  # Every connection accepted, in order.
         self.ended = set()
 

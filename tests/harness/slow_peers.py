@@ -7,7 +7,7 @@ import struct
 from contextlib import suppress
 
 from .waiting import PATIENCE
-from .wire import Wire, spell
+from .wire import Wire, format_address
 
 
 def narrow_connection(address):
@@ -29,7 +29,7 @@ class SlowPeers:
         self.proxy = proxy
         self.listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
         self.listener.settimeout(PATIENCE)
-        self.address = spell(self.listener.getsockname())
+        self.address = format_address(self.listener.getsockname())
         self.clients, self.servers = [], []
 
     def connect(self, count, sent):

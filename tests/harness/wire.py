@@ -24,7 +24,7 @@ def family_of(address):
     return socket.AF_INET6 if ":" in address[0] else socket.AF_INET
 
 
-def spell(address):
+def format_address(address):
     """A socket's address as proxy.ini writes it."""
     if isinstance(address, str):
         return f"unix:{address}"

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness import CHUNKED, LAST_CHUNK, PATIENCE, chunk, request, spell
+from harness import CHUNKED, LAST_CHUNK, PATIENCE, chunk, format_address, request
 from harness.apps import APPS, ENVIRONMENT
 
 
@@ -35,7 +35,8 @@ def test_flask_under_gunicorn_on_a_unix_socket(serve, proxy, new_origin, folder,
 def test_a_node_application_with_a_websocket(serve, proxy, origin):
     serve(origin, "node", "echo_server.js", "{fd}")
     assert proxy.start().connect().ask().body == b"a page"
-    output = subprocess.check_output(["node", "echo_client.js", f"ws://{spell(proxy.address)}/"], cwd=APPS,
+    url = f"ws://{format_address(proxy.address)}/"
+    output = subprocess.check_output(["node", "echo_client.js", url], cwd=APPS,
                                      env=ENVIRONMENT, text=True, timeout=PATIENCE)
     assert output.split() == ["true", "true", "true", "1000"]
 

@@ -9,7 +9,7 @@ from http.client import HTTPSConnection
 
 import pytest
 
-from harness import BINARY, PATIENCE, eventually, spell
+from harness import BINARY, PATIENCE, eventually, format_address
 from harness.certificates import Certificate
 
 NAME = "www.example.test"
@@ -30,12 +30,12 @@ def pebble(proxy, folder, spawn):
     authority = Certificate(folder)
     own = authority.issue("127.0.0.1")
     (folder / "pebble.json").write_text(json.dumps({"pebble": {
-        "listenAddress": spell(directory), "managementListenAddress": spell(management),
+        "listenAddress": format_address(directory), "managementListenAddress": format_address(management),
         "certificate": str(own.path), "privateKey": str(own.key_path),
         "httpPort": proxy.address[1], "tlsPort": unused[1]}}))
-    spawn("pebble-challtestsrv", "-dns01", spell(dns), "-management", spell(unused), "-defaultIPv6", "",
-          "-http01", "", "-https01", "", "-tlsalpn01", "")
-    spawn("pebble", "-config", folder / "pebble.json", "-dnsserver", spell(dns),
+    spawn("pebble-challtestsrv", "-dns01", format_address(dns), "-management", format_address(unused),
+          "-defaultIPv6", "", "-http01", "", "-https01", "", "-tlsalpn01", "")
+    spawn("pebble", "-config", folder / "pebble.json", "-dnsserver", format_address(dns),
           env={**os.environ, "PEBBLE_VA_NOSLEEP": "1", "PEBBLE_WFE_NONCEREJECT": "0",
                "PEBBLE_AUTHZREUSE": "0"})
     eventually(lambda: not any(map(proxy.refuses, (directory, dns, unused))))
@@ -44,7 +44,8 @@ def pebble(proxy, folder, spawn):
 
 def certbot(folder, pebble, *arguments):
     directory, authority = pebble
-    subprocess.run(["certbot", *arguments, "--non-interactive", "--server", f"https://{spell(directory)}/dir",
+    subprocess.run(["certbot", *arguments, "--non-interactive",
+                    "--server", f"https://{format_address(directory)}/dir",
                     "--config", os.devnull, *(f"--{kind}-dir={folder / kind}"
                                               for kind in ("config", "work", "logs"))],
                    env={"PATH": os.defpath, "HOME": folder, "REQUESTS_CA_BUNDLE": authority.path},
@@ -70,7 +71,7 @@ def test_a_certificate_is_issued_renewed_and_served(proxy, folder, pebble):
 
     certbot(folder, pebble, "certonly", "--webroot", "-w", folder / "webroot", "-d", NAME, "--agree-tos",
             "--register-unsafely-without-email")
-    assert proxy.reload(**parts, more=f"[listener secure]\nbind = {spell(secure)}\n"
+    assert proxy.reload(**parts, more=f"[listener secure]\nbind = {format_address(secure)}\n"
                                       f"tls_cert = {live}/fullchain.pem\ntls_key = {live}/privkey.pem")
     first = served(secure)
     assert first == (live / "cert.pem").read_text()

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import grpc
 import pytest
 
-from harness import PATIENCE, request, spell
+from harness import PATIENCE, format_address, request
 from harness.apps import APPS
 from harness.examples import write
 
@@ -30,7 +30,7 @@ def test_gunicorn_is_spared_static_files_and_slow_uploads(run_example, proxy, ne
                            cwd=APPS, pass_fds=[descriptor])
     cleanup.callback(app.wait, PATIENCE)
     cleanup.callback(app.terminate)
-    run_example({":80": spell(proxy.address)})
+    run_example({":80": format_address(proxy.address)})
     slow, client = proxy.connect(), proxy.connect()
     slow.send(request("POST /login", "Content-Type: application/x-www-form-urlencoded", body="name=you")[:-1])
 
@@ -53,9 +53,10 @@ def test_grpc_calls_on_one_connection_are_balanced(run_example, proxy, backends,
 
     certify("127.0.0.1")
     site, = backends("s")
-    run_example({":443": spell(proxy.address), "127.0.0.1:3000": site.address,
+    run_example({":443": format_address(proxy.address), "127.0.0.1:3000": site.address,
                  "10.0.0.21:50051": serve(b"a"), "10.0.0.22:50051": serve(b"b")})
-    with grpc.secure_channel(f"ipv4:{spell(proxy.address)}", grpc.ssl_channel_credentials(authority.pem),
+    with grpc.secure_channel(f"ipv4:{format_address(proxy.address)}",
+                             grpc.ssl_channel_credentials(authority.pem),
                              [("grpc.enable_http_proxy", 0)]) as channel:
         get = channel.unary_unary("/shop.Orders/Get")
         assert {get(b"", timeout=PATIENCE) for _ in range(4)} == {b"a", b"b"}

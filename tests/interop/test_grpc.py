@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from harness import PATIENCE, spell
+from harness import PATIENCE, format_address
 
 OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
 
@@ -69,7 +69,7 @@ def echo():
 def dial(request, proxy, authority, echo):
     """dial(**settings) starts the proxy before a server for `echo`, and returns a channel to it."""
     server = grpc.server(ThreadPoolExecutor(4), [echo.handler()], options=[("grpc.so_reuseport", 0)])
-    target = f"ipv4:{spell(proxy.address)}"
+    target = f"ipv4:{format_address(proxy.address)}"
     if request.param == "tls":
         leaf = authority.issue("127.0.0.1")
         credentials = grpc.ssl_server_credentials([(leaf.key_pem(), leaf.pem)])
@@ -152,7 +152,7 @@ def test_a_quiet_stream_lives_by_stream_timeout(dial, echo):
 
 
 def test_the_proxys_errors_have_a_status_and_a_reason(dial, proxy):
-    channel = dial(server=spell(proxy.reserve()), route="path = /Echo")
+    channel = dial(server=format_address(proxy.reserve()), route="path = /Echo")
     for method, code, reason in [("/Echo/One", grpc.StatusCode.UNAVAILABLE, "refused the connection"),
                                  ("/Other/One", grpc.StatusCode.UNIMPLEMENTED, "No route")]:
         error = failure(channel.unary_unary(method), b"")

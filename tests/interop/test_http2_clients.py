@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, spell
+from harness import PATIENCE, format_address
 from harness.apps import chromium
 
 
@@ -19,7 +19,7 @@ def site(serve, origin):
 @pytest.mark.parametrize("upload, max_requests", [(0, "off"), (100_000, "off"), (1000, "10")])
 def test_h2load_finishes_with_no_error(proxy, authority, folder, scheme, upload, max_requests):
     """Each request passes the proxy twice, so that HTTP/2 is loaded in both roles."""
-    inner = spell(proxy.reserve())
+    inner = format_address(proxy.reserve())
     tls = authority.issue("127.0.0.1").settings if scheme == "https" else ""
     proxy.start(workers=2, log="access = off", listener=tls, server=f"{scheme}://{inner}",
                 upstream="protocol = http2\n" + (tls and f"tls_ca = {authority.path}"),
@@ -30,7 +30,8 @@ def test_h2load_finishes_with_no_error(proxy, authority, folder, scheme, upload,
     count = 400 if upload > 1000 else 2000
     report = subprocess.run(
         ["h2load", "-n", str(count), "-c", "8", "-m", "50", *["-d", folder / "upload"] * bool(upload),
-         f"{scheme}://{spell(proxy.address)}/"], capture_output=True, text=True, timeout=PATIENCE).stdout
+         f"{scheme}://{format_address(proxy.address)}/"],
+        capture_output=True, text=True, timeout=PATIENCE).stdout
     assert "Application protocol: h2" in report
     assert f"{count} succeeded, 0 failed, 0 errored, 0 timeout" in report and f"{count} 2xx" in report
     assert f"({count * 1000}) data" in report
@@ -40,7 +41,7 @@ def test_chromium_loads_a_hundred_images_and_opens_a_secure_websocket(proxy, sit
     proxy.start(listener=authority.issue("127.0.0.1").settings, log="format = {target}")
     with subprocess.Popen(
             [*chromium(folder), "--ignore-certificate-errors", "--remote-debugging-port=0",
-             f"https://{spell(proxy.address)}/"],
+             f"https://{format_address(proxy.address)}/"],
             start_new_session=True, stderr=subprocess.PIPE,
             env=os.environ | {"TMPDIR": str(folder)}) as browser:
         try:

@@ -6,7 +6,7 @@ import re
 import subprocess
 from urllib.parse import quote
 
-from harness import PATIENCE, Wire, eventually, spell
+from harness import PATIENCE, Wire, eventually, format_address
 from harness.admin import HOSTILE
 from harness.apps import chromium
 
@@ -27,7 +27,8 @@ def test_prometheus_scrapes_it(admin, proxy, origin, folder):
     for _ in range(3):
         origin.exchange(client)
     web = proxy.reserve()
-    job = dict(job_name="edge", scrape_interval="500ms", static_configs=[{"targets": [spell(admin.address)]}])
+    job = dict(job_name="edge", scrape_interval="500ms",
+               static_configs=[{"targets": [format_address(admin.address)]}])
     (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
 
     def query():
@@ -40,7 +41,7 @@ def test_prometheus_scrapes_it(admin, proxy, origin, folder):
         return answer.status == 200 and json.loads(answer.body)["data"]["result"]
 
     with subprocess.Popen(["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data",
-                           f"--web.listen-address={spell(web)}"], cwd=folder) as prometheus:
+                           f"--web.listen-address={format_address(web)}"], cwd=folder) as prometheus:
         try:
             assert [series["metric"]["code"] for series in eventually(query)] == ["200"]
         finally:
@@ -58,9 +59,9 @@ def render(url, folder):
 def test_the_page_shows_live_traffic_and_keeps_text_as_text(admin, proxy, folder):
     """The browser comes through the proxy, so its own polling is the traffic."""
     admin.start(server=f"unix:{folder}/{HOSTILE}",
-                upstream=f"server = {spell(admin.address)} backup\nmax_fails = 1")
+                upstream=f"server = {format_address(admin.address)} backup\nmax_fails = 1")
     assert "default-src 'none'" in admin.connect().ask()["Content-Security-Policy"]
-    page, log = render(f"http://{spell(proxy.address)}/", folder)
+    page, log = render(f"http://{format_address(proxy.address)}/", folder)
     shown = dict(re.findall(r'id="(\w+)"[^>]*>([^<]*)<', page))
     assert "CONSOLE" not in log
     assert (shown["link"], shown["up"]) == ("live", "1 of 2")

@@ -12,25 +12,25 @@ from collections import Counter
 
 import pytest
 
-from harness import PATIENCE, background, eventually, spell
+from harness import PATIENCE, background, eventually, format_address
 from harness.apps import APPS
 
 COMMANDS = {
-    "gunicorn": "gunicorn -k gthread --threads 4 -b 127.0.0.1:{port} ledger:wsgi",
-    "uvicorn": "uvicorn --lifespan off --no-access-log --port {port} ledger:asgi",
-    "node": "node ledger.js {port}",
+    "gunicorn": "gunicorn -k gthread --threads 4 -b 127.0.0.1:{port} post_log:wsgi",
+    "uvicorn": "uvicorn --lifespan off --no-access-log --port {port} post_log:asgi",
+    "node": "node post_log.js {port}",
 }
 
 
 class Application:
-    def __init__(self, kind, address, ledger):
-        self.kind, self.address, self.ledger = kind, address, ledger
+    def __init__(self, kind, address, post_log):
+        self.kind, self.address, self.post_log = kind, address, post_log
         self.start()
 
     def start(self):
         self.process = subprocess.Popen(COMMANDS[self.kind].format(port=self.address[1]).split(),
                                         cwd=APPS, start_new_session=True,
-                                        env=os.environ | {"LEDGER": str(self.ledger)})
+                                        env=os.environ | {"POST_LOG": str(self.post_log)})
 
     def kill(self):
         if self.process.returncode is None:
@@ -39,23 +39,23 @@ class Application:
 
 
 @pytest.fixture
-def ledger(folder):
-    (folder / "ledger").touch()
-    return folder / "ledger"
+def post_log(folder):
+    (folder / "post_log").touch()
+    return folder / "post_log"
 
 
 @pytest.fixture
-def applications(proxy, ledger):
-    started = [Application(kind, proxy.reserve(), ledger) for kind in COMMANDS]
+def applications(proxy, post_log):
+    started = [Application(kind, proxy.reserve(), post_log) for kind in COMMANDS]
     yield started
     for application in started:
         application.kill()
 
 
-def test_killing_each_backend_in_turn_fails_no_get_and_repeats_no_post(proxy, applications, ledger):
+def test_killing_each_backend_in_turn_fails_no_get_and_repeats_no_post(proxy, applications, post_log):
     eventually(lambda: not any(proxy.refuses(one.address) for one in applications))
     proxy.start(workers=2, log="access = off", upstream="fail_timeout = 50ms",
-                server="\nserver = ".join(spell(one.address) for one in applications))
+                server="\nserver = ".join(format_address(one.address) for one in applications))
     done, numbers, answers = threading.Event(), itertools.count(), []
 
     def load(method):
@@ -85,7 +85,7 @@ def test_killing_each_backend_in_turn_fails_no_get_and_repeats_no_post(proxy, ap
         one.result(PATIENCE)
 
     outcomes = Counter((method, status) for method, _, status, _ in answers)
-    arrived = Counter(ledger.read_text().split())
+    arrived = Counter(post_log.read_text().split())
     print(f"{dict(outcomes)}; {len(arrived)} POSTs arrived")
     assert outcomes.keys() <= {("GET", 200), ("POST", 200), ("POST", 502)}
     assert set(arrived.values()) == {1}

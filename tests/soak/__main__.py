@@ -10,9 +10,9 @@ import traceback
 from pathlib import Path
 
 from .daemon import Daemon
-from .ledger import Ledger
+from .progress import Progress
 from .run import Run
-from .site import Site
+from .setup import Setup
 
 
 def parse_options() -> argparse.Namespace:
@@ -25,17 +25,17 @@ def parse_options() -> argparse.Namespace:
 
 
 async def soak(options: argparse.Namespace, folder: Path) -> bool:
-    ledger = Ledger()
-    site = Site(folder, ledger)
+    progress = Progress()
+    setup = Setup(folder, progress)
     daemon = Daemon(options.binary.resolve(), folder)
-    run = Run(site, daemon, options.seed, options.seconds, options.cores)
-    for backend in site.backends():
+    run = Run(setup, daemon, options.seed, options.seconds, options.cores)
+    for backend in setup.backends():
         await backend.start()
-    site.configure(0, run.random("first"))
+    setup.configure(0, run.random("first"))
     await daemon.start()
-    ledger.spawn(daemon.watch())
+    progress.spawn(daemon.watch())
     try:
-        done, _ = await asyncio.wait([ledger.failure, asyncio.create_task(run.conduct())],
+        done, _ = await asyncio.wait([progress.failure, asyncio.create_task(run.conduct())],
                                      return_when=asyncio.FIRST_COMPLETED)
         await asyncio.gather(*done)
         return True
@@ -44,7 +44,7 @@ async def soak(options: argparse.Namespace, folder: Path) -> bool:
         return False
     finally:
         print(run.report(), flush=True)
-        for task in ledger.tasks:
+        for task in progress.tasks:
             task.cancel()
         await daemon.kill()
         if daemon.process.returncode:

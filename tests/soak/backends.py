@@ -1,4 +1,4 @@
-"""Backends that check what they get, answer as the ticket says, and can die."""
+"""Backends that check what they get, answer as the spec says, and can die."""
 
 import asyncio
 import socket
@@ -6,9 +6,9 @@ import ssl
 from contextlib import suppress
 from random import Random
 
-from .ledger import Ledger, require
+from .progress import Progress, require
 from .streams import Cut, Head, Http1Stream, Http2Connection, Stream, Tunnel, Wire
-from .tickets import GUARDED, Ticket, check_body, send_pieces
+from .specs import GUARDED, Spec, check_body, send_pieces
 
 LOOPBACK = "127.0.0.1"
 UPGRADE = {"connection": "upgrade", "upgrade": "websocket"}
@@ -28,8 +28,8 @@ class Port:
 
 
 class Backend:
-    def __init__(self, ledger: Ledger, http2: bool, tls: ssl.SSLContext | None) -> None:
-        self.ledger = ledger
+    def __init__(self, progress: Progress, http2: bool, tls: ssl.SSLContext | None) -> None:
+        self.progress = progress
         self.http2 = http2
         self.tls = tls
         self.port = Port()
@@ -48,13 +48,13 @@ class Backend:
             wire.drop(reset)
 
     def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.ledger.spawn(self.serve(Wire(reader, writer)))
+        self.progress.spawn(self.serve(Wire(reader, writer)))
 
     async def serve(self, wire: Wire) -> None:
         self.wires.add(wire)
         with suppress(Cut):
             if self.http2:
-                await Http2Connection(wire, lambda new: self.ledger.spawn(self.serve_stream(new))).run()
+                await Http2Connection(wire, lambda new: self.progress.spawn(self.serve_stream(new))).run()
             while not self.http2 and not wire.writer.is_closing():
                 await self.answer(Http1Stream(wire, client=False))
         self.wires.remove(wire)
@@ -67,62 +67,62 @@ class Backend:
 
     async def answer(self, stream: Stream) -> None:
         head = await stream.read_head()
-        if head[":path"] in ("/health", "/admit"):
+        if head[":path"] in ("/health", "/auth"):
             return await self.answer_check(stream, head)
-        ticket = Ticket.parse(head["x-ticket"])
-        require((head[":method"], head[":path"]) == (ticket.method, f"/{ticket.route}/{ticket.id}"),
-                f"{ticket} came as {head}")
-        if ticket.method == "POST":
-            require(ticket.id not in self.ledger.posted, f"{ticket} was sent twice")
-            self.ledger.posted.add(ticket.id)
-        if ticket.route in GUARDED:
-            require(not ticket.refused and head.get("x-admitted") == str(ticket.id), f"admitted: {head}")
+        spec = Spec.parse(head["x-spec"])
+        require((head[":method"], head[":path"]) == (spec.method, f"/{spec.route}/{spec.id}"),
+                f"{spec} came as {head}")
+        if spec.method == "POST":
+            require(spec.id not in self.progress.posted, f"{spec} was sent twice")
+            self.progress.posted.add(spec.id)
+        if spec.route in GUARDED:
+            require(not spec.refused and head.get("x-authorized") == str(spec.id), f"authorized: {head}")
         if "upgrade" in head:
             assert isinstance(stream, Http1Stream)
-            return await self.answer_upgrade(stream, ticket)
-        await self.answer_ticket(stream, ticket)
+            return await self.answer_upgrade(stream, spec)
+        await self.answer_spec(stream, spec)
 
     async def answer_check(self, stream: Stream, head: Head) -> None:
         await check_body(stream, b"", head[":path"])
         answer = {":status": "204"}
-        if head[":path"] == "/admit":
-            answer["x-admitted"] = str(Ticket.parse(head["x-ticket"]).id)
+        if head[":path"] == "/auth":
+            answer["x-authorized"] = str(Spec.parse(head["x-spec"]).id)
         await stream.send_head(answer, last=True)
-        self.ledger.count("checks", head[":path"])
+        self.progress.count("checks", head[":path"])
 
-    async def answer_upgrade(self, stream: Http1Stream, ticket: Ticket) -> None:
-        await check_body(stream, b"", f"the upgrade {ticket}")
-        await stream.send_head({":status": "101", "x-id": str(ticket.id)} | UPGRADE)
-        await self.send_download(Tunnel(stream.wire, ticket.up), ticket)
+    async def answer_upgrade(self, stream: Http1Stream, spec: Spec) -> None:
+        await check_body(stream, b"", f"the upgrade {spec}")
+        await stream.send_head({":status": "101", "x-id": str(spec.id)} | UPGRADE)
+        await self.send_download(Tunnel(stream.wire, spec.up), spec)
         stream.wire.close()
 
-    async def answer_ticket(self, stream: Stream, ticket: Ticket) -> None:
-        head = {":status": "200", "x-id": str(ticket.id), "content-type": "text/plain"}
-        if ticket.down_framing == "length":
-            head["content-length"] = str(ticket.down)
-        elif ticket.down_framing == "close":
+    async def answer_spec(self, stream: Stream, spec: Spec) -> None:
+        head = {":status": "200", "x-id": str(spec.id), "content-type": "text/plain"}
+        if spec.down_framing == "length":
+            head["content-length"] = str(spec.down)
+        elif spec.down_framing == "close":
             head["connection"] = "close"
-        if not ticket.duplex:
-            await self.check_upload(stream, ticket)
-        if ticket.breaks == "wait":
+        if not spec.duplex:
+            await self.check_upload(stream, spec)
+        if spec.breaks == "wait":
             await asyncio.sleep(0.03)
         await stream.send_head(head)
-        await self.send_download(stream, ticket)
+        await self.send_download(stream, spec)
 
-    async def check_upload(self, stream: Stream, ticket: Ticket) -> None:
-        await check_body(stream, ticket.upload(), f"the upload of {ticket}")
+    async def check_upload(self, stream: Stream, spec: Spec) -> None:
+        await check_body(stream, spec.upload(), f"the upload of {spec}")
 
-    async def send_download(self, stream: Stream, ticket: Ticket) -> None:
+    async def send_download(self, stream: Stream, spec: Spec) -> None:
         """The end waits for the upload, so a whole response vouches for both directions."""
-        random = Random(ticket.id)
-        body = ticket.download()
+        random = Random(spec.id)
+        body = spec.download()
         middle = random.randrange(len(body))
         await send_pieces(stream, body[:middle], random)
-        if ticket.breaks == "backend":
+        if spec.breaks == "backend":
             await asyncio.sleep(random.uniform(0, 0.02))
             stream.abandon(reset=random.random() < 0.5)
             raise Cut("on purpose")
-        if ticket.duplex:
-            await self.check_upload(stream, ticket)
+        if spec.duplex:
+            await self.check_upload(stream, spec)
         await send_pieces(stream, body[middle:], random)
         await stream.send_end()

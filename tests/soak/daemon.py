@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from .ledger import patience, require
+from .progress import patience, require
 
 SUPPRESSIONS = Path(__file__).resolve().parents[1] / "tools/tsan.supp"
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")

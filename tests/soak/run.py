@@ -1,4 +1,4 @@
-"""The course of one run: traffic and upheaval side by side, then the audit."""
+"""The course of one run: traffic and failures side by side, then the audit."""
 
 import asyncio
 import itertools
@@ -11,12 +11,12 @@ from random import Random
 from statistics import quantiles
 
 from .backends import LOOPBACK, Backend, Port
-from .clients import KINDS, Visit
+from .clients import KINDS, Session
 from .daemon import Daemon
-from .ledger import PATIENCE, TICK_SECONDS, Fault, patience, pause, require
-from .site import HOST, MORTAL, ROUTES, Site
+from .progress import PATIENCE, TICK_SECONDS, Fault, patience, pause, require
+from .setup import HOST, MORTAL, ROUTES, Setup
 from .streams import Http1Stream, Wire
-from .tickets import DECODERS, STAGES
+from .specs import DECODERS, STAGES
 
 CLIENTS = 24
 VOLUME_BATCH = 200
@@ -32,8 +32,8 @@ EXPECTED = {
     "codings": list(DECODERS),
     "vanished": ["handshake", "head", *STAGES, "with streams open"],
     "errors": ["401", "502", "cut"],
-    "checks": ["/health", "/admit"],
-    "upheaval": ["deaths", "reloads", "bad reloads", "polls"],
+    "checks": ["/health", "/auth"],
+    "failures": ["deaths", "reloads", "bad reloads", "polls"],
 }
 
 # Pools and caches take about a minute to reach their working size.
@@ -64,9 +64,9 @@ async def fetch(port: Port, path: str) -> str:
 
 
 class Run:
-    def __init__(self, site: Site, daemon: Daemon, seed: int, seconds: float, cores: float) -> None:
-        self.site = site
-        self.ledger = site.ledger
+    def __init__(self, setup: Setup, daemon: Daemon, seed: int, seconds: float, cores: float) -> None:
+        self.setup = setup
+        self.progress = setup.progress
         self.daemon = daemon
         self.seed = seed
         self.seconds = seconds
@@ -96,11 +96,11 @@ class Run:
             await asyncio.sleep(0.05)
         self.cpu_to_spare.set()
 
-    async def keep_visiting(self, number: int) -> None:
-        for visit in itertools.count():
+    async def keep_connecting(self, number: int) -> None:
+        for session in itertools.count():
             if not await self.turn():
                 return
-            await Visit(self.site, self.random(f"client {number} {visit}"), self.turn).run()
+            await Session(self.setup, self.random(f"client {number} {session}"), self.turn).run()
 
     async def keep_adding_volume(self) -> None:
         """Python is too slow to make a small leak show, so h2load adds requests that loop through twice."""
@@ -108,31 +108,31 @@ class Run:
             if not await self.turn():
                 return
             process = await asyncio.create_subprocess_exec(
-                "h2load", flag, "-c4", f"-n{VOLUME_BATCH}", f"http://{self.site.plain}/volume",
+                "h2load", flag, "-c4", f"-n{VOLUME_BATCH}", f"http://{self.setup.plain}/volume",
                 stdout=asyncio.subprocess.PIPE)
             async with patience("h2load"):
                 output = (await process.communicate())[0].decode()
             require(f" {VOLUME_BATCH} succeeded" in output and f" {VOLUME_BATCH} 2xx" in output, output)
-            self.ledger.count("volume", kind, VOLUME_BATCH)
+            self.progress.count("volume", kind, VOLUME_BATCH)
             await asyncio.sleep(0.5)
 
     async def keep_dying(self, backend: Backend, random: Random) -> None:
         while await self.turn():
             await pause(random.uniform(0.1, 6))
             backend.die(reset=random.random() < 0.5)
-            self.ledger.count("upheaval", "deaths")
+            self.progress.count("failures", "deaths")
             await asyncio.sleep(random.uniform(0, 1))
             await backend.start()
 
     async def reload(self, generation: int, random: Random, broken: bool = False) -> None:
-        before = await fetch(self.site.plain, "/generation")
-        self.site.configure(generation, random, broken)
+        before = await fetch(self.setup.plain, "/generation")
+        self.setup.configure(generation, random, broken)
         taken, output = await self.daemon.command("reload")
         require(taken != broken, f"reload {generation}: {output}")
-        serving = await fetch(self.site.plain, "/generation")
+        serving = await fetch(self.setup.plain, "/generation")
         require(int(serving) == (int(before) if broken else generation),
                 f"after reload {generation}, generation {serving} serves")
-        self.ledger.count("upheaval", "bad reloads" if broken else "reloads")
+        self.progress.count("failures", "bad reloads" if broken else "reloads")
 
     async def keep_reloading(self) -> None:
         random = self.random("reloads")
@@ -144,25 +144,25 @@ class Run:
 
     async def keep_polling(self) -> None:
         while await self.turn():
-            require("headrace_" in await fetch(self.site.admin, "/metrics"), "/metrics is empty")
+            require("headrace_" in await fetch(self.setup.admin, "/metrics"), "/metrics is empty")
             answered, output = await self.daemon.command("status", "--json")
             require(answered and json.loads(output), f"status: {output}")
             self.daemon.process.send_signal(signal.SIGUSR1)
-            self.ledger.count("upheaval", "polls")
+            self.progress.count("failures", "polls")
             await asyncio.sleep(1)
 
     def scarce(self) -> list[str]:
         least = max(1, self.seconds // SECONDS_PER_EVENT)
         return [f"{group}: {kind}" for group, kinds in EXPECTED.items() for kind in kinds
-                if self.ledger.counts[group, kind] < least]
+                if self.progress.counts[group, kind] < least]
 
     async def soak(self) -> None:
-        mortals = [backend for name in MORTAL for backend in self.site.upstreams[name]]
+        mortals = [backend for name in MORTAL for backend in self.setup.upstreams[name]]
         work = [self.govern(), self.keep_reloading(), self.keep_polling(), self.keep_adding_volume(),
-                *(self.keep_visiting(number) for number in range(CLIENTS)),
+                *(self.keep_connecting(number) for number in range(CLIENTS)),
                 *(self.keep_dying(backend, self.random(f"deaths {number}"))
                   for number, backend in enumerate(mortals))]
-        tasks = [self.ledger.spawn(each) for each in work]
+        tasks = [self.progress.spawn(each) for each in work]
         await asyncio.sleep(self.seconds)
         await eventually(lambda: not self.scarce(), lambda: f"too few of {self.scarce()}")
         self.going = False
@@ -193,7 +193,7 @@ class Run:
 
     def audit_log(self) -> None:
         logged = self.daemon.logged_ids()
-        wrong = sorted(number for number in self.ledger.answered if logged[number] != 1)
+        wrong = sorted(number for number in self.progress.answered if logged[number] != 1)
         require(not wrong, f"{len(wrong)} answered requests are not logged once: {wrong[:10]}")
 
     async def conduct(self) -> None:
@@ -206,7 +206,7 @@ class Run:
         self.audit_log()
 
     def report(self) -> str:
-        lines = [f"answered whole: {len(self.ledger.answered):,}"]
-        for group, counts in itertools.groupby(sorted(self.ledger.counts.items()), lambda item: item[0][0]):
+        lines = [f"answered whole: {len(self.progress.answered):,}"]
+        for group, counts in itertools.groupby(sorted(self.progress.counts.items()), lambda item: item[0][0]):
             lines.append(f"{group}: " + "; ".join(f"{kind} {count:,}" for (_, kind), count in counts))
         return "\n".join(lines + self.findings)

@@ -11,7 +11,7 @@ from typing import Any
 import h11
 from h2 import config, connection, events, exceptions  # type: ignore[import]
 
-from .ledger import Fault, require
+from .progress import Fault, require
 
 # Names are in lower case, and the start line is spelled as HTTP/2's pseudo-fields.
 Head = dict[str, str]

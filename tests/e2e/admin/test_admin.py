@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ROOT, eventually, headrace, request, response, spell
+from harness import ROOT, eventually, format_address, headrace, request, response
 
 
 def test_the_port_is_read_only_and_keeps_its_connections(admin):
@@ -81,7 +81,7 @@ def test_a_pool_shows_its_connections_and_its_queue(admin, proxy, origin):
 
 
 def test_a_server_that_refuses_is_down_with_its_cause(admin, proxy, origin):
-    dead = spell(proxy.reserve())
+    dead = format_address(proxy.reserve())
     origin.exchange(admin.start(server=dead, upstream=f"server = {origin.address} backup\nmax_fails = 1"))
     assert admin.server().items() >= {
         "address": dead, "health": "down", "cause": "requests failed (connection_refused)",
@@ -127,7 +127,7 @@ def test_many_routes_make_one_long_answer(admin):
 
 
 def test_the_table_is_aligned_and_says_why_a_server_is_down(admin, proxy, origin, folder):
-    dead = spell(proxy.reserve())
+    dead = format_address(proxy.reserve())
     origin.exchange(admin.start(process=f"control_socket = {folder}/control.sock", server=dead,
                                 upstream=f"server = {origin.address} backup\nmax_fails = 1"))
     admin.reaches('requests_total{route="app",code="200"}', 1)

@@ -3,13 +3,13 @@
 import os
 import socket
 
-from harness import PATIENCE, headrace, spell
+from harness import PATIENCE, format_address, headrace
 
 ANSWER = "respond = 200 hello"
 
 
 def admin_on(address):
-    return f"[admin]\nbind = {spell(address)}"
+    return f"[admin]\nbind = {format_address(address)}"
 
 
 def test_no_log_line_is_split_over_two_writes(proxy):
@@ -56,7 +56,8 @@ def test_an_upgrade_loses_no_request_to_the_admin_port(service, proxy):
 def test_explain_does_not_take_the_admin_port_for_a_listener(proxy):
     address = proxy.reserve()
     proxy.configure(more=admin_on(address))
-    assert "listener  web" in headrace("explain", "-c", proxy.config, f"http://{spell(address)}/").stdout
+    url = f"http://{format_address(address)}/"
+    assert "listener  web" in headrace("explain", "-c", proxy.config, url).stdout
 
 
 def test_explain_tells_listeners_on_one_port_apart_by_address(proxy):

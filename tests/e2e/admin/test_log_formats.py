@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from harness import request, response, spell
+from harness import format_address, request, response
 
 
 def next_json(proxy):
@@ -45,7 +45,7 @@ def test_a_request_that_could_not_be_read_is_valid_json_too(proxy):
 
 
 def test_a_failure_shows_its_type_its_server_and_its_tries(proxy):
-    dead = spell(proxy.reserve())
+    dead = format_address(proxy.reserve())
     proxy.start(log="format = json", server=dead).connect().send(request())
     line = next_json(proxy)
     assert line.items() >= dict(status=502, error="connection_refused", server=dead, tries=3).items()
@@ -80,7 +80,7 @@ def test_the_request_id_is_the_same_in_all_three_places_and_never_the_clients(pr
 
 
 def test_an_error_carries_the_request_id_too(proxy):
-    client = proxy.start(server=spell(proxy.reserve()), route="request_id = on").connect()
+    client = proxy.start(server=format_address(proxy.reserve()), route="request_id = on").connect()
     client.send(request())
     assert re.fullmatch("[0-9a-f]{32}", client.read_response().all("X-Request-Id")[0])
 

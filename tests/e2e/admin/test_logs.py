@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CHUNKED, LAST_CHUNK, chunk, eventually, request, response, spell
+from harness import CHUNKED, LAST_CHUNK, chunk, eventually, format_address, request, response
 
 QUOTED = r'"((?:[^"\\]|\\.)*)"'
 COMBINED = re.compile(rf"(\S+) - - \[([^]]+)\] {QUOTED} (\d{{3}}) (\d+|-) {QUOTED} {QUOTED}")
@@ -107,7 +107,7 @@ def test_a_log_file_is_appended_to_and_can_be_rotated(proxy, folder, number):
 
 
 def test_the_error_log_can_be_a_file(proxy, folder):
-    address = spell(proxy.reserve())
+    address = format_address(proxy.reserve())
     proxy.configure(log="error = error.log", server=address)
     proxy.launch("-c", proxy.config, ready=None)
     holds(folder / "error.log", "ready")

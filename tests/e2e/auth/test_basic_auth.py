@@ -56,7 +56,7 @@ def test_anything_else_is_challenged_and_never_forwarded(proxy, origin, users):
     assert not origin.is_dialled()
 
 
-def test_a_body_waits_for_the_verdict(proxy, origin, users):
+def test_a_body_waits_for_the_password_check(proxy, origin, users):
     client = proxy.start(route="basic_auth = users").connect()
     client.send(request("POST /", basic().replace("Basic", "bASIC"), body="hello"))
     assert origin.next_request().body == b"hello"
@@ -118,7 +118,7 @@ def test_a_full_queue_refuses_newcomers_and_still_serves_the_known(proxy, users)
     assert {guesser.read_response().status for guesser in guessers} == {401, 503}
 
 
-def test_a_request_that_is_cancelled_leaves_the_others_their_verdict(proxy, users):
+def test_a_request_that_is_cancelled_leaves_the_others_their_result(proxy, users):
     users.write_bytes(entry(options=SLOW))
     with closing(Http2.connect(proxy.start(**GUARDED))) as client:
         first, second, alone = (client.request("GET /", basic(each))

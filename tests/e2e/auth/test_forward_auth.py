@@ -1,28 +1,29 @@
 import pytest
 
-from harness import CHUNKED, LAST_CHUNK, UPGRADE, background, chunk, request, response, spell
+from harness import CHUNKED, LAST_CHUNK, UPGRADE, background, chunk, format_address, request, response
 
 
 @pytest.fixture
-def judge(new_origin):
+def auth_server(new_origin):
     return new_origin()
 
 
 @pytest.fixture
-def guarded(proxy, judge):
+def guarded(proxy, auth_server):
     def start(more=""):
-        route = f"forward_auth = http://{judge.address}/check?x=1\nforward_auth_headers = X-User, X-Role\n"
+        route = (f"forward_auth = http://{auth_server.address}/check?x=1\n"
+                 "forward_auth_headers = X-User, X-Role\n")
         return proxy.start(route=route + more).connect()
     return start
 
 
-def test_the_service_is_asked_about_the_head_alone(guarded, judge):
-    asked = judge.receives(guarded(), request(
+def test_the_service_is_asked_about_the_head_alone(guarded, auth_server):
+    asked = auth_server.receives(guarded(), request(
         "POST /a/../b?c=d", "Cookie: s=1", "Expect: 100-continue", "X-Forwarded-Uri: /public", "X_User: root",
         "X_Forwarded_Method: GET", "X-Forwarded-For: 192.0.2.1", body="secret"))
     assert asked.start == "GET /check?x=1 HTTP/1.1"
     assert sorted(asked.fields) == sorted([
-        ("Host", judge.address), ("Cookie", "s=1"), ("X-Real-IP", "127.0.0.1"),
+        ("Host", auth_server.address), ("Cookie", "s=1"), ("X-Real-IP", "127.0.0.1"),
         ("X-Forwarded-Method", "POST"), ("X-Forwarded-Uri", "/b?c=d"), ("X-Forwarded-Host", "example.test"),
         ("X-Forwarded-Proto", "http"), ("X-Forwarded-For", "127.0.0.1"),
         ("X-Original-Method", "POST"), ("X-Original-URL", "http://example.test/b?c=d")])
@@ -33,10 +34,10 @@ def original_fields(asked):
     return sorted(field for field in asked.fields if "original" in field[0].lower())
 
 
-@pytest.mark.parametrize("listener", ["", "trusted_proxies = 127.0.0.1"], ids=["stranger", "trusted"])
-def test_no_peer_can_name_the_url_to_judge(proxy, judge, listener):
-    client = proxy.start(route=f"forward_auth = http://{judge.address}/", listener=listener).connect()
-    asked = judge.receives(client, request(
+@pytest.mark.parametrize("listener", ["", "trusted_proxies = 127.0.0.1"], ids=["untrusted", "trusted"])
+def test_no_peer_can_name_the_url_to_authorize(proxy, auth_server, listener):
+    client = proxy.start(route=f"forward_auth = http://{auth_server.address}/", listener=listener).connect()
+    asked = auth_server.receives(client, request(
         "DELETE /admin", "X-Original-URL: https://public.test/", "x-original-url: /", "X_Original_URL: /",
         "X-Original-URI: /public", "X-ORIGINAL_METHOD: GET", "X-Original-Forwarded-For: 10.0.0.1",
         "Connection: X-Original-URL"))
@@ -49,106 +50,106 @@ def test_no_peer_can_name_the_url_to_judge(proxy, judge, listener):
     ("GET http://b.test/x?y HTTP/1.1\r\nHost: a.test", "http://b.test/x?y"),
     ("GET /public.test/ HTTP/1.0\r\nX-Original-URL: http://public.test/", None),
 ])
-def test_a_target_never_runs_into_the_host_of_the_original_url(guarded, judge, head, url):
-    assert judge.receives(guarded(), head + "\r\n\r\n")["X-Original-URL"] == url
+def test_a_target_never_runs_into_the_host_of_the_original_url(guarded, auth_server, head, url):
+    assert auth_server.receives(guarded(), head + "\r\n\r\n")["X-Original-URL"] == url
 
 
-def test_a_yes_admits_with_the_listed_fields_and_keeps_the_connection(guarded, judge, origin):
+def test_a_yes_admits_with_the_listed_fields_and_keeps_the_connection(guarded, auth_server, origin):
     client = guarded()
     for before in (b"", response("103 Early Hints"), b""):
-        asked = judge.receives(client, request("GET /", "X-User: root", "x_role: admin"))
+        asked = auth_server.receives(client, request("GET /", "X-User: root", "x_role: admin"))
         asked.wire.send(before + response("200 OK", "X-User: ann", "X-Other: no", body="welcome"))
         seen = origin.next_request()
         assert (seen["X-User"], seen["X-Role"], seen["x_role"], seen["X-Other"]) == ("ann", None, None, None)
         seen.answer("page")
         assert client.read_response().body == b"page"
-    assert len(judge.wires) == 1
+    assert len(auth_server.wires) == 1
 
 
 @pytest.mark.parametrize("status", ["302 Found", "401 Unauthorized", "500 Oops"])
-def test_another_answer_is_relayed(guarded, judge, origin, status):
+def test_another_answer_is_relayed(guarded, auth_server, origin, status):
     client = guarded()
     answer = response(status, "Set-Cookie: a=1", "Set-Cookie: b=2", CHUNKED) + chunk("log in") + LAST_CHUNK
-    judge.receives(client, request("HEAD /")).wire.send(answer)
+    auth_server.receives(client, request("HEAD /")).wire.send(answer)
     assert client.read_head().status == int(status[:3])
-    _, got = judge.exchange(client, request("POST /", body="data"), answer)
+    _, got = auth_server.exchange(client, request("POST /", body="data"), answer)
     assert (got.status, got.all("Set-Cookie"), got.body) == (int(status[:3]), ["a=1", "b=2"], b"log in")
     assert not origin.is_dialled()
 
 
-def test_the_service_sees_and_names_unstripped_paths(guarded, judge):
-    asked, got = judge.exchange(guarded("path = /app\nstrip_prefix = on"), request("GET /app/page"),
-                                response("302 Found", "Location: /login", body=""))
+def test_the_service_sees_and_names_unstripped_paths(guarded, auth_server):
+    asked, got = auth_server.exchange(guarded("path = /app\nstrip_prefix = on"), request("GET /app/page"),
+                                      response("302 Found", "Location: /login", body=""))
     assert (asked["X-Forwarded-Uri"], got["Location"]) == ("/app/page", "/login")
 
 
 @pytest.mark.parametrize("failure", ["close", "silence", "nonsense"])
-def test_no_answer_is_502(guarded, judge, origin, failure):
+def test_no_answer_is_502(guarded, auth_server, origin, failure):
     client = guarded("response_timeout = 200ms" if failure == "silence" else "[upstream_defaults]\nretries=0")
     client.send(request())
     if failure == "close":
-        judge.next_request().wire.close()
+        auth_server.next_request().wire.close()
     elif failure == "nonsense":
-        judge.next_request().wire.send("yes\r\n\r\n")
+        auth_server.next_request().wire.send("yes\r\n\r\n")
     got = client.read_response()
     assert (got.status, got.error) == (502, "proxy_internal_response")
     assert not origin.is_dialled()
 
 
 def test_a_service_that_is_down_admits_nobody(proxy, origin):
-    proxy.start(route=f"forward_auth = http://{spell(proxy.reserve())}")
+    proxy.start(route=f"forward_auth = http://{format_address(proxy.reserve())}")
     assert proxy.connect().ask().status == 502
     assert not origin.is_dialled()
 
 
-def test_the_body_waits_and_arrives_whole(guarded, judge, origin):
+def test_the_body_waits_and_arrives_whole(guarded, auth_server, origin):
     client, body = guarded(), bytes(range(256)) * 8192
     sending = background(client.send, request("PUT /", body=body))
-    asked = judge.next_request()
+    asked = auth_server.next_request()
     assert not origin.is_dialled()
     asked.wire.send(response("204 No Content"))
     assert origin.next_request().body == body
     sending.result()
 
 
-def test_an_upgrade_is_offered_to_the_backend_alone(guarded, judge, origin):
+def test_an_upgrade_is_offered_to_the_backend_alone(guarded, auth_server, origin):
     client = guarded()
-    asked = judge.receives(client, request("GET /", *UPGRADE))
+    asked = auth_server.receives(client, request("GET /", *UPGRADE))
     assert (asked["Upgrade"], asked["Connection"]) == (None, None)
     asked.answer()
     origin.next_request().wire.send(response("101 Switching", *UPGRADE), "hello")
     assert (client.read_response().status, client.read(5)) == (101, b"hello")
 
 
-def test_a_client_may_leave_while_it_is_judged(guarded, proxy, judge, origin):
+def test_a_client_may_leave_while_it_is_judged(guarded, proxy, auth_server, origin):
     client = guarded()
-    asked = judge.receives(client, request("GET /left"))
+    asked = auth_server.receives(client, request("GET /left"))
     client.reset()
     assert " 499 " in proxy.access_log.wait_for("/left")
     assert asked.wire.ends()
-    judge.receives(proxy.connect(), request("GET /stayed")).answer()
+    auth_server.receives(proxy.connect(), request("GET /stayed")).answer()
     assert origin.next_request().target == "/stayed"
 
 
-def test_a_yes_after_the_request_has_ended_admits_nothing(guarded, proxy, judge, origin):
+def test_a_yes_after_the_request_has_ended_admits_nothing(guarded, proxy, auth_server, origin):
     client = guarded("deadline = 300ms\n[upstream_defaults]\ndiscard_timeout = off")
-    asked = judge.receives(client)
+    asked = auth_server.receives(client)
     assert client.read_response().status == 504
     asked.answer()
     assert proxy.stop() == 0 and not origin.is_dialled()
 
 
-def test_a_verdict_outlasts_a_reload(guarded, proxy, judge, origin):
-    asked = judge.receives(guarded())
+def test_a_verdict_outlasts_a_reload(guarded, proxy, auth_server, origin):
+    asked = auth_server.receives(guarded())
     assert proxy.reload()
     asked.wire.send(response("200 OK", "X-User: ann", body=""))
     assert origin.next_request()["X-User"] == "ann"
 
 
-def test_a_client_that_bypasses_cannot_name_itself(guarded, judge, origin):
+def test_a_client_that_bypasses_cannot_name_itself(guarded, auth_server, origin):
     seen = origin.receives(guarded("auth_bypass = 127.0.0.0/8"), request("GET /", "X-User: a", "X_User: b"))
     assert (seen["X-User"], seen["X_User"]) == (None, None)
-    assert not judge.is_dialled()
+    assert not auth_server.is_dialled()
 
 
 @pytest.mark.parametrize("route, complaint", [

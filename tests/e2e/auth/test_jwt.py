@@ -173,13 +173,13 @@ def publish(proxy, issuer, *names):
 
 
 def test_requests_wait_briefly_for_the_first_keys(following, proxy, issuer):
-    client, leaver = following(), proxy.connect()
+    client, aborting = following(), proxy.connect()
     fetch = issuer.next_request()
     assert (fetch.start, fetch["Host"]) == ("GET /keys HTTP/1.1", issuer.address)
-    leaver.send(bearing(token()))
+    aborting.send(bearing(token()))
     with takes_at_least(1):
         client.send(bearing(token()))
-        leaver.reset()
+        aborting.reset()
         assert client.read_response().status == 503
     client.send(bearing(token()))
     fetch.answer(jwks(jwk()))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ROOT, headrace, spell
+from harness import ROOT, format_address, headrace
 
 
 def test_version_and_help_go_to_stdout():
@@ -43,13 +43,13 @@ def test_an_address_in_use_does_not_start(proxy, origin):
 
 
 def test_listen_and_to_need_no_file_even_for_a_reload(proxy, origin):
-    client = proxy.launch("--listen", spell(proxy.address), "--to", origin.address).connect()
+    client = proxy.launch("--listen", format_address(proxy.address), "--to", origin.address).connect()
     assert origin.exchange(client)[1].body == b"ok"
     proxy.hang_up()
     assert origin.exchange(client)[1].body == b"ok"
 
 
 def test_the_demo_proxies_to_itself(proxy):
-    text = (ROOT / "conf/demo.ini").read_text().replace("127.0.0.1:8080", spell(proxy.address))
-    proxy.start(text.replace("127.0.0.1:18080", spell(proxy.reserve())))
+    text = (ROOT / "conf/demo.ini").read_text().replace("127.0.0.1:8080", format_address(proxy.address))
+    proxy.start(text.replace("127.0.0.1:18080", format_address(proxy.reserve())))
     assert b"Hello" in proxy.connect().ask().body

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import headrace, spell
+from harness import format_address, headrace
 
 CLEAN = "[listener web]\nbind = ADDRESS\nmax_requests = 1\n[route app]\nrespond = 200 a b\n"
 
@@ -17,7 +17,7 @@ CLEAN = "[listener web]\nbind = ADDRESS\nmax_requests = 1\n[route app]\nrespond 
     CLEAN.replace("a b", "a \\\nb"), CLEAN.replace("app", "a" * 60),
 ])
 def test_a_file_reads_the_same_however_it_was_saved(proxy, text):
-    got = proxy.start(text.replace("ADDRESS", spell(proxy.address))).connect().ask()
+    got = proxy.start(text.replace("ADDRESS", format_address(proxy.address))).connect().ask()
     assert (got.body, got["Connection"]) == (b"a b", "close")
 
 

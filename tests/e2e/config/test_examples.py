@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from harness import ROOT, Backend, answerers, request, response, spell
+from harness import ROOT, Backend, answerers, format_address, request, response
 from harness.examples import EXAMPLES, is_test_of, localise, write
 
 
@@ -24,7 +24,7 @@ def test_every_example_has_a_test_and_is_listed(example):
 def test_single_page_app_falls_back_for_pages_alone(run_example, proxy, origin, folder):
     write(folder / "srv/app/dist/index.html", b"the page")
     write(folder / "srv/app/dist/assets/app-1f3a.js", b"the code")
-    run_example({":80": spell(proxy.address), "127.0.0.1:3000": origin.address})
+    run_example({":80": format_address(proxy.address), "127.0.0.1:3000": origin.address})
     client = proxy.connect()
     for path in "/", "/orders/7":
         got = client.ask(f"GET {path}")
@@ -38,7 +38,7 @@ def test_single_page_app_falls_back_for_pages_alone(run_example, proxy, origin, 
 
 def test_sub_path_is_hidden_from_the_app_and_restored_in_redirects(run_example, proxy, origin, backends):
     site, = backends("s")
-    run_example({":80": spell(proxy.address), "127.0.0.1:3000": site.address,
+    run_example({":80": format_address(proxy.address), "127.0.0.1:3000": site.address,
                  "127.0.0.1:3001": origin.address})
     client = proxy.connect()
     seen, got = origin.exchange(client, request("GET /wiki/page?edit"),
@@ -55,7 +55,7 @@ def test_https_sites_each_have_their_certificate(run_example, proxy, backends, f
     certify("shop.example.org")
     write(folder / "var/www/acme/.well-known/acme-challenge/token", b"proof")
     (main, shop), secure = backends("ms"), proxy.reserve()
-    run_example({":80": spell(proxy.address), ":443": spell(secure),
+    run_example({":80": format_address(proxy.address), ":443": format_address(secure),
                  "127.0.0.1:3000": main.address, "127.0.0.1:3001": shop.address})
 
     def visit(host):
@@ -87,7 +87,7 @@ def test_jwt_gateway_names_the_user_and_slows_logins(run_example, proxy, backend
     write(folder / "etc/headrace/issuer.pem", key.public_key().public_bytes(
         serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo))
     login, orders, stock = backends("los")
-    run_example({":443": spell(proxy.address), "127.0.0.1:3000": login.address,
+    run_example({":443": format_address(proxy.address), "127.0.0.1:3000": login.address,
                  "127.0.0.1:3001": orders.address, "127.0.0.1:3002": stock.address})
     client = proxy.connect().secure(authority.trusting())
     assert client.ask("GET /orders").status == 401
@@ -98,11 +98,11 @@ def test_jwt_gateway_names_the_user_and_slows_logins(run_example, proxy, backend
     assert [seen["X-User"] for seen in login.requests] == [None] * 5
 
 
-def test_forward_auth_sends_strangers_to_the_login_page(run_example, proxy, origin, backends, authority,
-                                                        certify):
+def test_forward_auth_sends_anonymous_users_to_log_in(run_example, proxy, origin, backends, authority,
+                                                      certify):
     certify("dashboard.example.com", "login.example.com")
     app, = backends("a")
-    run_example({":443": spell(proxy.address), "127.0.0.1:9091": origin.address,
+    run_example({":443": format_address(proxy.address), "127.0.0.1:9091": origin.address,
                  "127.0.0.1:3000": app.address})
     client = proxy.connect().secure(authority.trusting(), "dashboard.example.com")
 
@@ -141,7 +141,7 @@ def test_elasticsearch_reads_pass_a_busy_node_by(run_example, proxy, origins, fo
     context = authority.issue("search.internal").serving()
     nodes = [Node(name, proxy.reserve(), context).start() for name in "abc"]
     origins.extend(nodes)
-    run_example({"127.0.0.1:9200": spell(proxy.address)}
+    run_example({"127.0.0.1:9200": format_address(proxy.address)}
                 | {f"10.0.0.{number}:9200": node.address for number, node in enumerate(nodes, 11)})
     client, search = proxy.connect(), ("GET /books/_search", "Authorization: ApiKey a2V5")
     assert set(answerers(client, 6, *search)) == set("abc")
@@ -151,7 +151,8 @@ def test_elasticsearch_reads_pass_a_busy_node_by(run_example, proxy, origins, fo
 
 def test_canary_gets_a_tenth_of_visitors_and_keeps_them(run_example, proxy, backends):
     old, new = backends("on")
-    run_example({":80": spell(proxy.address), "10.0.0.1:3000": old.address, "10.0.0.2:3000": new.address})
+    run_example({":80": format_address(proxy.address),
+                 "10.0.0.1:3000": old.address, "10.0.0.2:3000": new.address})
     client = proxy.connect()
     chosen = [got for got in (client.ask() for _ in range(20)) if got.body == b"n"]
     assert len(chosen) == 2
@@ -167,7 +168,7 @@ def test_the_site_beside_nginxs_works(proxy, origin, folder, authority, certify)
     write(folder / "srv/shop/static/site.css", b"p {}")
     text, = re.findall(r"(?s)```ini\n(.*?)```", (ROOT / "docs/from-nginx.md").read_text())
     secure = proxy.reserve()
-    proxy.start(localise(text, folder, {":80": spell(proxy.address), ":443": spell(secure),
+    proxy.start(localise(text, folder, {":80": format_address(proxy.address), ":443": format_address(secure),
                                         "127.0.0.1:3000": origin.address}))
     assert proxy.connect().ask(host="example.com")["Location"] == "https://example.com/"
     client = proxy.connect(secure).secure(authority.trusting(), "example.com")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import BINARY, ROOT, spell
+from harness import BINARY, ROOT, format_address
 from harness.install import make, needs_release_build, output, shipped
 
 pytestmark = needs_release_build
@@ -45,7 +45,7 @@ def test_an_edited_file_survives_install_and_uninstall(folder, setting):
 
 
 def test_the_shipped_file_answers_with_no_backend(proxy):
-    proxy.start(shipped("conf/proxy.ini").replace(":8080", spell(proxy.address)))
+    proxy.start(shipped("conf/proxy.ini").replace(":8080", format_address(proxy.address)))
     assert b"Headrace is running" in proxy.connect().ask().body
 
 

@@ -1,11 +1,11 @@
-"""Commands reach the daemon through its control socket, and wait for its verdict."""
+"""Commands reach the daemon through its control socket, and wait for its result."""
 
 import json
 import stat
 
 import pytest
 
-from harness import background, headrace, spell
+from harness import background, format_address, headrace
 
 OLD, NEW = "respond = 200 old", "respond = 200 new"
 
@@ -15,7 +15,8 @@ def test_reload_says_what_changed(service, proxy):
                   more="[route gone]\npath = /gone\nrespond = 200")
     assert service.command("reload").stdout == "no setting changed\nreloaded\n"
     service.configure(upstream="server = 127.0.0.1:2 weight=2\nserver = 127.0.0.1:3",
-                      route="response_timeout = 1", more=f"[listener extra]\nbind = {spell(proxy.reserve())}")
+                      route="response_timeout = 1",
+                      more=f"[listener extra]\nbind = {format_address(proxy.reserve())}")
     assert service.command("reload").stdout.splitlines() == [
         "added listener extra", "changed upstream app: server", "changed server 127.0.0.1:2 of upstream app",
         "added server 127.0.0.1:3 of upstream app", "removed server 127.0.0.1:1 of upstream app",
@@ -54,7 +55,7 @@ def test_keys_that_a_reload_cannot_change_are_named_each_time(service):
         assert '"user"' in said[1] and "restart" in said[1]
 
 
-def test_many_callers_at_once_each_get_a_verdict(service):
+def test_many_callers_at_once_each_get_a_result(service):
     service.start()
     calls = [background(service.command, "reload") for _ in range(8)]
     assert {call.result().returncode for call in calls} == {0}
@@ -76,7 +77,7 @@ def test_reloads_under_load_close_no_client_and_dial_no_server_anew(service, pro
 def test_the_socket_is_private_never_stolen_and_removed_at_the_end(service, proxy):
     pid = service.start().pid()
     assert pid == proxy.process.pid and stat.S_IMODE(service.socket.stat().st_mode) == 0o600
-    service.configure(bind=spell(proxy.reserve()))
+    service.configure(bind=format_address(proxy.reserve()))
     second = headrace("-c", proxy.config)
     assert second.returncode == 1 and "another daemon" in second.stderr
     assert service.command("status").returncode == 0 and service.pid() == pid

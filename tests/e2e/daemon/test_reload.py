@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from harness import CHUNKED, PATIENCE, background, chunk, eventually, request, response, spell
+from harness import CHUNKED, PATIENCE, background, chunk, eventually, format_address, request, response
 
 OLD, NEW = "respond = 200 old", "respond = 200 new"
 
@@ -42,7 +42,7 @@ def test_a_log_that_cannot_be_opened_changes_nothing(proxy):
 def test_an_address_in_use_undoes_the_whole_reload(proxy, origin):
     free = proxy.reserve()
     proxy.start(answer=OLD)
-    assert not proxy.reload(answer=NEW, listener=f"bind = {spell(free)}, {origin.address}")
+    assert not proxy.reload(answer=NEW, listener=f"bind = {format_address(free)}, {origin.address}")
     assert origin.address in str(proxy.error_log)
     assert proxy.refuses(free) and proxy.connect().ask().body == b"old"
 
@@ -51,7 +51,8 @@ def test_an_address_in_use_undoes_the_whole_reload(proxy, origin):
 def test_listeners_come_and_go(proxy, origin, accept):
     address = proxy.reserve()
     proxy.start(workers=2)
-    assert proxy.reload(workers=2, more=f"[listener extra]\nbind = {spell(address)}\naccept = {accept}")
+    assert proxy.reload(workers=2,
+                        more=f"[listener extra]\nbind = {format_address(address)}\naccept = {accept}")
     client = proxy.connect(address)
     seen = origin.receives(client)
     assert proxy.reload(workers=2)
@@ -77,7 +78,7 @@ def test_what_is_under_way_outlives_its_route(proxy, origin):
     events.read_head()
     far_end = origin.tunnel(tunnel)
     for _ in range(3):
-        assert proxy.reload(f"[global]\nworkers = 1\n[listener web]\nbind = {spell(proxy.address)}\n"
+        assert proxy.reload(f"[global]\nworkers = 1\n[listener web]\nbind = {format_address(proxy.address)}\n"
                             f"[route other]\n{NEW}")
     asked.answer()
     source.send(chunk("event"))
@@ -123,7 +124,7 @@ def test_a_burst_of_signals_ends_on_the_last_file(proxy):
 
 @pytest.mark.parametrize("accept", ["acceptor", "reuseport"])
 def test_reloads_under_load_lose_no_request(proxy, accept):
-    back = spell(proxy.reserve())
+    back = format_address(proxy.reserve())
     settings = dict(workers=2, listener=f"accept = {accept}", server=back, route="listener = web",
                     more=f"[listener back]\nbind = {back}\n[route back]\nlistener = back\n{OLD}")
     proxy.start(**settings)

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import (CHUNKED, LAST_CHUNK, PATIENCE, Cut, Wire, background, chunk, eventually, request,
-                     response, spell)
+from harness import (CHUNKED, LAST_CHUNK, PATIENCE, Cut, Wire, background, chunk, eventually, format_address,
+                     request, response)
 from harness.checked_traffic import payload
 from harness.http2 import Http2
 
@@ -21,7 +21,7 @@ BODY = payload("body", 100_000)
 STAGES = []
 
 
-class Theatre:
+class Scenario:
     def __init__(self, service, request):
         self.service = service
         self.proxy = service.proxy
@@ -30,10 +30,10 @@ class Theatre:
         self.plain = self.proxy.reserve()
         self.event_began = None
 
-    def configure(self, edition, **changes):
+    def configure(self, generation, **changes):
         self.service.configure(**self.parts | changes, more=(
-            f"[listener plain]\nbind = {spell(self.plain)}\n"
-            f"[route edition]\npath = /edition\nrespond = 200 {edition}"))
+            f"[listener plain]\nbind = {format_address(self.plain)}\n"
+            f"[route generation]\npath = /generation\nrespond = 200 {generation}"))
 
     def start(self, **parts):
         self.parts = parts
@@ -41,12 +41,12 @@ class Theatre:
         self.proxy.launch("-c", self.proxy.config, binary=self.service.program)
         return self.proxy.connect()
 
-    def edition(self):
-        return self.proxy.connect(self.plain).ask("GET /edition", "Connection: close").body.decode()
+    def generation(self):
+        return self.proxy.connect(self.plain).ask("GET /generation", "Connection: close").body.decode()
 
     def catch_up(self):
         """The one worker has read all that was sent before."""
-        assert self.edition() == self.edition() == "old"
+        assert self.generation() == self.generation() == "old"
 
     @contextmanager
     def within_grace(self):
@@ -68,28 +68,28 @@ def assert_whole(client, body=b"ok"):
 
 
 @stage
-def silent(theatre):
-    client = theatre.start(answer="respond = 200 ok")
+def silent(scenario):
+    client = scenario.start(answer="respond = 200 ok")
     yield
-    with theatre.within_grace():
+    with scenario.within_grace():
         client.send(request())
         assert_whole(client)
 
 
 @stage
-def partial_head(theatre):
-    client = theatre.start(answer="respond = 200 ok")
+def partial_head(scenario):
+    client = scenario.start(answer="respond = 200 ok")
     client.send(request()[:20])
     yield
-    with theatre.within_grace():
+    with scenario.within_grace():
         client.send(request()[20:])
         assert_whole(client)
 
 
 @stage
-def client_handshake(theatre):
-    authority = theatre.fixture("authority")
-    client = theatre.start(answer="respond = 200 ok", listener=authority.issue("localhost").settings)
+def client_handshake(scenario):
+    authority = scenario.fixture("authority")
+    client = scenario.start(answer="respond = 200 ok", listener=authority.issue("localhost").settings)
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
     tls = authority.trusting().wrap_bio(incoming, outgoing, server_hostname="localhost")
 
@@ -103,42 +103,42 @@ def client_handshake(theatre):
 
     complete(tls.do_handshake)  # Its last flight is not sent yet.
     yield
-    with theatre.within_grace():
+    with scenario.within_grace():
         tls.write(request())
         assert complete(tls.read).startswith(b"HTTP/1.1 200 ")
 
 
 @stage
-def awaiting_a_verdict(theatre):
-    judge = theatre.fixture("new_origin")()
-    client = theatre.start(route=f"forward_auth = http://{judge.address}/")
-    asked = judge.receives(client)
+def awaiting_forward_auth(scenario):
+    auth_server = scenario.fixture("new_origin")()
+    client = scenario.start(route=f"forward_auth = http://{auth_server.address}/")
+    asked = auth_server.receives(client)
     yield
     asked.answer()
-    theatre.origin.next_request().answer()
+    scenario.origin.next_request().answer()
     assert_whole(client)
 
 
 @stage
-def queued(theatre):
-    first = theatre.start(upstream="max_connections = 1\nqueue_timeout = off")
-    seen = theatre.origin.receives(first)
-    second = theatre.proxy.connect()
+def queued(scenario):
+    first = scenario.start(upstream="max_connections = 1\nqueue_timeout = off")
+    seen = scenario.origin.receives(first)
+    second = scenario.proxy.connect()
     second.send(request("GET /second"))
     yield
     seen.answer("first")
-    seen = theatre.origin.next_request()
+    seen = scenario.origin.next_request()
     seen.answer(seen.target)
     assert_whole(first, b"first")
     assert_whole(second, b"/second")
 
 
 @stage
-def dialling(theatre):
+def dialling(scenario):
     # With its queue full, the kernel leaves further handshakes unanswered.
-    full = theatre.fixture("new_origin")(backlog=0)
+    full = scenario.fixture("new_origin")(backlog=0)
     full.wires.append(Wire.connect(full.listener.getsockname()))
-    client = theatre.start(server=full.address, upstream="connect_timeout = off")
+    client = scenario.start(server=full.address, upstream="connect_timeout = off")
     client.send(request())
     yield
     full.next_request().answer()
@@ -146,11 +146,11 @@ def dialling(theatre):
 
 
 @stage
-def server_handshake(theatre):
-    authority = theatre.fixture("authority")
-    secure = theatre.fixture("new_origin")(tls=authority.issue("127.0.0.1").serving())
-    client = theatre.start(server=f"https://{secure.address}",
-                           upstream=f"tls_ca = {authority.path}\nconnect_timeout = off")
+def server_handshake(scenario):
+    authority = scenario.fixture("authority")
+    secure = scenario.fixture("new_origin")(tls=authority.issue("127.0.0.1").serving())
+    client = scenario.start(server=f"https://{secure.address}",
+                            upstream=f"tls_ca = {authority.path}\nconnect_timeout = off")
     client.send(request())
     eventually(secure.is_dialled)
     yield
@@ -159,20 +159,20 @@ def server_handshake(theatre):
 
 
 @stage
-def between_tries(theatre):
-    address = theatre.proxy.reserve()
-    client = theatre.start(server=spell(address), upstream="restart_grace = 1m")
+def between_tries(scenario):
+    address = scenario.proxy.reserve()
+    client = scenario.start(server=format_address(address), upstream="restart_grace = 1m")
     client.send(request())
     yield
-    theatre.fixture("new_origin")(address).next_request().answer()
+    scenario.fixture("new_origin")(address).next_request().answer()
     assert_whole(client)
 
 
 @stage
-def uploading(theatre):
-    client = theatre.start()
+def uploading(scenario):
+    client = scenario.start()
     client.send(request("POST /", f"Content-Length: {len(BODY)}"), BODY[:1000])
-    seen = theatre.origin.next_head()
+    seen = scenario.origin.next_head()
     yield
     sending = background(client.send, BODY[1000:])
     assert seen.wire.read_body(seen).body == BODY
@@ -182,30 +182,30 @@ def uploading(theatre):
 
 
 @stage
-def buffering_an_upload(theatre):
-    client = theatre.start(route="buffer_request = 1m")
+def buffering_an_upload(scenario):
+    client = scenario.start(route="buffer_request = 1m")
     client.send(request("POST /", CHUNKED), chunk(BODY))
     yield
     client.send(chunk("end"), LAST_CHUNK)
-    seen = theatre.origin.next_request()
+    seen = scenario.origin.next_request()
     assert seen.body == BODY + b"end"
     seen.answer()
     assert_whole(client)
 
 
 @stage
-def waiting(theatre):
-    client = theatre.start()
-    seen = theatre.origin.receives(client)
+def waiting(scenario):
+    client = scenario.start()
+    seen = scenario.origin.receives(client)
     yield
     seen.answer()
     assert_whole(client)
 
 
 @stage
-def within_the_response(theatre):
-    client = theatre.start()
-    server = theatre.origin.receives(client).wire
+def within_the_response(scenario):
+    client = scenario.start()
+    server = scenario.origin.receives(client).wire
     server.send(response("200 OK", CHUNKED), chunk("first "))
     got = client.read_head()
     yield
@@ -214,9 +214,9 @@ def within_the_response(theatre):
 
 
 @stage
-def client_not_reading(theatre):
-    client = theatre.start()
-    sending = background(theatre.origin.receives(client).answer, BODY * 100)
+def client_not_reading(scenario):
+    client = scenario.start()
+    sending = background(scenario.origin.receives(client).answer, BODY * 100)
     assert not client.is_quiet(PATIENCE)
     yield
     assert_whole(client, BODY * 100)
@@ -224,20 +224,20 @@ def client_not_reading(theatre):
 
 
 @stage
-def lingering(theatre):
-    client = theatre.start(route="max_body_size = 1k")
+def lingering(scenario):
+    client = scenario.start(route="max_body_size = 1k")
     client.send(request("POST /", "Content-Length: 1000000"), BODY)
     assert not client.is_quiet(PATIENCE)
     yield
-    with theatre.within_grace():
+    with scenario.within_grace():
         client.send(BODY)
         assert client.read_response().status == 413 and client.ends() and not client.was_reset
 
 
 @stage
-def tunnel(theatre):
-    client = theatre.start()
-    server = theatre.origin.tunnel(client)
+def tunnel(scenario):
+    client = scenario.start()
+    server = scenario.origin.tunnel(client)
     yield
     client.send("ping")
     server.send("pong")
@@ -246,11 +246,11 @@ def tunnel(theatre):
 
 
 @stage
-def http2_streams(theatre):
+def http2_streams(scenario):
     """One is uploading, one waits, and one is within its response."""
-    pair = theatre.fixture("pairing")(2, 2)
-    theatre.start(**pair.settings()).close()
-    client = Http2.connect(theatre.proxy)
+    pair = scenario.fixture("pairing")(2, 2)
+    scenario.start(**pair.settings()).close()
+    client = Http2.connect(scenario.proxy)
     upload = client.open()
     upload.send("first ")
     uploaded = pair.origin.next_stream()
@@ -268,38 +268,38 @@ def http2_streams(theatre):
     assert download.read_rest().body == b"first last"
 
 
-def reload(theatre):
-    theatre.configure("new")
-    assert theatre.proxy.hang_up() and theatre.edition() == "new"
+def reload(scenario):
+    scenario.configure("new")
+    assert scenario.proxy.hang_up() and scenario.generation() == "new"
 
 
-def reload_without_its_listener_or_upstream(theatre):
-    theatre.configure("new", bind=spell(theatre.proxy.reserve()), server=spell(theatre.proxy.reserve()),
-                      upstream="")
-    config = theatre.proxy.config
+def reload_without_its_listener_or_upstream(scenario):
+    scenario.configure("new", bind=format_address(scenario.proxy.reserve()),
+                       server=format_address(scenario.proxy.reserve()), upstream="")
+    config = scenario.proxy.config
     config.write_text(config.read_text().replace(" app", " other"))
-    assert theatre.proxy.hang_up() and theatre.edition() == "new" and theatre.proxy.refuses()
+    assert scenario.proxy.hang_up() and scenario.generation() == "new" and scenario.proxy.refuses()
 
 
-def stop(theatre):
-    theatre.proxy.signal(signal.SIGTERM)
-    eventually(theatre.proxy.refuses)
+def stop(scenario):
+    scenario.proxy.signal(signal.SIGTERM)
+    eventually(scenario.proxy.refuses)
 
 
-def upgrade(theatre):
-    theatre.configure("new")
-    theatre.service.upgrade()
-    eventually(lambda: theatre.edition() == "new")
+def upgrade(scenario):
+    scenario.configure("new")
+    scenario.service.upgrade()
+    eventually(lambda: scenario.generation() == "new")
 
 
 @pytest.mark.parametrize("event", [reload, reload_without_its_listener_or_upstream, stop, upgrade])
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_request_is_finished_whatever_comes(service, request, stage, event):
-    theatre = Theatre(service, request)
-    with contextmanager(stage)(theatre):
-        theatre.catch_up()
-        theatre.event_began = time.monotonic()
-        event(theatre)
+    scenario = Scenario(service, request)
+    with contextmanager(stage)(scenario):
+        scenario.catch_up()
+        scenario.event_began = time.monotonic()
+        event(scenario)
     if event in (stop, upgrade):
         for held in service.proxy.held:
             held.close()

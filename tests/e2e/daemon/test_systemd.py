@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, needs_ipv6, spell
+from harness import PATIENCE, format_address, needs_ipv6
 
 OK = "respond = 200 ok"
 PTRACE_ATTACH, PTRACE_DETACH, WAIT_FOR_THREADS = 16, 17, 0x40000000
@@ -97,7 +97,8 @@ def test_the_watchdog_starves_while_one_worker_is_stuck(service, proxy, manager)
 @pytest.mark.parametrize("accept", ["acceptor", "reuseport"])
 def test_a_passed_socket_stays_available_through_reloads_and_upgrades(service, proxy, accept):
     passed = socket.create_server(("127.0.0.1", 0))
-    parts = dict(workers=2, answer=OK, bind=spell(passed.getsockname()), listener=f"accept = {accept}")
+    parts = dict(workers=2, answer=OK, bind=format_address(passed.getsockname()),
+                 listener=f"accept = {accept}")
     early = proxy.connect(passed.getsockname())
     service.configure(**parts)
     activate(service, passed)

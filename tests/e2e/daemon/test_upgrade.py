@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, background, eventually, headrace, spell
+from harness import BINARY, background, eventually, format_address, headrace
 
 OLD, NEW = "respond = 200 old", "respond = 200 new"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
@@ -37,7 +37,7 @@ def test_the_old_process_finishes_its_requests_and_closes(service, proxy, origin
 
 def test_socket_files_and_the_admin_port_move_and_unused_ones_go(service, proxy, folder):
     admin = proxy.reserve()
-    parts = dict(answer=OLD, more=f"[admin]\nbind = {spell(admin)}")
+    parts = dict(answer=OLD, more=f"[admin]\nbind = {format_address(admin)}")
     old = service.start(listener="bind = unix:kept, unix:dropped", **parts).pid()
     service.configure(listener="bind = unix:kept", **parts)
     proxy.signal(signal.SIGUSR2)

@@ -135,24 +135,24 @@ def test_tunnels_events_and_grpc_are_not_held(proxy, origin):
 
 
 @pytest.fixture(params=["missing", "full"])
-def cramped(request, proxy, folder, monkeypatch):
+def diskless_proxy(request, proxy, folder, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(folder / "missing" if request.param == "missing" else folder))
     proxy.start(route=BOTH)
     resource.prlimit(proxy.process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
     return proxy
 
 
-def test_an_upload_that_cannot_be_stored_is_refused(cramped, origin):
-    client = cramped.connect()
+def test_an_upload_that_cannot_be_stored_is_refused(diskless_proxy, origin):
+    client = diskless_proxy.connect()
     background(client.send, request("POST /", CHUNKED), chunk(DATA), LAST_CHUNK)
     got = client.read_response()
     assert (got.status, got.error) == (503, "proxy_internal_error") and not origin.is_dialled()
-    cramped.error_log.wait_for("buffer_request: cannot write a temporary file in .*TMPDIR")
-    assert origin.exchange(cramped.connect(), request("POST /", body="small"))[0].body == b"small"
+    diskless_proxy.error_log.wait_for("buffer_request: cannot write a temporary file in .*TMPDIR")
+    assert origin.exchange(diskless_proxy.connect(), request("POST /", body="small"))[0].body == b"small"
 
 
-def test_a_response_that_cannot_be_stored_streams(cramped, origin):
-    client = cramped.connect()
+def test_a_response_that_cannot_be_stored_streams(diskless_proxy, origin):
+    client = diskless_proxy.connect()
     background(origin.receives(client).wire.send, response(body=LONG))
-    cramped.error_log.wait_for("buffer_response: cannot write a temporary file")
+    diskless_proxy.error_log.wait_for("buffer_response: cannot write a temporary file")
     assert client.read_response().body == LONG

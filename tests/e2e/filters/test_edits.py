@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import CHUNKED, LAST_CHUNK, Cut, chunk, request, response, spell
+from harness import CHUNKED, LAST_CHUNK, Cut, chunk, format_address, request, response
 
 LEVELS = """
 [route_defaults]
@@ -46,7 +46,7 @@ def test_removals_take_every_spelling_and_precede_the_other_rules(proxy, origin)
 
 
 def test_response_rules_cover_the_proxys_own_errors(proxy):
-    proxy.start(server=spell(proxy.reserve()), route="add_response_header = X-A: {method}")
+    proxy.start(server=format_address(proxy.reserve()), route="add_response_header = X-A: {method}")
     got = proxy.connect().ask()
     assert (got.status, got.all("X-A")) == (502, ["GET"])
 

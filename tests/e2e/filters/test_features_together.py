@@ -56,7 +56,7 @@ def test_a_route_that_anyone_may_use_does_not_pass_for_guarded(proxy, inherited)
     assert result.returncode == 0 and "public = on" in result.stderr
 
 
-def test_a_rate_limit_has_no_unlimited_spelling(proxy):
+def test_a_rate_limit_has_no_unlimited_path_variant(proxy):
     client = proxy.start(route="path = /login\nrate_limit = 1/h", answer="respond = 200",
                          more="[route rest]\nrespond = 200").connect()
     assert client.ask("GET /LOGIN").status == 400
@@ -70,7 +70,7 @@ def test_another_encoding_of_a_path_earns_no_fresh_budget(proxy, key):
     assert [client.ask(f"GET {path}").status for path in paths] == [200, 429, 429, 200]
 
 
-def test_a_strangers_forwarding_fields_choose_no_route(proxy, origin):
+def test_an_untrusted_peers_forwarding_fields_choose_no_route(proxy, origin):
     more = "[route inside]\nmatch_header = X-Forwarded-Proto: https\nrespond = 200 inside"
     client = proxy.start(more=more).connect()
     seen, got = origin.exchange(client, request("GET /", "X-Forwarded-Proto: https"))

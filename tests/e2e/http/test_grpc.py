@@ -1,6 +1,6 @@
 """The frames that gRPC expects. interop/test_grpc.py has real clients and servers."""
 
-from harness import spell
+from harness import format_address
 from harness.http2 import Http2
 
 
@@ -13,7 +13,7 @@ def test_a_trailers_only_answer_stays_one_frame(pairing):
 
 
 def test_the_proxys_error_is_a_trailers_only_answer(proxy):
-    proxy.start(server=spell(proxy.reserve()))
+    proxy.start(server=format_address(proxy.reserve()))
     near = Http2.connect(proxy).open("POST /Echo/One", "Content-Type: application/grpc+proto", "TE: trailers")
     got = near.read_message()
     assert near.is_head_only and got["Content-Type"].startswith("application/grpc")

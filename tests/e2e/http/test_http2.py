@@ -14,7 +14,7 @@ GET = request_fields("GET /")
 either_origin = pytest.mark.parametrize("version", [1, 2])
 
 
-def is_turned_down(stream):
+def is_reset_as_malformed(stream):
     return stream.wait_for_reset() == ErrorCodes.PROTOCOL_ERROR
 
 
@@ -59,7 +59,7 @@ MALFORMED = {
 def test_a_malformed_request_goes_no_further_and_spares_its_connection(pairing, kind):
     pair = pairing(2, 1)
     client = pair.start()
-    assert is_turned_down(client.open_with(MALFORMED[kind]))
+    assert is_reset_as_malformed(client.open_with(MALFORMED[kind]))
     assert not pair.origin.is_dialled()
     pair.exchange(client)
 
@@ -101,7 +101,7 @@ def test_data_that_disagrees_with_the_length_never_looks_whole(pairing, version,
     near = client.open("POST /", "Content-Length: 3")
     far = pair.origin.next_stream()
     near.send(data, end=True)
-    assert is_turned_down(near)
+    assert is_reset_as_malformed(near)
     with pytest.raises(Cut):
         far.read_rest()
     assert pair.exchange(client, "GET /next").head.target == "/next"
@@ -112,7 +112,7 @@ def test_a_trailer_cannot_carry_a_line_into_http1(pairing):
     near = pair.start().open()
     far = pair.origin.next_stream()
     near.end(("x", "1\r\n\r\nGET /smuggled HTTP/1.1"))
-    assert is_turned_down(near)
+    assert is_reset_as_malformed(near)
     with pytest.raises(Cut):
         far.read_rest()
 

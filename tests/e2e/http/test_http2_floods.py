@@ -56,14 +56,14 @@ def test_a_flood_is_cut_off(proxy, flat_memory, kind):
 
     # No timeout may do the cutting.
     proxy.start(listener="header_timeout = 1h\nidle_timeout = 1h", more=ALIVE)
-    bystander = Http2.connect(proxy)
-    assert bystander.request("GET /alive").read_message().status == 200
+    other_client = Http2.connect(proxy)
+    assert other_client.request("GET /alive").read_message().status == 200
     with flat_memory():
         flooding = background(flood, proxy.connect())
         for _ in range(20):
-            assert bystander.request("GET /alive").read_message().status == 200
+            assert other_client.request("GET /alive").read_message().status == 200
         flooding.result(PATIENCE)
-    assert bystander.request("GET /alive").read_message().status == 200
+    assert other_client.request("GET /alive").read_message().status == 200
 
 
 def test_a_client_that_cancels_and_pings_as_it_works_is_no_flood(pairing):
@@ -81,7 +81,7 @@ def test_a_client_that_cancels_and_pings_as_it_works_is_no_flood(pairing):
     assert client.goaways == []
 
 
-def dismissed_client(pairing):
+def client_after_goaway(pairing):
     """A client that has had its last GOAWAY, and both ends of the request that keeps it connected."""
     pair = pairing(2, 1)
     client = pair.start(listener="max_requests = 1")
@@ -91,7 +91,7 @@ def dismissed_client(pairing):
 
 
 def test_uploads_that_cross_a_goaway_are_no_flood(pairing):
-    client, near, far = dismissed_client(pairing)
+    client, near, far = client_after_goaway(pairing)
     for _ in range(20):
         client.request("POST /", body=bytes(60_000))
     client.settle()
@@ -100,7 +100,7 @@ def test_uploads_that_cross_a_goaway_are_no_flood(pairing):
 
 
 def test_a_flood_of_heads_after_a_goaway_is_cut_off(pairing):
-    client, _, _ = dismissed_client(pairing)
+    client, _, _ = client_after_goaway(pairing)
     client.outgoing.put(b"".join(map(head, STREAMS[1:])))
     assert client.ends()
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import PATIENCE, Cut, background, eventually, spell, takes_at_least
+from harness import PATIENCE, Cut, background, eventually, format_address, takes_at_least
 
 FLOOD = 256 << 20
 EVENTS = "Content-Type: text/event-stream"
@@ -290,7 +290,7 @@ def test_a_stalled_download_is_ended(pair):
 
 
 def test_the_proxys_errors_say_what_failed(pair):
-    client = pair.start(server=spell(pair.proxy.reserve()), route="path = /app")
+    client = pair.start(server=format_address(pair.proxy.reserve()), route="path = /app")
     for line, status, error in [("GET /app", 502, "connection_refused"),
                                 ("HEAD /app", 502, "connection_refused"),
                                 ("GET /other", 404, "destination_not_found")]:

@@ -18,7 +18,7 @@ import pytest
 from hpack import Decoder
 from hyperframe.frame import Frame, HeadersFrame, RstStreamFrame, SettingsFrame
 
-from harness import PATIENCE, Wire, background, request, spell
+from harness import PATIENCE, Wire, background, format_address, request
 from harness.messages import as_bytes
 from harness.random_messages import Http2Request, Request, Response, cut
 
@@ -75,7 +75,7 @@ def read_requests(receive):
         rest = parser.trailing_data[0]
 
 
-class Witness:
+class H11Origin:
     """An origin that reads with h11, and answers each request once it is whole."""
 
     def __init__(self, path):
@@ -108,7 +108,7 @@ class Witness:
 def paths(proxy, folder):
     """Where the proxy listens, and where its origin is to."""
     front, back = str(folder / "front"), str(folder / "back")
-    proxy.start(bind=spell(front), server=spell(back), upstream=PATIENT)
+    proxy.start(bind=format_address(front), server=format_address(back), upstream=PATIENT)
     return front, back
 
 
@@ -132,22 +132,22 @@ def converse(path, pieces):
 
 def as_h11_reads(sent):
     """Up to the first request that it does not take."""
-    readings, pieces = [], [b"", sent]
+    parsed, pieces = [], [b"", sent]
     with suppress(h11.RemoteProtocolError):
         for reading in read_requests(pieces.pop):
-            readings.append(reading)
-    return readings
+            parsed.append(reading)
+    return parsed
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_http1_requests(proxy, paths, seed):
-    random, witness, tally = Random(f"{SEED}{seed}"), Witness(paths[1]), Counter()
+    random, h11_origin, counts = Random(f"{SEED}{seed}"), H11Origin(paths[1]), Counter()
     for case in range(150):
         drafts = [Request(random, f"/{case}/{number}") for number in range(random.randint(1, 4))]
         sent, results = b"".join(draft.sent for draft in drafts), []
         for pieces in splittings(random, sent):
-            before = len(witness.requests)
-            results.append((converse(paths[0], pieces), witness.requests[before:]))
+            before = len(h11_origin.requests)
+            results.append((converse(paths[0], pieces), h11_origin.requests[before:]))
         assert results[1:] == results[:-1], sent
 
         statuses, forwarded = results[0]
@@ -159,12 +159,12 @@ def test_http1_requests(proxy, paths, seed):
                 break
             assert [(one.start[1], one.body) for one in forwarded[number:number + 1]] == [
                 (draft.target.encode(), as_bytes(draft.body))], sent
-        tally.update(status == 200 for status in statuses)
+        counts.update(status == 200 for status in statuses)
 
     logged = logged_requests(proxy)
-    witness.close()
-    assert [one.start for one in witness.requests] == [start for start, status in logged if status == 200]
-    assert tally[True] > 100 and tally[False] > 50
+    h11_origin.close()
+    assert [one.start for one in h11_origin.requests] == [start for start, status in logged if status == 200]
+    assert counts[True] > 100 and counts[False] > 50
 
 
 def converse_in_frames(path, pieces, drafts):
@@ -183,28 +183,28 @@ def converse_in_frames(path, pieces, drafts):
 
 
 def test_http2_requests(proxy, paths):
-    random, witness, tally, bodies = Random(SEED), Witness(paths[1]), Counter(), {}
+    random, h11_origin, counts, bodies = Random(SEED), H11Origin(paths[1]), Counter(), {}
     for case in range(150):
         drafts = [Http2Request(random, f"/{case}/{number}", number) for number in (1, 3)]
         sent, results = PREFACE + b"".join(draft.sent for draft in drafts), []
         steady = {draft.target.encode() for draft in drafts if not draft.errs_late}
         for pieces in splittings(random, sent):
-            before, statuses = len(witness.requests), converse_in_frames(paths[0], pieces, drafts)
+            before, statuses = len(h11_origin.requests), converse_in_frames(paths[0], pieces, drafts)
             results.append(([status for status, draft in zip(statuses, drafts) if not draft.errs_late],
-                            sorted(one for one in witness.requests[before:] if one.start[1] in steady)))
+                            sorted(one for one in h11_origin.requests[before:] if one.start[1] in steady)))
             assert all(status == 200 for status, draft in zip(statuses, drafts) if draft.is_sound), sent
         assert results[1:] == results[:-1], sent
         assert results[0][0].count(200) == len(results[0][1]), sent
         bodies |= {(b"POST", draft.target.encode()): as_bytes(draft.body) for draft in drafts}
-        tally.update(status == 200 for status in statuses)
+        counts.update(status == 200 for status in statuses)
 
     logged = logged_requests(proxy)
-    witness.close()
-    forwarded = Counter(one.start for one in witness.requests)
+    h11_origin.close()
+    forwarded = Counter(one.start for one in h11_origin.requests)
     assert Counter(start for start, status in logged if status == 200) <= forwarded
     assert forwarded <= Counter(start for start, _ in logged)
-    assert all(one.body == bodies[one.start] for one in witness.requests)
-    assert tally[True] > 150 and tally[False] > 50
+    assert all(one.body == bodies[one.start] for one in h11_origin.requests)
+    assert counts[True] > 150 and counts[False] > 50
 
 
 def read_response(data):
@@ -228,13 +228,13 @@ def relay(path, origin, pieces):
 
 
 def test_responses(proxy, folder, new_origin):
-    random, tally = Random(SEED), Counter()
+    random, counts = Random(SEED), Counter()
     front, origin = str(folder / "front"), new_origin(str(folder / "back"))
-    proxy.start(bind=spell(front), server=origin.address, upstream=f"{PATIENT}\nmax_idle = 0")
+    proxy.start(bind=format_address(front), server=origin.address, upstream=f"{PATIENT}\nmax_idle = 0")
     for _ in range(300):
         draft = Response(random)
         results = [relay(front, origin, pieces) for pieces in splittings(random, draft.sent)]
         assert results[1:] == results[:-1], draft.sent
         assert not draft.is_sound or results[0] and results[0].body == as_bytes(draft.body), draft.sent
-        tally[results[0] is not None] += 1
-    assert tally[True] > 150 and tally[False] > 50
+        counts[results[0] is not None] += 1
+    assert counts[True] > 150 and counts[False] > 50

@@ -156,13 +156,13 @@ def test_clients_that_leave_at_any_point_leave_nothing_open(proxy, client, origi
     before = len(proxy.entries("fd"))
     for cut in Wire.close, Wire.reset:
         for sent in "", "GET / HT":
-            leaver = proxy.connect()
-            leaver.send(sent)
-            cut(leaver)
-        leaver = proxy.connect()
-        server = origin.receives(leaver).wire
+            aborting = proxy.connect()
+            aborting.send(sent)
+            cut(aborting)
+        aborting = proxy.connect()
+        server = origin.receives(aborting).wire
         server.send(response("200 OK", f"Content-Length: {FLOOD}"), "start")
-        leaver.read_head()
-        cut(leaver)
+        aborting.read_head()
+        cut(aborting)
         server.read_to_end()
     eventually(lambda: len(proxy.entries("fd")) <= before)

@@ -1,6 +1,6 @@
 """max_connections_per_ip."""
 
-from harness import eventually, spell
+from harness import eventually, format_address
 
 LIMIT = "max_connections_per_ip = {}\n".format
 HELLO = "respond = 200 hello"
@@ -15,7 +15,7 @@ def status(proxy, header="", address=None):
 
 def test_the_limit_is_exact_across_workers_and_addresses(proxy):
     other = proxy.reserve()
-    proxy.start(listener=LIMIT(5) + f"bind = {spell(other)}", answer=HELLO, workers=3)
+    proxy.start(listener=LIMIT(5) + f"bind = {format_address(other)}", answer=HELLO, workers=3)
     clients = [proxy.connect(address) for address in [proxy.address, other] * 10]
     statuses = [client.ask().status for client in clients]
     assert sorted(statuses) == [200] * 5 + [429] * 15

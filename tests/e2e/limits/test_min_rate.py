@@ -10,20 +10,20 @@ from harness import CHUNKED, LAST_CHUNK, PATIENCE, Cut, background, chunk, reque
 from harness.slow_peers import narrow_connection, push
 
 TIMEOUTS = "body_timeout = 1s\nsend_timeout = 1s\n"
-DRIPS = 25
+PIECES = 25
 SHORT = 180_000
 
 
-def drip(client, piece):
+def send_slowly(client, piece):
     """For two and a half timeouts, or until the proxy speaks. Returns whether it lasted."""
-    for _ in range(DRIPS):
+    for _ in range(PIECES):
         client.send(piece)
         if not client.is_quiet(0.1):
             return False
     return True
 
 
-def sip(client, timeouts=4):
+def read_slowly(client, timeouts=4):
     """Reads about 20 KB a second, for that many timeouts or until a reset. Returns whether it lasted."""
     with suppress(ConnectionResetError):
         for _ in range(10 * timeouts):
@@ -36,7 +36,7 @@ def sip(client, timeouts=4):
 def test_an_upload_below_the_rate_is_a_408(proxy, origin):
     client = proxy.start(listener=TIMEOUTS).connect()
     client.send(request("PUT /", "Content-Length: 1000"))
-    assert not drip(client, "a")
+    assert not send_slowly(client, "a")
     got = client.read_response()
     assert got.status == 408 and b"too slowly" in got.body
     with pytest.raises(Cut):
@@ -46,7 +46,7 @@ def test_an_upload_below_the_rate_is_a_408(proxy, origin):
 def test_a_fast_start_buys_one_period_only(proxy, origin):
     client = proxy.start(listener=TIMEOUTS).connect()
     client.send(request("PUT /", "Content-Length: 90000"), bytes(50_000))
-    assert not (drip(client, "a") and drip(client, "a"))
+    assert not (send_slowly(client, "a") and send_slowly(client, "a"))
     assert client.read_response().status == 408
 
 
@@ -54,7 +54,7 @@ def test_an_http2_upload_is_held_to_it_too(pairing):
     client = pairing(2, 1).start(listener=TIMEOUTS)
     near = client.open("PUT /", "Content-Length: 1000")
     with suppress(Cut):
-        for _ in range(DRIPS):
+        for _ in range(PIECES):
             near.send("a")
             time.sleep(0.1)
     assert b"too slowly" in near.read_message().body
@@ -63,17 +63,17 @@ def test_an_http2_upload_is_held_to_it_too(pairing):
 @pytest.mark.parametrize("setting, piece", [("", "a" * 400), ("min_rate = off", "a")], ids=["above", "off"])
 def test_an_upload_that_keeps_the_rate_arrives(proxy, origin, setting, piece):
     client = proxy.start(listener=TIMEOUTS + setting).connect()
-    client.send(request("PUT /", f"Content-Length: {DRIPS * len(piece)}"))
-    assert drip(client, piece)
-    assert origin.next_request().body == piece.encode() * DRIPS
+    client.send(request("PUT /", f"Content-Length: {PIECES * len(piece)}"))
+    assert send_slowly(client, piece)
+    assert origin.next_request().body == piece.encode() * PIECES
 
 
 def test_an_upload_of_unknown_length_is_exempt(proxy, origin):
     client = proxy.start(listener=TIMEOUTS).connect()
     client.send(request("PUT /", CHUNKED))
-    assert drip(client, chunk("a"))
+    assert send_slowly(client, chunk("a"))
     client.send(LAST_CHUNK)
-    assert origin.next_request().body == b"a" * DRIPS
+    assert origin.next_request().body == b"a" * PIECES
 
 
 def test_waiting_for_the_backend_to_read_does_not_count(proxy, origin):
@@ -97,7 +97,7 @@ def test_a_download_is_judged_by_what_the_client_takes(proxy, new_origin, folder
     with proxy.frozen():
         push(server, response("200 OK", f"Content-Length: {size}") + bytes(SHORT))
     background(server.send, bytes(min(size - SHORT, 4 << 20)))
-    assert sip(client, 4 if lasts else 12) == lasts
+    assert read_slowly(client, 4 if lasts else 12) == lasts
 
 
 def test_a_tunnel_is_exempt(proxy, origin):
@@ -105,7 +105,7 @@ def test_a_tunnel_is_exempt(proxy, origin):
     client = narrow_connection(proxy.address)
     proxy.held.append(client)
     push(origin.tunnel(client), bytes(1 << 20))
-    assert sip(client)
+    assert read_slowly(client)
 
 
 def test_a_pipelining_client_is_not_blamed_for_the_response_that_it_is_still_reading(proxy):
@@ -113,7 +113,7 @@ def test_a_pipelining_client_is_not_blamed_for_the_response_that_it_is_still_rea
     client = narrow_connection(proxy.address)
     proxy.held.append(client)
     client.send(request() * 20)
-    assert sip(client)
+    assert read_slowly(client)
 
 
 @pytest.mark.parametrize("rate, lasts", [("256", False), ("off", True)])
@@ -127,7 +127,7 @@ def test_the_end_of_an_http2_response_is_held_to_it_too(pairing, rate, lasts):
     far.answer("a" * 1000)
     near.read_head()
     with suppress(Cut):
-        for _ in range(DRIPS):
+        for _ in range(PIECES):
             near.read(1)
             time.sleep(0.1)
     assert near.is_broken() != lasts

@@ -9,7 +9,7 @@ from harness import CHUNKED, LAST_CHUNK, PATIENCE, Cut, Wire, chunk, request, re
 EVENTS = response("200 OK", "Content-Type: text/event-stream; charset=utf-8", CHUNKED)
 
 
-def test_a_slow_head_is_a_408_however_steadily_it_drips(proxy, origin):
+def test_a_slow_head_is_a_408_however_steadily_it_arrives(proxy, origin):
     proxy.start(listener="header_timeout = 500ms")
     with takes_at_least(0.4):
         client = proxy.connect()
@@ -82,17 +82,17 @@ def test_an_origin_that_stops_reading_is_not_the_clients_fault(proxy, origin):
 def test_timeouts_measure_silence(proxy, origin):
     client = proxy.start(listener="body_timeout = 1s", route="response_timeout = 1s").connect()
 
-    def drip(sender):
+    def send_slowly(sender):
         for _ in range(13):
             sender.send(chunk("a" * 100))
             assert sender.is_quiet(0.1)
         sender.send(LAST_CHUNK)
 
     client.send(request("PUT /", CHUNKED))
-    drip(client)
+    send_slowly(client)
     seen = origin.next_request()
     seen.wire.send(response("200 OK", CHUNKED))
-    drip(seen.wire)
+    send_slowly(seen.wire)
     assert seen.body == client.read_response().body == b"a" * 1300
 
 

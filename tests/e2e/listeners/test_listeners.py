@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, background, eventually, headrace, needs_ipv6, request, spell
+from harness import PATIENCE, background, eventually, format_address, headrace, needs_ipv6, request
 
 HELLO = "respond = 200 hello"
 
@@ -20,14 +20,15 @@ def sockets(*arguments):
 
 def test_a_listener_may_have_several_addresses(proxy):
     addresses = [proxy.reserve() for _ in range(3)]
-    proxy.start(bind="{}, {}\nbind = {}".format(*map(spell, addresses)), answer=HELLO)
+    proxy.start(bind="{}, {}\nbind = {}".format(*map(format_address, addresses)), answer=HELLO)
     assert [proxy.connect(address).ask().status for address in addresses] == [200] * 3
 
 
 @needs_ipv6
 def test_an_ipv6_client_is_named_without_brackets(proxy, origin):
     address = proxy.reserve("::1")
-    assert origin.receives(proxy.start(bind=spell(address)).connect(address))["X-Forwarded-For"] == "::1"
+    client = proxy.start(bind=format_address(address)).connect(address)
+    assert origin.receives(client)["X-Forwarded-For"] == "::1"
 
 
 @needs_ipv6
@@ -42,7 +43,7 @@ def test_a_port_alone_is_both_families(proxy, form):
 @pytest.mark.parametrize("setting, mode", [("", 0o660), ("socket_mode = 0600", 0o600)])
 def test_a_unix_listener_has_its_mode(proxy, origin, folder, setting, mode):
     path = f"{folder}/web.sock"
-    proxy.start(bind=spell(path), listener=setting)
+    proxy.start(bind=format_address(path), listener=setting)
     assert stat.S_IMODE(os.stat(path).st_mode) == mode
     assert origin.exchange(proxy.connect(path))[1].body == b"ok"
 
@@ -50,7 +51,7 @@ def test_a_unix_listener_has_its_mode(proxy, origin, folder, setting, mode):
 def test_a_stale_unix_socket_is_replaced(proxy, folder):
     path = f"{folder}/web.sock"
     socket.create_server(path, family=socket.AF_UNIX).close()
-    assert proxy.start(bind=spell(path), answer=HELLO).connect(path).ask().status == 200
+    assert proxy.start(bind=format_address(path), answer=HELLO).connect(path).ask().status == 200
 
 
 def test_a_live_unix_socket_or_a_file_is_not(proxy, new_origin, folder):
@@ -66,19 +67,19 @@ def test_a_live_unix_socket_or_a_file_is_not(proxy, new_origin, folder):
 
 def test_backlog_reaches_the_kernel(proxy):
     proxy.start(listener="backlog = 77")
-    assert [line.split()[2] for line in sockets("-l", "src", spell(proxy.address))] == ["77"]
+    assert [line.split()[2] for line in sockets("-l", "src", format_address(proxy.address))] == ["77"]
 
 
 @pytest.mark.parametrize("value, timer", [("10m", r"keepalive,(9|10)min"), ("off", r"^(?!.*timer)")])
 def test_tcp_keepalive_reaches_the_kernel(proxy, value, timer):
     proxy.start(listener=f"tcp_keepalive = {value}", answer=HELLO).connect().ask()
-    assert eventually(lambda: re.search(timer, sockets("-o", "src", spell(proxy.address))[0]))
+    assert eventually(lambda: re.search(timer, sockets("-o", "src", format_address(proxy.address))[0]))
 
 
 @pytest.mark.parametrize("accept, listening", [("acceptor", 1), ("reuseport", 3)])
 def test_several_workers_serve_many_clients_at_once(proxy, accept, listening):
     proxy.start(workers=3, listener=f"accept = {accept}", answer="respond = 200 {path}")
-    assert len(sockets("-l", "src", spell(proxy.address))) == listening
+    assert len(sockets("-l", "src", format_address(proxy.address))) == listening
 
     def converse(number):
         client = proxy.connect()

@@ -10,7 +10,7 @@ from harness.backend import Backend
 WORKERS = 64
 
 
-class Mirror(Backend):
+class EchoBackend(Backend):
     """Answers with the target."""
 
     def answer(self, seen):
@@ -20,29 +20,29 @@ class Mirror(Backend):
 
 
 @pytest.fixture
-def mirror(proxy, origins):
-    origins.append(Mirror("mirror", proxy.reserve()).start())
+def echo(proxy, origins):
+    origins.append(EchoBackend("echo", proxy.reserve()).start())
     return origins[-1]
 
 
 # The kernel hashes at random: with 32 clients expected, a worker has under 4 or over 80 once in 10^8 runs.
 @pytest.mark.parametrize("accept, each, fewest, most", [("acceptor", 4, 4, 4), ("reuseport", 32, 4, 80)])
-def test_64_workers_share_the_clients_evenly(proxy, mirror, accept, each, fewest, most):
-    proxy.start(workers=WORKERS, listener=f"accept = {accept}", server=mirror.address, log="access = off")
+def test_64_workers_share_the_clients_evenly(proxy, echo, accept, each, fewest, most):
+    proxy.start(workers=WORKERS, listener=f"accept = {accept}", server=echo.address, log="access = off")
     for _ in range(WORKERS * each):
         client = proxy.connect()
         assert client.ask().status == 200
         if accept == "reuseport":
             client.close()
     # One request at a time needs one upstream connection in each worker's pool, which so names the worker.
-    clients_of = Counter(seen.wire for seen in mirror.requests)
+    clients_of = Counter(seen.wire for seen in echo.requests)
     assert len(clients_of) == WORKERS
     assert fewest <= min(clients_of.values()) and max(clients_of.values()) <= most
 
 
 @pytest.mark.parametrize("accept", ["acceptor", "reuseport"])
-def test_among_64_workers_every_client_gets_its_own_answers(proxy, mirror, accept):
-    proxy.start(workers=WORKERS, listener=f"accept = {accept}", server=mirror.address)
+def test_among_64_workers_every_client_gets_its_own_answers(proxy, echo, accept):
+    proxy.start(workers=WORKERS, listener=f"accept = {accept}", server=echo.address)
     targets = [[f"/{client}/{turn}" for turn in range(10)] for client in range(2 * WORKERS)]
 
     def converse(client, own):
@@ -50,4 +50,4 @@ def test_among_64_workers_every_client_gets_its_own_answers(proxy, mirror, accep
 
     conversations = [background(converse, proxy.connect(), own) for own in targets]
     assert [one.result(PATIENCE) for one in conversations] == targets
-    assert sorted(seen.target for seen in mirror.requests) == sorted(sum(targets, []))
+    assert sorted(seen.target for seen in echo.requests) == sorted(sum(targets, []))

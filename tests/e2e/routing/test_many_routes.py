@@ -11,7 +11,7 @@ def route(name, keys):
     return f"[route {name}]\nrespond = 200 {name}\n{keys}\n"
 
 
-def crowd(keys):
+def tenant_routes(keys):
     return "".join(route(f"r{number}", keys.format(number)) for number in TENANTS)
 
 
@@ -23,7 +23,7 @@ def crowd(keys):
             lambda n: ("GET /", "Stage: live", f"Cookie: a={n}")),
 })
 def test_each_gets_its_own_requests(proxy, keys, make):
-    more = crowd(keys) + route("urgent", "match_query = urgent:\npriority = 1")
+    more = tenant_routes(keys) + route("urgent", "match_query = urgent:\npriority = 1")
     client = proxy.start(answer="respond = 200 nobody", more=more).connect()
     assert [client.ask(*make(n)).body.strip() for n in TENANTS] == [b"r%d" % n for n in TENANTS]
     assert client.ask(*make(99)).body.strip() == client.ask().body.strip() == b"nobody"
@@ -35,7 +35,7 @@ def test_each_gets_its_own_requests(proxy, keys, make):
     ("match_header = Tenant", '"r'), ("match_cookie = Tenant: 99", '"r'), ("match_header = Tenant: 99", None),
 ])
 def test_a_tie_is_found(proxy, keys, rival):
-    checked = proxy.check(more=crowd("match_header = Tenant: {}") + route("last", keys))
+    checked = proxy.check(more=tenant_routes("match_header = Tenant: {}") + route("last", keys))
     assert checked.returncode == bool(rival)
     assert not rival or f"the same requests as route {rival}" in checked.stderr
 
@@ -47,7 +47,7 @@ def test_a_tie_is_found(proxy, keys, rival):
     ("path = /99/a/b", None), ("path_exact = /7", None),
 ])
 def test_an_open_route_that_takes_from_one_is_warned_of(proxy, keys, loser):
-    guarded = crowd("path = /{0}/{{any}}\nmatch_header = Tenant: {0}\nallow = 10.0.0.1")
+    guarded = tenant_routes("path = /{0}/{{any}}\nmatch_header = Tenant: {0}\nallow = 10.0.0.1")
     checked = proxy.check(more=guarded + route("open", keys))
     assert checked.returncode == 0
     assert (f"takes requests from route {loser or ''}" in checked.stderr) == bool(loser)

@@ -1,4 +1,4 @@
-"""Parameters, regexes and conditions, and the spellings of a guarded path."""
+"""Parameters, regexes and conditions, and the variants of a guarded path."""
 
 import pytest
 
@@ -51,7 +51,7 @@ def test_a_regex_that_gives_up_lets_nothing_through(proxy):
 
 @pytest.mark.parametrize("keys", ["path = /admin/x", "path_exact = /admin/x", "path_regex = ^/admin/x$",
                                   "path_exact = /admin/{name:[a-z]}"])
-def test_a_guarded_path_has_no_unguarded_spelling(proxy, keys):
+def test_a_guarded_path_has_no_unguarded_variant(proxy, keys):
     client = proxy.start(answer="respond = 200", more=routes(admin=f"{keys}\n{GUARD}")).connect()
     for path in ("/admin/x", "//admin//x", "/%61dmin/x", "/open/../admin/x"):
         assert client.ask(f"GET {path}").status == 403, path
@@ -72,7 +72,7 @@ def test_open_and_guarded_paths_may_lie_inside_each_other(proxy):
     assert {path: client.ask(f"GET {path}").status for path in expected} == expected
 
 
-def test_spellings_are_free_where_nothing_is_guarded(proxy):
+def test_variants_are_free_where_nothing_is_guarded(proxy):
     client = proxy.start(answer="respond = 200 rest", more=routes(admin="path = /admin")).connect()
     assert {client.ask(f"GET {path}").body for path in ("/ADMIN", "/admin%2Fx", "/admin;x")} == {b"rest"}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import request, spell
+from harness import format_address, request
 
 ROUTES = {
     "api": "path = /api",
@@ -47,7 +47,7 @@ def test_a_route_may_belong_to_a_listener(proxy, keys):
     inner = proxy.reserve()
     proxy.start(answer="respond = 200 web", route=keys, more=f"""
         [listener inner]
-        bind = {spell(inner)}
+        bind = {format_address(inner)}
         [route inner]
         listener = inner
         respond = 200 inner""")

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from harness import PATIENCE, Certificate, eventually, request, response, spell, takes_at_least
+from harness import PATIENCE, Certificate, eventually, format_address, request, response, takes_at_least
 
 VERSIONS = pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 FACTS = "respond = 200 {scheme} {tls_version} [{tls_client_subject}]"
@@ -26,7 +26,7 @@ def up_to(version, context):
     return context
 
 
-def credulous(authority):
+def trusting_any_name(authority):
     context = authority.trusting()
     context.check_hostname = False
     return context
@@ -46,7 +46,7 @@ def visit(proxy, context, session=None, address=None):
     return wire
 
 
-class Stepper:
+class SteppedHandshake:
     """A client that shakes hands one flight at a time."""
 
     def __init__(self, wire, context):
@@ -74,7 +74,7 @@ class Stepper:
 
 @VERSIONS
 def test_large_bodies_cross_tls_both_ways(proxy, origin, authority, leaf, version):
-    proxy.start(bind=f"https://{spell(proxy.address)}", listener=leaf.settings)
+    proxy.start(bind=f"https://{format_address(proxy.address)}", listener=leaf.settings)
     client = proxy.connect().secure(up_to(version, authority.trusting()))
     body = os.urandom(100_000)
     for _ in range(2):
@@ -88,13 +88,13 @@ def test_the_name_chooses_the_certificate(proxy, authority):
     proxy.start(listener=first.settings + wild.settings + exact.settings)
     for name, wanted in {"www.A.test": exact, "other.test.": exact, "x.a.test": wild, "a.test": first,
                          "x.y.a.test": first, None: first}.items():
-        assert shown(proxy, credulous(authority), name) == wanted.der, name
+        assert shown(proxy, trusting_any_name(authority), name) == wanted.der, name
 
 
 @VERSIONS
 def test_strict_sni_refuses_other_names(proxy, authority, leaf, version):
     proxy.start(listener=leaf.settings + "tls_strict_sni = on")
-    context = up_to(version, credulous(authority))
+    context = up_to(version, trusting_any_name(authority))
     assert shown(proxy, context) == leaf.der
     for name in "other.test", None:
         with pytest.raises(ssl.SSLError, match="(?i)unrecognized"):
@@ -105,7 +105,7 @@ def test_strict_sni_refuses_other_names(proxy, authority, leaf, version):
 def test_rsa_serves_beside_ecdsa(proxy, authority, leaf, name):
     rsa = authority.issue(authority=True).issue("localhost", kind="rsa")
     proxy.start(listener=rsa.settings + leaf.settings)
-    old = up_to(ssl.TLSVersion.TLSv1_2, credulous(authority))
+    old = up_to(ssl.TLSVersion.TLSv1_2, trusting_any_name(authority))
     assert shown(proxy, old, name) == leaf.der
     old.set_ciphers("aRSA")
     assert shown(proxy, old, name) == rsa.der
@@ -177,7 +177,7 @@ def test_the_systems_settings_change_nothing(proxy, leaf, folder):
     proxy.launch("-c", proxy.config, env=os.environ | {"OPENSSL_CONF": str(folder / "openssl.cnf")})
     # The line R asks to renegotiate. The input stays open, so only a refusal ends the client.
     with subprocess.Popen(["openssl", "s_client", "-tls1_2", "-groups", "P-256:X25519", "-connect",
-                           spell(proxy.address)], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                           format_address(proxy.address)], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT, text=True, bufsize=1) as client:
         client.stdin.write("R\n")
         client.wait(PATIENCE)
@@ -205,7 +205,7 @@ def test_header_timeout_covers_the_handshake(proxy, leaf, sent):
 def test_a_request_overtakes_a_burst_of_handshakes(proxy, authority, leaf):
     context = authority.trusting()
     proxy.start(listener=leaf.settings + "header_timeout = off", answer=FACTS)
-    burst = [Stepper(proxy.connect(), context) for _ in range(100)]
+    burst = [SteppedHandshake(proxy.connect(), context) for _ in range(100)]
     established = visit(proxy, context)
     with select.epoll() as arrivals:  # It lists sockets in the order in which they became readable.
         for wire in established, *(each.wire for each in burst):
@@ -248,7 +248,7 @@ def test_only_good_client_certificates_pass(proxy, authority, leaf, folder, vers
 def test_a_session_does_not_open_a_stricter_listener(proxy, authority, leaf, version):
     strict = proxy.reserve()
     proxy.start(listener=leaf.settings, answer=FACTS,
-                more=f"[listener strict]\nbind = {spell(strict)}\n{leaf.settings}"
+                more=f"[listener strict]\nbind = {format_address(strict)}\n{leaf.settings}"
                      f"tls_client_ca = {authority.path}")
     context = up_to(version, authority.trusting())
     session = visit(proxy, context).socket.session
@@ -298,7 +298,7 @@ def test_tickets_can_be_turned_off(proxy, authority, leaf, version):
 def test_a_renewal_drops_no_connection_and_no_handshake(proxy, authority, leaf):
     context, renewed = authority.trusting(), authority.issue("localhost")
     proxy.start(listener=leaf.settings, answer=FACTS)
-    halfway, barely = Stepper(proxy.connect(), context), Stepper(proxy.connect(), context)
+    halfway, barely = SteppedHandshake(proxy.connect(), context), SteppedHandshake(proxy.connect(), context)
     halfway.wire.send(halfway.hello)
     barely.wire.send(barely.hello[:20])
     established = visit(proxy, context)
@@ -315,7 +315,7 @@ def test_a_changed_authority_ends_sessions_and_connections(proxy, origin, author
     clients = Certificate(folder)
     context = authority.trusting(clients.issue("billing"))
     proxy.start(listener=f"{leaf.settings}tls_client_ca = {clients.path}")
-    halfway = Stepper(proxy.connect(), context)
+    halfway = SteppedHandshake(proxy.connect(), context)
     halfway.wire.send(halfway.hello)
     idle, busy = proxy.connect().secure(context), proxy.connect().secure(context)
     origin.exchange(idle)

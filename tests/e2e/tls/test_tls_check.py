@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import spell
+from harness import format_address
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_an_issuer_is_known_by_its_key_and_not_its_name(proxy, authority, identi
 def test_the_earliest_expiry_of_a_chain_is_a_metric(proxy, authority):
     issuer, admin = authority.issue(authority=True, days=(-1, 30)), proxy.reserve()
     leaf = issuer.issue("localhost")
-    proxy.start(listener=leaf.settings * 2, more=f"[admin]\nbind = {spell(admin)}")
+    proxy.start(listener=leaf.settings * 2, more=f"[admin]\nbind = {format_address(admin)}")
     lines = proxy.connect(admin).ask("GET /metrics").body.decode().splitlines()
     assert [line for line in lines if line.startswith("headrace_certificate")] == [
         f'headrace_certificate_expiry_time_seconds{{listener="web",file="{leaf.path}"}} {issuer.expiry}']

@@ -126,28 +126,28 @@ def cookie_for(client, name):
 
 def test_a_cookie_keeps_a_client_on_its_server_without_naming_it(proxy, backends):
     a, b = backends("ab")
-    client = proxy.start(server=servers(a, b), upstream="sticky_cookie = lane").connect()
+    client = proxy.start(server=servers(a, b), upstream="sticky_cookie = server").connect()
     for one in a, b:
         cookie = cookie_for(client, one.name)
-        assert "lane=" in cookie and "127.0.0.1" not in cookie and f":{one.reserved[1]}" not in cookie
+        assert "server=" in cookie and "127.0.0.1" not in cookie and f":{one.reserved[1]}" not in cookie
         assert answerers(client, 5, "GET /", cookie) == one.name * 5
         assert client.ask("GET /", cookie)["Set-Cookie"] is None
 
 
 def test_a_cookie_outlives_a_reload_and_a_drain(proxy, backends):
     a, b = backends("ab")
-    client = proxy.start(server=servers(a, b), upstream="sticky_cookie = lane").connect()
+    client = proxy.start(server=servers(a, b), upstream="sticky_cookie = server").connect()
     cookie = cookie_for(client, "a")
-    assert proxy.reload(server=servers(b, a, a="drain"), upstream="sticky_cookie = lane")
+    assert proxy.reload(server=servers(b, a, a="drain"), upstream="sticky_cookie = server")
     assert answerers(client, 3, "GET /", cookie) + answerers(client, 3) == "aaabbb"
 
 
 def test_a_cookie_for_a_dead_or_unknown_server_is_replaced(proxy, backends):
     a, b = backends("ab")
-    client = proxy.start(server=servers(a, b), upstream="sticky_cookie = lane").connect()
+    client = proxy.start(server=servers(a, b), upstream="sticky_cookie = server").connect()
     for_a, for_b = cookie_for(client, "a"), cookie_for(client, "b")
     a.close()
-    for cookie in for_a, "Cookie: lane=", "Cookie: lane=" + "z" * 5000:
+    for cookie in for_a, "Cookie: server=", "Cookie: server=" + "z" * 5000:
         got = client.ask("GET /", cookie)
         assert got.body == b"b" and got["Set-Cookie"].split(";")[0] in for_b
 

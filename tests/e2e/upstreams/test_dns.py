@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness import PATIENCE, Wire, eventually, needs_ipv6, request, spell
+from harness import PATIENCE, Wire, eventually, format_address, needs_ipv6, request
 from harness.dns import SERVICE, NameServer, a, srv
 
 
@@ -27,7 +27,7 @@ def port(proxy):
 
 def using(resolver, server, **parts):
     address = resolver.getsockname() if isinstance(resolver, socket.socket) else resolver.address
-    return dict(process=f"resolver = {spell(address)}", server=server, **parts)
+    return dict(process=f"resolver = {format_address(address)}", server=server, **parts)
 
 
 def start_with(proxy, environment, **parts):

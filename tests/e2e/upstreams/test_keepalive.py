@@ -173,10 +173,10 @@ def test_a_restart_teaches_nothing(proxy, client, origin):
 def test_an_authenticated_connection_stays_with_its_client(proxy, client, origin, scheme):
     challenge = response("401 Unauthorized", f"WWW-Authenticate: {scheme} two", body="")
     own = origin.exchange(client, request("GET /", f"Authorization: {scheme} one"), challenge)[0].wire
-    stranger = proxy.connect()
-    assert origin.exchange(stranger)[0].wire is not own
+    other_client = proxy.connect()
+    assert origin.exchange(other_client)[0].wire is not own
     assert origin.exchange(client, request("GET /", f"Authorization: {scheme} three"))[0].wire is own
-    assert origin.exchange(stranger)[0].wire is not own
+    assert origin.exchange(other_client)[0].wire is not own
     assert origin.exchange(client)[0].wire is own
     client.close()
     assert own.ends()

@@ -17,17 +17,17 @@ def enqueue(proxy, target, body=None):
     A queued request gives no sign, so this waits for a later one on each worker to come back.
     """
     client = proxy.connect()
-    client.ask("GET /witness")
+    client.ask("GET /sync")
     client.send(request(f"{'POST' if body else 'GET'} {target}", body=body))
     for _ in range(2):
-        for witness in proxy.witnesses:
-            assert witness.ask("GET /witness").status == 204
+        for sync_client in proxy.sync_clients:
+            assert sync_client.ask("GET /sync").status == 204
     return client
 
 
 def start(proxy, upstream, workers=1):
-    proxy.start(workers=workers, upstream=upstream, more="[route witness]\npath = /witness\nrespond = 204")
-    proxy.witnesses = [proxy.connect() for _ in range(workers)]
+    proxy.start(workers=workers, upstream=upstream, more="[route sync]\npath = /sync\nrespond = 204")
+    proxy.sync_clients = [proxy.connect() for _ in range(workers)]
     return proxy
 
 
@@ -95,7 +95,7 @@ def test_a_queued_request_whose_client_leaves_is_dropped(proxy, origin, leave, b
     first = origin.receives(start(proxy, ONE + "queue_size = 1\ndiscard_timeout = 1h").connect())
     leave(enqueue(proxy, "/gone", body))
     for _ in range(2):
-        proxy.witnesses[0].ask("GET /witness")
+        proxy.sync_clients[0].ask("GET /sync")
     assert enqueue(proxy, "/next").is_quiet()
     first.answer()
     assert origin.next_request().target == "/next"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import CHUNKED, LAST_CHUNK, Wire, background, chunk, needs_ipv6, request, response, spell
+from harness import (CHUNKED, LAST_CHUNK, Wire, background, chunk, format_address, needs_ipv6, request,
+                     response)
 
 
 def fill_pool(proxy, origin, count):
@@ -113,7 +114,7 @@ def test_a_clients_leaving_is_not_retried(proxy, client, origin):
 
 
 def test_a_refused_connection_is_explained_to_each_in_their_terms(proxy):
-    address = spell(proxy.reserve())
+    address = format_address(proxy.reserve())
     got = proxy.start(server=address).connect().ask()
     assert (got.status, got.error) == (502, "connection_refused")
     assert len(got.body.splitlines()) == 1 and got["Date"]
@@ -122,7 +123,7 @@ def test_a_refused_connection_is_explained_to_each_in_their_terms(proxy):
 
 
 def test_repeated_errors_are_folded(proxy):
-    address = spell(proxy.reserve())
+    address = format_address(proxy.reserve())
     client = proxy.start(server=address).connect()
     assert {client.ask().status for _ in range(100)} == {502}
     client.close()
@@ -131,7 +132,7 @@ def test_repeated_errors_are_folded(proxy):
 
 
 def test_an_error_for_head_has_no_body(proxy):
-    client = proxy.start(server=spell(proxy.reserve())).connect()
+    client = proxy.start(server=format_address(proxy.reserve())).connect()
     client.send(request("HEAD /", "Connection: close"))
     assert client.read_head().status == 502 and client.ends()
 

@@ -1,4 +1,4 @@
-"""A ticket travels with its request and tells both ends every byte that they must send and see."""
+"""A spec travels with its request and tells both ends every byte that they must send and see."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from typing import Any
 import brotli  # type: ignore[import]
 import zstandard
 
-from .ledger import require
+from .progress import require
 from .streams import Cut, Stream
 
 LARGE = 1 << 19
@@ -39,7 +39,7 @@ def pick_size(random: Random) -> int:
 
 
 @dataclass
-class Ticket:
+class Spec:
     id: int
     route: str
     method: str = "GET"
@@ -57,8 +57,8 @@ class Ticket:
         return json.dumps(astuple(self))
 
     @staticmethod
-    def parse(text: str) -> "Ticket":
-        return Ticket(*json.loads(text))
+    def parse(text: str) -> "Spec":
+        return Spec(*json.loads(text))
 
     def upload(self) -> bytes:
         return content(f"{self.id} up", self.up)

@@ -1,13 +1,13 @@
-"""Names its kind in a field, after writing the target of each POST to the file that LEDGER names."""
+"""Names its kind in a field, after writing the target of each POST to the file that POST_LOG names."""
 
 import os
 
-LEDGER = os.open(os.environ["LEDGER"], os.O_WRONLY | os.O_APPEND)
+POST_LOG = os.open(os.environ["POST_LOG"], os.O_WRONLY | os.O_APPEND)
 
 
 def record(method, path):
     if method == "POST":
-        os.write(LEDGER, f"{path}\n".encode())
+        os.write(POST_LOG, f"{path}\n".encode())
 
 
 def wsgi(environment, start_response):

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from .backends import Backend, Port
-from .ledger import Ledger
-from .tickets import GUARDED, LARGE, Ticket
+from .progress import Progress
+from .specs import GUARDED, LARGE, Spec
 
 HOST = "soak.test"
 FILE_SIZES = 1, 900, 16_384, 70_001, LARGE + 1
@@ -34,20 +34,20 @@ control_socket = control.sock
 access = access.log
 format = {{header.x-id}} {{status}} {{route}} {{server}} {{tries}} {{duration_ms}} {{error}}
 [admin]
-bind = {site.admin}
+bind = {setup.admin}
 [listener plain]
-bind = {site.plain}
+bind = {setup.plain}
 header_timeout = 1h
 body_timeout = 1h
 send_timeout = 1h
 idle_timeout = 1h
 [listener secure]
-bind = {site.secure}
+bind = {setup.secure}
 header_timeout = 1h
 body_timeout = 1h
 send_timeout = 1h
 idle_timeout = 1h
-tls_cert = site.pem
+tls_cert = setup.pem
 [upstream_defaults]
 connect_timeout = 1h
 idle_timeout = {idle_ms}ms
@@ -68,12 +68,12 @@ files = files
 [route volume]
 path = /volume
 rewrite = /generation
-upstream = {site.plain}
+upstream = {setup.plain}
 [policy guarded]
 allow = 127.0.0.0/8
 rate_limit = {rate}/s
-forward_auth = {site.judge}/admit
-forward_auth_headers = X-Admitted
+forward_auth = {setup.auth_server}/auth
+forward_auth_headers = X-Authorized
 [route basic]
 path = /basic
 upstream = http1
@@ -88,7 +88,7 @@ jwt_keys = tokens.pem
 path_regex = ^/passing/(?<name>{generation})$
 upstream = passing-{generation}
 [upstream passing-{generation}]
-server = {site.judge}
+server = {setup.auth_server}
 health_check = tcp
 """
 
@@ -96,8 +96,8 @@ MISTAKES = (
     "[route broken]\npath = /broken\nupstream = nowhere\n",
     "[route broken]\npath_regex = (\nrespond = 200\n",
     "[route broken]\npath = /broken\nrespond = 200\nbasic_auth = missing\n",
-    "[listener broken]\nbind = {site.spare}\ntls_cert = users\n",
-    "[listener taken]\nbind = {site.judge.port}\n",
+    "[listener broken]\nbind = {setup.spare}\ntls_cert = users\n",
+    "[listener taken]\nbind = {setup.auth_server.port}\n",
     "[global\n",
 )
 
@@ -111,55 +111,55 @@ def write_identity(folder: Path) -> str:
     builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), False)
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (folder / "site.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret)
+    (folder / "setup.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret)
     public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
     (folder / "tokens.pem").write_bytes(public)
     return jwt.encode({"exp": now + margin}, secret.decode(), "ES256")
 
 
-class Site:
-    def __init__(self, folder: Path, ledger: Ledger) -> None:
+class Setup:
+    def __init__(self, folder: Path, progress: Progress) -> None:
         self.folder = folder
-        self.ledger = ledger
+        self.progress = progress
         self.plain, self.secure, self.admin, self.spare = Port(), Port(), Port(), Port()
         self.credentials = {"bearer": f"Bearer {write_identity(folder)}",
                             "basic": f"Basic {b64encode(b'user:secret').decode()}"}
         self.trusting = {http2: self.context(ssl.PROTOCOL_TLS_CLIENT, http2) for http2 in (False, True)}
         self.upstreams = {name: [self.backend(name), self.backend(name)] for name in STEADY + MORTAL}
-        self.judge = self.backend("judge")
+        self.auth_server = self.backend("auth")
         subprocess.run(["htpasswd", "-cbB", "-C4", folder / "users", "user", "secret"], check=True,
                        capture_output=True)
         (folder / "files").mkdir()
         for size in FILE_SIZES:
-            (folder / f"files/{size}.txt").write_bytes(Ticket(0, "files", down=size).download())
+            (folder / f"files/{size}.txt").write_bytes(Spec(0, "files", down=size).download())
 
     def context(self, side: ssl._SSLMethod, http2: bool) -> ssl.SSLContext:
         context = ssl.SSLContext(side)
-        context.load_cert_chain(self.folder / "site.pem")
-        context.load_verify_locations(self.folder / "site.pem")
+        context.load_cert_chain(self.folder / "setup.pem")
+        context.load_verify_locations(self.folder / "setup.pem")
         context.set_alpn_protocols(["h2" if http2 else "http/1.1"])
         return context
 
     def backend(self, name: str) -> Backend:
         http2 = "http2" in name
-        return Backend(self.ledger, http2,
+        return Backend(self.progress, http2,
                        self.context(ssl.PROTOCOL_TLS_SERVER, http2) if "tls" in name else None)
 
     def backends(self) -> list[Backend]:
-        return [self.judge, *(backend for group in self.upstreams.values() for backend in group)]
+        return [self.auth_server, *(backend for group in self.upstreams.values() for backend in group)]
 
     def upstream_lines(self, name: str, random: Random) -> list[str]:
         """Servers come and go, and most of their settings change."""
-        members = random.sample(self.upstreams[name], random.choice((1, 2, 2, 2)))
+        servers = random.sample(self.upstreams[name], random.choice((1, 2, 2, 2)))
         balance = random.choice(("least_conn", "round_robin", "first", "hash {path}"))
         lines = [f"[route {name}]", f"path = /{name}", f"upstream = {name}", f"[upstream {name}]",
-                 *(f"server = {backend} weight={random.randint(1, 3)}" for backend in members),
+                 *(f"server = {backend} weight={random.randint(1, 3)}" for backend in servers),
                  f"balance = {balance}", f"max_idle = {random.choice((0, 4, 4096, 4096))}",
                  f"health_check = {random.choice(('/health', '/health', 'tcp', 'off'))}"]
         if "http2" in name:
             lines.append("protocol = http2")
         if "tls" in name:
-            lines += ["tls_ca = site.pem", f"tls_server_name = {HOST}"]
+            lines += ["tls_ca = setup.pem", f"tls_server_name = {HOST}"]
         if name == "queued":
             lines.append(f"max_connections = {random.randint(1, 2)}")
         if name in MORTAL:
@@ -176,14 +176,14 @@ class Site:
                         for side in ("request", "response")]
 
     def configure(self, generation: int, random: Random, broken: bool = False) -> None:
-        lines = [FIXED.format(site=self, generation=generation, idle_ms=random.choice((200, 2000)),
+        lines = [FIXED.format(setup=self, generation=generation, idle_ms=random.choice((200, 2000)),
                               rate=random.randint(10_000, 20_000))]
         for name in self.upstreams:
             lines += self.upstream_lines(name, random)
         for name in FILTERED:
             lines += self.filter_lines(name, random)
         if broken:
-            lines.append(random.choice(MISTAKES).format(site=self))
+            lines.append(random.choice(MISTAKES).format(setup=self))
         elif generation % 2:
             lines += ["[listener spare]", f"bind = {self.spare}"]
         (self.folder / "proxy.ini").write_text("\n".join(lines))

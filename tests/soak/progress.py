@@ -43,7 +43,7 @@ async def patience(what: object) -> AsyncIterator[None]:
         raise Fault(f"{what} hangs") from None
 
 
-class Ledger:
+class Progress:
     def __init__(self) -> None:
         self.counts: Counter[tuple[str, str]] = Counter()
         self.answered: set[int] = set()
