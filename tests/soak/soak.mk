@@ -12,7 +12,7 @@ build/%/headrace-gauged: build/%/obj/tests/soak/gauge.o build/%/obj/src/main.o b
 .SECONDARY: build/asan/obj/tests/soak/gauge.o build/tsan/obj/tests/soak/gauge.o
 .PHONY: soak
 
-soak: deps-test
+soak: deps-test deps-soak
 	@$(MAKE) $(PARALLEL) build/asan/headrace-gauged build/tsan/headrace-gauged
 	$(RUN_SOAK) build/asan/headrace-gauged
 	$(RUN_SOAK) build/tsan/headrace-gauged
