@@ -9,6 +9,7 @@
 #include "auth/inquiry.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "upstream/compile.h"
 #include "upstream/state.h"
 
 enum { FETCH_TIMEOUT_MS = 10 * 1000, FIRST_RETRY_MS = 250, LONGEST_RETRY_MS = 30 * 1000 };

@@ -146,18 +146,21 @@ static const struct stream_methods methods = {
     .direct_io = http1_direct_io,
 };
 
-struct stream *http1_fetch(struct connection *connection, struct task *owner)
+static struct stream *open_stream(struct connection *connection, struct upstream_session *session,
+                                  const struct request *request, struct task *owner)
 {
     struct http1_stream *self =
         http1_stream_create(&methods, connection, HTTP1_RESPONSE, HEAD_MOST_RESPONSE_BYTES);
 
+    (void)session, (void)request;
     if (!self)
         return NULL;
     self->stream.owner = self->stream.connection->owner = owner;
     return &self->stream;
 }
 
-bool http1_fetch_is_reusable(struct stream *stream)
+/* Both messages have ended, with nothing left over and no wish to close. */
+static bool is_reusable(struct stream *stream)
 {
     const struct http1_stream *self = http1_stream_of(stream);
     struct connection *connection = stream->connection;
@@ -167,7 +170,15 @@ bool http1_fetch_is_reusable(struct stream *stream)
            connection_is_drained(connection);
 }
 
-bool http1_fetch_may_become_reusable(struct stream *stream)
+static bool close_stream(struct stream *stream, enum http_error why)
+{
+    bool reusable = is_reusable(stream);
+
+    release(stream, why);
+    return reusable;
+}
+
+static bool may_become_reusable(struct stream *stream)
 {
     const struct http1_stream *self = http1_stream_of(stream);
 
@@ -176,3 +187,22 @@ bool http1_fetch_may_become_reusable(struct stream *stream)
     return self->reading == READING_HEAD || (self->reading == READING_BODY && self->keep_alive &&
                                              self->parser.state != HTTP1_BODY_UNTIL_CLOSE);
 }
+
+static bool authenticates_connection(const struct head *request)
+{
+    HEAD_EACH(field, request)
+        if (field->id == FIELD_AUTHORIZATION &&
+            (slice_starts_with_nocase(field_value(field), SLICE("NTLM")) ||
+             slice_starts_with_nocase(field_value(field), SLICE("Negotiate"))))
+            return true;
+    return false;
+}
+
+const struct upstream_protocol http1_upstream_protocol = {
+    .alpn = "http/1.1",
+    .idle_close_status = 408,
+    .open_stream = open_stream,
+    .close_stream = close_stream,
+    .may_become_reusable = may_become_reusable,
+    .authenticates_connection = authenticates_connection,
+};

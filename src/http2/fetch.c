@@ -6,13 +6,19 @@
 
 enum { MOST_WAITING_INTERIM_HEADS = 16 };
 
-struct http2_origin {
+struct fetcher {
+    struct upstream_session base;
     struct http2_session session;
     struct task reader;
     struct task *watcher;
     bool silent; /* for the whole life of a stream that timed out */
     bool reported_spent;
 };
+
+static struct fetcher *fetcher_of(const struct upstream_session *base)
+{
+    return CONTAINER_OF(base, struct fetcher, base);
+}
 
 static enum http_error blame_upstream(enum http_error error)
 {
@@ -79,7 +85,7 @@ static void release(struct stream *stream, enum http_error why)
 
     /* The path may be dead, and TCP would take many minutes to say so. */
     if (why == HTTP_ERROR_RESPONSE_TIMEOUT && self->read_count == self->session->read_count)
-        CONTAINER_OF(self->session, struct http2_origin, session)->silent = true;
+        CONTAINER_OF(self->session, struct fetcher, session)->silent = true;
     http2_stream_release(self, NULL);
 }
 
@@ -133,76 +139,105 @@ static void take_head(struct http2_stream *self, struct head *head, enum http_er
         take_interim_head(self, head);
 }
 
+static bool is_spent(const struct upstream_session *base)
+{
+    const struct fetcher *fetcher = fetcher_of(base);
+    const struct http2_session *session = &fetcher->session;
+
+    return fetcher->silent || session->over || session->got_goaway || session->connection->ended ||
+           session->connection->write_error || !nghttp2_session_check_request_allowed(session->engine);
+}
+
 static void after_write(struct http2_session *session)
 {
-    struct http2_origin *origin = CONTAINER_OF(session, struct http2_origin, session);
+    struct fetcher *fetcher = CONTAINER_OF(session, struct fetcher, session);
 
-    if (origin->reported_spent || !http2_origin_is_spent(origin))
+    if (fetcher->reported_spent || !is_spent(&fetcher->base))
         return;
-    origin->reported_spent = true;
-    task_wake(origin->watcher);
+    fetcher->reported_spent = true;
+    task_wake(fetcher->watcher);
 }
 
 static const struct http2_role role = {.take_head = take_head, .after_write = after_write};
 
 static void run_reader(struct task *task)
 {
-    http2_session_read(&CONTAINER_OF(task, struct http2_origin, reader)->session);
+    http2_session_read(&CONTAINER_OF(task, struct fetcher, reader)->session);
 }
 
-struct http2_origin *http2_origin_open(struct connection *connection, struct task *watcher)
+static bool has_room(const struct upstream_session *base)
 {
-    struct http2_origin *origin = memory_take(sizeof *origin);
-
-    if (!origin)
-        return NULL;
-    *origin = (struct http2_origin){.reader.run = run_reader, .watcher = watcher};
-    if (!http2_session_open(&origin->session, &role, connection, HEAD_MOST_RESPONSE_BYTES)) {
-        memory_give(origin, sizeof *origin);
-        return NULL;
-    }
-    connection->owner = &origin->reader;
-    task_wake(&origin->reader);
-    return origin;
-}
-
-void http2_origin_close(struct http2_origin *origin)
-{
-    struct connection *connection = origin->session.connection;
-
-    http2_session_end(&origin->session, NGHTTP2_NO_ERROR);
-    connection_flush(connection);
-    http2_session_close(&origin->session);
-    connection->owner = origin->watcher;
-    task_cancel(&origin->reader);
-    memory_give(origin, sizeof *origin);
-}
-
-bool http2_origin_is_spent(const struct http2_origin *origin)
-{
-    const struct http2_session *session = &origin->session;
-
-    return origin->silent || session->over || session->got_goaway || session->connection->ended ||
-           session->connection->write_error || !nghttp2_session_check_request_allowed(session->engine);
-}
-
-bool http2_origin_has_room(const struct http2_origin *origin)
-{
-    const struct http2_session *session = &origin->session;
+    const struct http2_session *session = &fetcher_of(base)->session;
     uint32_t allowed =
         nghttp2_session_get_remote_settings(session->engine, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 
-    return session->held_count < LESSER(allowed, HTTP2_MOST_STREAMS) && !http2_origin_is_spent(origin);
+    return session->held_count < LESSER(allowed, HTTP2_MOST_STREAMS) && !is_spent(base);
 }
 
-struct stream *http2_fetch(struct http2_origin *origin, struct task *owner)
+/* Sends a GOAWAY if it can do so at once. */
+static void close_session(struct upstream_session *base)
 {
-    struct http2_stream *self = http2_stream_create(&origin->session, &methods);
+    struct fetcher *fetcher = fetcher_of(base);
+    struct connection *connection = fetcher->session.connection;
 
+    http2_session_end(&fetcher->session, NGHTTP2_NO_ERROR);
+    connection_flush(connection);
+    http2_session_close(&fetcher->session);
+    connection->owner = fetcher->watcher;
+    task_cancel(&fetcher->reader);
+    memory_give(fetcher, sizeof *fetcher);
+}
+
+static const struct upstream_session_methods session_methods = {
+    .has_room = has_room,
+    .is_spent = is_spent,
+    .close = close_session,
+};
+
+static struct upstream_session *open_session(struct connection *connection, struct task *watcher)
+{
+    struct fetcher *fetcher = memory_take(sizeof *fetcher);
+
+    if (!fetcher)
+        return NULL;
+    *fetcher =
+        (struct fetcher){.base.methods = &session_methods, .reader.run = run_reader, .watcher = watcher};
+    if (!http2_session_open(&fetcher->session, &role, connection, HEAD_MOST_RESPONSE_BYTES)) {
+        memory_give(fetcher, sizeof *fetcher);
+        return NULL;
+    }
+    connection->owner = &fetcher->reader;
+    task_wake(&fetcher->reader);
+    return &fetcher->base;
+}
+
+static struct stream *open_stream(struct connection *connection, struct upstream_session *base,
+                                  const struct request *request, struct task *owner)
+{
+    struct http2_session *session = &fetcher_of(base)->session;
+    struct http2_stream *self = http2_stream_create(session, &methods);
+
+    (void)connection, (void)request;
     if (!self)
         return NULL;
     self->stream.owner = owner;
-    self->read_count = origin->session.read_count;
-    origin->session.held_count++;
+    self->read_count = session->read_count;
+    session->held_count++;
     return &self->stream;
 }
+
+/* However a stream ends, the others go on. */
+static bool close_stream(struct stream *stream, enum http_error why)
+{
+    release(stream, why);
+    return true;
+}
+
+const struct upstream_protocol http2_upstream_protocol = {
+    .alpn = "h2",
+    .alpn_mismatch = "it does not offer HTTP/2",
+    .reports_unprocessed = true,
+    .open_session = open_session,
+    .open_stream = open_stream,
+    .close_stream = close_stream,
+};

@@ -8,6 +8,7 @@
 #include "proxy/access_log.h"
 #include "proxy/forwarding.h"
 #include "static/files.h"
+#include "upstream/compile.h"
 #include "upstream/request.h"
 #include "upstream/state.h"
 

@@ -123,16 +123,24 @@ static int on_session(SSL *ssl, SSL_SESSION *session)
     return 0;
 }
 
+static bool offer_protocol(SSL_CTX *context, const char *name)
+{
+    size_t length = strlen(name);
+    unsigned char list[1 + UINT8_MAX] = {(unsigned char)length};
+
+    ASSERT(length <= UINT8_MAX);
+    memcpy(list + 1, name, list[0]);
+    return SSL_CTX_set_alpn_protos(context, list, 1U + list[0]) == 0;
+}
+
 static SSL_CTX *make_context(const struct tls_dialer_settings *settings)
 {
-    struct slice protocols = settings->http2 ? SLICE("\x02h2") : SLICE("\x08http/1.1");
     SSL_CTX *context = SSL_CTX_new(TLS_client_method());
     static char no_password[] = "";
 
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) ||
         !SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384:P-521") ||
-        SSL_CTX_set_alpn_protos(context, (const unsigned char *)protocols.data, (unsigned)protocols.length) !=
-            0) {
+        (settings->alpn && !offer_protocol(context, settings->alpn))) {
         SSL_CTX_free(context);
         return NULL;
     }
@@ -172,7 +180,7 @@ struct tls_dialer *tls_dialer_load(struct arena *arena, const struct tls_dialer_
                                    struct report *report)
 {
     struct tls_dialer_settings full = *settings;
-    uint64_t fingerprint = (uint64_t)full.verify << 1 | full.http2;
+    uint64_t fingerprint = hash_bytes(slice_from(full.alpn ? full.alpn : ""), full.verify);
 
     /* The bundle and not the hashed folder, which OpenSSL would read in the middle of a handshake. */
     if (!full.ca.path && full.verify && !(full.ca.path = getenv(X509_get_default_cert_file_env())))

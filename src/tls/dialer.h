@@ -16,7 +16,8 @@ struct tls_dialer_file {
 struct tls_dialer_settings {
     struct tls_dialer_file ca; /* the system's unless set */
     struct tls_dialer_file certificate, key;
-    bool verify, http2;
+    const char *alpn; /* the protocol to offer, or NULL */
+    bool verify;
 };
 
 /* One thread's latest session with one server. Zeroed, it is empty. */

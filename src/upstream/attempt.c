@@ -216,7 +216,7 @@ static void try_server(struct attempt *attempt, struct choice choice)
     if (choice.try_kind == TRY_TRIAL && !health_claim_trial(server))
         return;
     attempt->try_kind = (uint8_t)choice.try_kind;
-    if (server->dial.http2 && (attempt->connection = pool_share(pool))) {
+    if ((attempt->connection = pool_share(pool))) {
         if (attempt->connection->state == UPSTREAM_READY)
             connected(attempt);
         else

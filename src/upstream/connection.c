@@ -5,19 +5,23 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "http1/fetch.h"
-#include "http2/fetch.h"
 #include "net/socket.h"
 #include "upstream/server.h"
 
 /* Until the server has said how many streams it takes. */
 enum { MOST_EARLY_USERS = 100 };
 
+const struct upstream_protocol *upstream_connection_protocol(const struct upstream_connection *connection)
+{
+    return connection->pool->server->dial.protocol;
+}
+
 static bool speaks_wrong_protocol(const struct upstream_connection *connection)
 {
+    const struct upstream_protocol *protocol = upstream_connection_protocol(connection);
     struct slice agreed = tls_protocol(&connection->socket);
 
-    return connection->multiplexed && agreed.length && !slice_equal(agreed, SLICE("h2"));
+    return protocol->alpn_mismatch && agreed.length && !slice_equal(agreed, slice_from(protocol->alpn));
 }
 
 static enum upstream_connection_state run_out_of_memory(struct upstream_connection *connection)
@@ -28,10 +32,12 @@ static enum upstream_connection_state run_out_of_memory(struct upstream_connecti
 
 static enum upstream_connection_state start_protocol(struct upstream_connection *connection)
 {
+    const struct upstream_protocol *protocol = upstream_connection_protocol(connection);
+
     if (speaks_wrong_protocol(connection))
         return UPSTREAM_FAILED;
-    if (connection->multiplexed &&
-        !(connection->origin = http2_origin_open(&connection->socket, &connection->watch)))
+    if (protocol->open_session &&
+        !(connection->session = protocol->open_session(&connection->socket, &connection->watch)))
         return run_out_of_memory(connection);
     return UPSTREAM_READY;
 }
@@ -114,11 +120,8 @@ struct upstream_connection *upstream_connection_create(struct pool *pool, const 
         file_close(fd);
         return NULL;
     }
-    *connection = (struct upstream_connection){.watch.run = watch,
-                                               .pool = pool,
-                                               .since_ms = clock_now_ms(),
-                                               .announced_ms = UNLIMITED,
-                                               .multiplexed = pool->server->dial.http2};
+    *connection = (struct upstream_connection){
+        .watch.run = watch, .pool = pool, .since_ms = clock_now_ms(), .announced_ms = UNLIMITED};
     list_init(&connection->waiters);
     connection_init(&connection->socket, fd, &connection->watch, true);
     if (upstream_connection_names_client(connection))
@@ -128,8 +131,8 @@ struct upstream_connection *upstream_connection_create(struct pool *pool, const 
 
 void upstream_connection_destroy(struct upstream_connection *connection)
 {
-    if (connection->origin)
-        http2_origin_close(connection->origin);
+    if (connection->session)
+        connection->session->methods->close(connection->session);
     connection_seal_end(&connection->socket);
     connection_close(&connection->socket);
     task_cancel(&connection->watch);
@@ -165,43 +168,44 @@ struct connect_failure upstream_connection_failure(const struct upstream_connect
                                                                      : HTTP_ERROR_TLS_PROTOCOL,
                                         tls_failure(socket), 0};
     if (speaks_wrong_protocol(connection))
-        return (struct connect_failure){HTTP_ERROR_TLS_PROTOCOL, "it does not offer HTTP/2", 0};
+        return (struct connect_failure){HTTP_ERROR_TLS_PROTOCOL,
+                                        upstream_connection_protocol(connection)->alpn_mismatch, 0};
     return connect_failure_of_errno(cause ? cause : ECONNRESET);
 }
 
-struct stream *upstream_connection_open_stream(struct upstream_connection *connection, struct task *owner)
+struct stream *upstream_connection_open_stream(struct upstream_connection *connection,
+                                               const struct request *request, struct task *owner)
 {
-    if (connection->multiplexed)
-        return http2_fetch(connection->origin, owner);
+    const struct upstream_protocol *protocol = upstream_connection_protocol(connection);
+
     connection->socket.has_sent = false;
-    return http1_fetch(&connection->socket, owner);
+    return protocol->open_stream(&connection->socket, connection->session, request, owner);
 }
 
 bool upstream_connection_close_stream(struct upstream_connection *connection, struct stream *stream,
                                       enum http_error why)
 {
-    bool fit = connection->multiplexed || http1_fetch_is_reusable(stream);
-
-    stream_release(stream, why);
-    return fit;
+    return upstream_connection_protocol(connection)->close_stream(stream, why);
 }
 
 bool upstream_connection_needs_discard(struct upstream_connection *connection, struct stream *stream)
 {
-    return !connection->multiplexed && !connection->is_private &&
-           !upstream_connection_names_client(connection) && http1_fetch_may_become_reusable(stream);
+    const struct upstream_protocol *protocol = upstream_connection_protocol(connection);
+
+    return protocol->may_become_reusable && !connection->is_private &&
+           !upstream_connection_names_client(connection) && protocol->may_become_reusable(stream);
 }
 
 bool upstream_connection_is_spent(struct upstream_connection *connection)
 {
-    if (connection->multiplexed)
-        return http2_origin_is_spent(connection->origin);
+    if (connection->session)
+        return connection->session->methods->is_spent(connection->session);
     return connection_fill(&connection->socket) || connection->socket.ended;
 }
 
 bool upstream_connection_has_room(const struct upstream_connection *connection)
 {
-    return connection->state == UPSTREAM_READY
-               ? http2_origin_has_room(connection->origin)
-               : connection->state != UPSTREAM_FAILED && connection->users < MOST_EARLY_USERS;
+    if (connection->session)
+        return connection->session->methods->has_room(connection->session);
+    return connection->state < UPSTREAM_READY && connection->users < MOST_EARLY_USERS;
 }

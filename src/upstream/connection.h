@@ -6,7 +6,7 @@
 #pragma once
 
 #include "client/client.h"
-#include "http/stream.h"
+#include "http/upstream_protocol.h"
 #include "net/connection.h"
 #include "request/request.h"
 
@@ -24,16 +24,16 @@ struct upstream_connection {
     struct list entry; /* in its pool: idle, or open to more users */
     struct list waiters;
     struct pool *pool;
-    struct http2_origin *origin; /* once ready, for HTTP/2 */
-    uint64_t since_ms;           /* when it was dialled, or last became idle */
-    uint64_t idled_ms;           /* up to the last look at it, so without the time that a request then took */
-    uint64_t announced_ms;       /* how long it may stay idle, by its last response */
+    struct upstream_session *session; /* once ready, if the protocol has them */
+    uint64_t since_ms;                /* when it was dialled, or last became idle */
+    uint64_t idled_ms;     /* up to the last look at it, so without the time that a request then took */
+    uint64_t announced_ms; /* how long it may stay idle, by its last response */
     struct client_attachment attachment;
     struct client *kept_for; /* whom it is idle for, if not for the pool */
     struct ip named_ip;      /* the client's address in its PROXY header */
     uint32_t users;
     uint8_t state;
-    bool multiplexed, reused;
+    bool reused;
     bool is_private; /* it carries one client's identity, and may serve no other */
 };
 
@@ -48,6 +48,8 @@ struct connect_failure {
 struct upstream_connection *upstream_connection_create(struct pool *pool, const struct request *request);
 void upstream_connection_destroy(struct upstream_connection *connection);
 
+const struct upstream_protocol *upstream_connection_protocol(const struct upstream_connection *connection);
+
 /* Whether it began with a PROXY header, and so can serve only the client named there. */
 bool upstream_connection_names_client(const struct upstream_connection *connection);
 
@@ -58,8 +60,9 @@ enum upstream_connection_state upstream_connection_await(struct upstream_connect
 struct connect_failure upstream_connection_failure(const struct upstream_connection *connection);
 struct connect_failure connect_failure_of_errno(int cause);
 
-/* On a connection that is ready. NULL if memory ran out. */
-struct stream *upstream_connection_open_stream(struct upstream_connection *connection, struct task *owner);
+/* On a connection that is ready. Send the head at once. `request` may be NULL. NULL if memory ran out. */
+struct stream *upstream_connection_open_stream(struct upstream_connection *connection,
+                                               const struct request *request, struct task *owner);
 
 /* Releases the stream, and returns whether the connection is fit for another. */
 bool upstream_connection_close_stream(struct upstream_connection *connection, struct stream *stream,
@@ -71,5 +74,5 @@ bool upstream_connection_needs_discard(struct upstream_connection *connection, s
 /* For a connection without a request: whether the server has closed it, or said anything else. */
 bool upstream_connection_is_spent(struct upstream_connection *connection);
 
-/* Whether a multiplexed connection can take another user. */
+/* Whether one that has a session, or will have, can take another user. */
 bool upstream_connection_has_room(const struct upstream_connection *connection);

@@ -8,7 +8,7 @@
 #include "upstream/queue.h"
 #include "upstream/server.h"
 
-/* While requests queue, a busy multiplexed connection older than this is left to drain, so that its place
+/* While requests queue, a busy shared connection older than this is left to drain, so that its place
  * passes on. */
 enum { FAIR_TURN_MS = 1000 };
 
@@ -63,7 +63,7 @@ static void end_idleness(struct upstream_connection *connection)
 static struct upstream_connection *use(struct upstream_connection *connection)
 {
     connection->pool->load++;
-    if (connection->users++ == 0 && connection->multiplexed)
+    if (connection->users++ == 0 && upstream_connection_protocol(connection)->open_session)
         list_append(&connection->pool->shared, &connection->entry);
     return connection;
 }
@@ -245,7 +245,7 @@ static bool is_wanted(const struct upstream_connection *connection)
 
 static void begin_idleness(struct upstream_connection *connection)
 {
-    if (connection->multiplexed)
+    if (connection->session)
         return;
     connection->socket.owner = &connection->watch;
     if (connection->socket.readable)
@@ -275,7 +275,7 @@ static void keep(struct upstream_connection *connection)
     connection->since_ms = clock_now_ms();
     connection->idled_ms = 0;
     /* A session cannot change threads, so only its place is passed on. */
-    if (connection->multiplexed)
+    if (connection->session)
         wanted = wanted && !upstream_connection_is_spent(connection) && !queue_wants(pool->server);
     else if (wanted && queue_give_connection(connection))
         return;
@@ -381,9 +381,8 @@ void pools_offer_idle(void)
         struct server *server = server_hold(pool->server);
         for (struct upstream_connection *connection;
              queue_wants(server) && (connection = pool_take_idle(pool));)
-            if (end_use(connection) &&
-                (connection->multiplexed || upstream_connection_names_client(connection) ||
-                 !queue_give_connection(connection)))
+            if (end_use(connection) && (connection->session || upstream_connection_names_client(connection) ||
+                                        !queue_give_connection(connection)))
                 close_connection(connection);
         server_release(server);
     }

@@ -17,7 +17,7 @@ struct pool {
     _Alignas(CACHE_LINE) struct list idle; /* newest first */
     struct counter idle_count, connection_count;
     size_t load;        /* users of its connections */
-    struct list shared; /* multiplexed connections that are in use */
+    struct list shared; /* those in use that other requests may join */
     struct server *server;
     struct pool_limits limits;
     unsigned ramp_credit; /* the balancer's, in a slow start */

@@ -119,7 +119,7 @@ static void ask(struct probe *probe)
 {
     probe->request = make_request(probe);
     if (probe->request && !probe->request->failed)
-        probe->stream = upstream_connection_open_stream(probe->connection, &probe->task);
+        probe->stream = upstream_connection_open_stream(probe->connection, NULL, &probe->task);
     if (!probe->stream) {
         rest(probe);
         return;

@@ -42,6 +42,12 @@ static struct upstream_request *self_of(struct stream *stream)
     return CONTAINER_OF(stream, struct upstream_request, stream);
 }
 
+/* Of the present try. After a reload, it need not be the one that the upstream names. */
+static const struct upstream_protocol *protocol_of(const struct upstream_request *self)
+{
+    return upstream_connection_protocol(self->attempt.connection);
+}
+
 static void report_failure(const struct upstream_request *self, enum log_level level, enum http_error error,
                            const char *detail)
 {
@@ -80,29 +86,26 @@ static void fail(struct upstream_request *self, enum http_error error)
     self->state = REQUEST_FAILED;
 }
 
-/* These schemes authenticate the connection, not the request. */
-static bool authenticates_connection(const struct head *request)
+/* As NTLM does. */
+static bool authenticates_connection(const struct upstream_request *self)
 {
-    if (!head_has(request, FIELD_AUTHORIZATION))
-        return false;
-    HEAD_EACH(field, request)
-        if (field->id == FIELD_AUTHORIZATION &&
-            (slice_starts_with_nocase(field_value(field), SLICE("NTLM")) ||
-             slice_starts_with_nocase(field_value(field), SLICE("Negotiate"))))
-            return true;
-    return false;
+    const struct upstream_protocol *protocol = protocol_of(self);
+
+    return head_has(self->head, FIELD_AUTHORIZATION) && protocol->authenticates_connection &&
+           protocol->authenticates_connection(self->head);
 }
 
 static void open_stream(struct upstream_request *self)
 {
     struct upstream_connection *connection = self->attempt.connection;
 
-    if (!(self->inner = upstream_connection_open_stream(connection, self->stream.owner))) {
+    if (!(self->inner =
+              upstream_connection_open_stream(connection, self->attempt.request, self->stream.owner))) {
         fail(self, HTTP_ERROR_OVERLOADED);
         return;
     }
     self->stream.connection = self->inner->connection;
-    connection->is_private |= !connection->multiplexed && authenticates_connection(self->head);
+    connection->is_private |= authenticates_connection(self);
     self->head->default_host = slice_from(connection->pool->server->authority);
     stream_send_head(self->inner, self->head);
     self->replayed = 0;
@@ -171,18 +174,22 @@ static void start(void)
     budget_set_reclaimer(drop_copies);
 }
 
-/* An HTTP/2 server may yet say that it never looked at the request. */
+/* A request that is not safe to repeat is held only while it may yet prove not to have been received. */
 static bool is_worth_holding(const struct upstream_request *self)
 {
-    const struct upstream_connection *connection = self->attempt.connection;
+    return head_is_idempotent(self->head) || protocol_of(self)->reports_unprocessed ||
+           !self->attempt.connection->socket.has_sent;
+}
 
-    return head_is_idempotent(self->head) || connection->multiplexed || !connection->socket.has_sent;
+static bool may_have_been_received(const struct upstream_request *self, enum http_error error)
+{
+    return protocol_of(self)->reports_unprocessed ? error != HTTP_ERROR_UNPROCESSED
+                                                  : self->attempt.connection->socket.has_sent;
 }
 
 static bool try_again(struct upstream_request *self, enum http_error error, bool stale)
 {
-    const struct upstream_connection *connection = self->attempt.connection;
-    bool sent = connection->multiplexed ? error != HTTP_ERROR_UNPROCESSED : connection->socket.has_sent;
+    bool sent = may_have_been_received(self, error);
     struct failure failure = {.error = error,
                               .sent = sent,
                               .repeatable = self->holding && (!sent || head_is_idempotent(self->head)),
@@ -202,8 +209,9 @@ static bool recover(struct upstream_request *self, enum http_error error)
 {
     struct upstream_connection *connection = self->attempt.connection;
     bool unanswered = (error == HTTP_ERROR_TERMINATED || error == HTTP_ERROR_UNPROCESSED) && !self->answered;
+    /* A session may lose one stream and live on. */
     bool stale = unanswered && connection->reused &&
-                 (!connection->multiplexed || upstream_connection_is_spent(connection));
+                 (!connection->session || upstream_connection_is_spent(connection));
     const char *detail = http_error_info(error)->text;
 
     /* In TLS 1.3 a server rejects our certificate only after the handshake. */
@@ -250,8 +258,8 @@ static bool judge_response(struct upstream_request *self, struct head *response)
     struct upstream_connection *connection = self->attempt.connection;
     char cause[32];
 
-    /* Some servers say goodbye to an idle connection with a 408, which crossed our request. */
-    if (response->status == 408 && connection->reused && !connection->multiplexed &&
+    /* The server's goodbye to an idle connection may have crossed our request. */
+    if (response->status == protocol_of(self)->idle_close_status && connection->reused &&
         !self->attempt.retries.had_free_retry && try_again(self, HTTP_ERROR_TERMINATED, true))
         return false;
     connection->announced_ms = lifetime_announced_ms(response);

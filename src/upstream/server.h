@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "http/upstream_protocol.h"
 #include "net/proxy_header.h"
 #include "upstream/health.h"
 #include "upstream/lifetime.h"
@@ -11,7 +12,7 @@
 /* How a server is spoken to. */
 struct dial_settings {
     struct tls_dialer *tls; /* or NULL */
-    bool http2;
+    const struct upstream_protocol *protocol;
     enum proxy_version proxy_protocol;
 };
 

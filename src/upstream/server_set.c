@@ -74,11 +74,11 @@ static struct server *hold_server(const struct builder *builder, const struct se
     const struct upstream *upstream = builder->upstream;
     const struct upstream_config *config = upstream->config;
     const struct server_entry *old = server_set_find(builder->previous, label);
-    struct dial_settings dial = {line->endpoint.https ? upstream->tls : NULL,
-                                 config->protocol == PROTOCOL_HTTP2, config->proxy_protocol};
+    struct dial_settings dial = {line->endpoint.https ? upstream->tls : NULL, upstream->protocol,
+                                 config->proxy_protocol};
     const char *tls_name = arena_copy(&builder->set->arena, name_to_verify(config, line, found));
 
-    if (old && old->server->dial.tls == dial.tls && old->server->dial.http2 == dial.http2 &&
+    if (old && old->server->dial.tls == dial.tls && old->server->dial.protocol == dial.protocol &&
         old->server->dial.proxy_protocol == dial.proxy_protocol &&
         (!dial.tls || strcmp(old->server->tls_name, tls_name) == 0))
         return server_hold(old->server);

@@ -3,6 +3,7 @@
 
 #include "config/config.h"
 #include "http/status_set.h"
+#include "http/upstream_protocol.h"
 #include "net/address.h"
 #include "request/template.h"
 
@@ -18,7 +19,8 @@ struct server_line {
 struct upstream {
     const struct upstream_config *config;
     struct upstream_state *state; /* what outlives this config */
-    struct tls_dialer *tls;       /* for its https:// servers */
+    const struct upstream_protocol *protocol;
+    struct tls_dialer *tls; /* for its https:// servers */
     enum balance balance;
     const struct text_template *hash_key;
     uint64_t sticky_key[2];
@@ -27,10 +29,6 @@ struct upstream {
     struct server_line *lines;
     size_t line_count;
 };
-
-/* Shares the state of `previous`, the upstream of that name in the config being served, or NULL. */
-struct upstream *upstream_compile(struct arena *arena, const struct upstream_config *config,
-                                  const struct upstream *previous, struct report *report);
 
 static inline const char *upstream_name(const struct upstream *upstream)
 {

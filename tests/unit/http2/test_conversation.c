@@ -10,7 +10,7 @@
 enum { SETTLING_TURNS = 20, MOST_HELD_BYTES = 2 << 20 };
 
 static struct connection connection;
-static struct http2_origin *origin;
+static struct upstream_session *origin;
 static struct stream *accepted;
 static size_t turns_left;
 
@@ -65,7 +65,7 @@ static void connect_roles(void)
     loop_enter(loop_create());
     ck_assert(socket_client_adopt(&listener, fds[0], (struct ip){0}, http2_serve));
     connection_init(&connection, fds[1], &bystander, false);
-    origin = http2_origin_open(&connection, &bystander);
+    origin = http2_upstream_protocol.open_session(&connection, &bystander);
 }
 
 static struct stream_item expect(struct stream *stream, enum stream_event event)
@@ -81,7 +81,7 @@ static struct stream_item expect(struct stream *stream, enum stream_event event)
 
 static struct stream *ask(int64_t body_length)
 {
-    struct stream *stream = http2_fetch(origin, &bystander);
+    struct stream *stream = http2_upstream_protocol.open_stream(&connection, origin, NULL, &bystander);
     struct head *request = sample_request_head("POST", "/", "Host: a");
 
     request->body_length = body_length;
@@ -115,7 +115,7 @@ TEST(what_is_queued_at_a_release_still_arrives)
     ck_assert_str_eq(sample_fields(expect(call, STREAM_END).head), "grpc-status: 0");
     expect(call, STREAM_WAIT);
     stream_release(call, HTTP_OK);
-    http2_origin_close(origin);
+    origin->methods->close(origin);
     connection_close(&connection);
     settle();
 }
@@ -139,11 +139,11 @@ TEST(an_early_release_cancels_that_stream_alone)
     stream_release(ask(BODY_UNKNOWN), HTTP_ERROR_CLIENT_GONE);
     ck_assert_int_eq(expect(accepted, STREAM_FAILED).error, HTTP_ERROR_CLIENT_GONE);
 
-    struct stream *unsent = http2_fetch(origin, &bystander);
+    struct stream *unsent = http2_upstream_protocol.open_stream(&connection, origin, NULL, &bystander);
     stream_send_head(unsent, sample_request_head("GET", "/", "Host: b"));
     stream_release(unsent, HTTP_ERROR_CLIENT_GONE);
     ask(BODY_NONE);
-    ck_assert(http2_origin_has_room(origin));
+    ck_assert(origin->methods->has_room(origin));
 }
 
 TEST(a_stalled_stream_is_bounded_and_blocks_no_neighbour)
@@ -172,9 +172,9 @@ TEST(a_closing_door_spends_the_origin_but_lets_its_streams_finish)
     struct stream *call = ask(BODY_NONE);
     listener_close(&listener);
     settle();
-    ck_assert(http2_origin_is_spent(origin));
+    ck_assert(origin->methods->is_spent(origin));
 
-    struct stream *late = http2_fetch(origin, &bystander);
+    struct stream *late = http2_upstream_protocol.open_stream(&connection, origin, NULL, &bystander);
     stream_send_head(late, sample_request_head("GET", "/", "Host: a"));
     ck_assert_int_eq(expect(late, STREAM_FAILED).error, HTTP_ERROR_UNPROCESSED);
     answer(200, 0);

@@ -1,11 +1,19 @@
-#include "upstream/upstream.h"
+#include "upstream/compile.h"
 
 #include "base/hash.h"
 #include "http/target.h"
+#include "http1/fetch.h"
+#include "http2/fetch.h"
 #include "loop/thread_index.h"
 #include "upstream/state.h"
 
 enum { LARGEST_WEIGHT = 1000 };
+
+/* A row for each choice of the `protocol` key. */
+static const struct upstream_protocol *const protocols[] = {
+    [PROTOCOL_HTTP1] = &http1_upstream_protocol,
+    [PROTOCOL_HTTP2] = &http2_upstream_protocol,
+};
 
 static void read_server_option(struct server_line *line, struct slice option, const struct setting *setting,
                                struct report *report)
@@ -135,8 +143,8 @@ static void compile_tls(struct arena *arena, struct upstream *upstream, struct r
     const struct setting *name = config->tls_server_name;
     const struct setting *given[] = {config->tls_ca, name, config->tls_cert, config->tls_key};
     struct tls_dialer_settings settings = {file_of(config, config->tls_ca), file_of(config, config->tls_cert),
-                                           file_of(config, config->tls_key), config->tls_verify,
-                                           config->protocol == PROTOCOL_HTTP2};
+                                           file_of(config, config->tls_key), upstream->protocol->alpn,
+                                           config->tls_verify};
     struct address address;
     struct slice host;
     bool secure = false;
@@ -169,6 +177,7 @@ struct upstream *upstream_compile(struct arena *arena, const struct upstream_con
     struct upstream *upstream = ARENA_NEW(arena, struct upstream);
 
     upstream->config = config;
+    upstream->protocol = protocols[config->protocol];
     upstream->max_idle_per_worker = config->max_idle / worker_count + (config->max_idle % worker_count > 0);
     compile_servers(arena, upstream, report);
     if (config->balance)
@@ -179,7 +188,7 @@ struct upstream *upstream_compile(struct arena *arena, const struct upstream_con
     compile_statuses(&upstream->fail_statuses, config->fail_status, report);
     compile_statuses(&upstream->health_statuses, config->health_status, report);
     check_health_settings(config, report);
-    if (config->proxy_protocol && config->protocol == PROTOCOL_HTTP2)
+    if (config->proxy_protocol && upstream->protocol->open_session)
         report_error(
             report, config_origin(&config->section, &config->proxy_protocol),
             "proxy_protocol names one client for a connection, but with protocol = http2 clients share "

@@ -1,0 +1,59 @@
+/*
+ * What an upstream needs of a protocol: one row for each, defined beside its codec and listed in
+ * upstream/compile.c. The upstream connects, shakes hands and pools; the codec makes streams of a connection
+ * that is ready and stays the upstream's. All on one thread.
+ *
+ * A protocol without sessions carries one request at a time. Between requests the codec keeps nothing, so the
+ * pool watches the socket itself, and may pass it to another thread.
+ */
+#pragma once
+
+#include "http/stream.h"
+
+struct request;
+struct upstream_session;
+
+struct upstream_session_methods {
+    /* Whether it can take another request now. */
+    bool (*has_room)(const struct upstream_session *session);
+    /* Whether it will never take another. */
+    bool (*is_spent)(const struct upstream_session *session);
+    /* After its last stream, and before the connection's close. */
+    void (*close)(struct upstream_session *session);
+};
+
+/* A codec's state for a connection that requests share. It owns the socket, and is tied to its thread. */
+struct upstream_session {
+    const struct upstream_session_methods *methods;
+};
+
+struct upstream_protocol {
+    const char *alpn;           /* offered in a TLS handshake; or NULL */
+    const char *alpn_mismatch;  /* the error's text if the server chooses another; NULL to carry on */
+    unsigned idle_close_status; /* with which servers may close an idle connection; or 0 */
+
+    /* Its streams fail with UNPROCESSED where the server is known not to have acted on the request, however
+     * much was sent. Otherwise the first byte sent counts as received. */
+    bool reports_unprocessed;
+
+    /* Optional. `watcher` is woken when the session becomes spent. NULL if memory ran out. */
+    struct upstream_session *(*open_session)(struct connection *connection, struct task *watcher);
+
+    /*
+     * NULL if memory ran out. The head is sent next, and send_head must take it. Until then the codec may
+     * read the request and its route; `request` is NULL for a health check. The stream fails with TERMINATED
+     * only before any of a response came.
+     */
+    struct stream *(*open_stream)(struct connection *connection, struct upstream_session *session,
+                                  const struct request *request, struct task *owner);
+
+    /* Releases the stream, and returns whether that leaves the connection fit for another. */
+    bool (*close_stream)(struct stream *stream, enum http_error why);
+
+    /* Optional. Whether the connection could be saved by reading an unwanted response to its end. If so, the
+     * stream needs the request's head no more. */
+    bool (*may_become_reusable)(struct stream *stream);
+
+    /* Optional. Whether this request's Authorization would also hold for later requests on its connection. */
+    bool (*authenticates_connection)(const struct head *request);
+};
