@@ -69,7 +69,7 @@ static void explain_health(struct server_facts *facts, const struct server *serv
     enum server_count last_error = server->last_error;
 
     if (server->health.sick)
-        snprintf(facts->cause, sizeof facts->cause, "health_check failed (%s)", server->sickness);
+        snprintf(facts->cause, sizeof facts->cause, "health_check failed (%s)", server->health.sickness);
     else if (last_error)
         snprintf(facts->cause, sizeof facts->cause, "requests failed (%s)", server_error_type(last_error));
     else

@@ -13,7 +13,7 @@
 #include "loop/thread_index.h"
 #include "process/machine.h"
 #include "proxy/exchange.h"
-#include "upstream/queue.h"
+#include "upstream/pool.h"
 
 enum { INBOX_SLOTS = 256 };
 
@@ -316,7 +316,7 @@ static void *run_worker(void *argument)
 
     this_thread.thread_index = worker->index;
     loop_enter(worker->loop);
-    queues_init_thread();
+    pools_init_worker();
     loop_run();
     context_stop();
     return NULL;

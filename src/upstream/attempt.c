@@ -84,17 +84,17 @@ static void connected(struct attempt *attempt)
 
 void attempt_note_success(struct attempt *attempt)
 {
-    health_note_success(attempt->connection->pool->server, attempt->try_kind);
+    health_note_success(&attempt->connection->pool->server->health, attempt->try_kind);
     attempt->try_kind = TRY_ORDINARY;
 }
 
 /* One request counts against one server once, however often it tries. */
 static void blame(struct attempt *attempt, struct server *server, const char *cause)
 {
-    if (!tried_has(&attempt->tried, server) || attempt->try_kind == TRY_TRIAL)
-        health_note_failure(server, attempt->try_kind, attempt->upstream->config, cause);
-    tried_add(&attempt->tried, server);
-    server->pools[thread_index()].suspect = true;
+    if (!tried_has(&attempt->tried, server->id) || attempt->try_kind == TRY_TRIAL)
+        health_note_failure(&server->health, attempt->try_kind, attempt->upstream->config, cause);
+    tried_add(&attempt->tried, server->id);
+    server_pool(server)->suspect = true;
     attempt->try_kind = TRY_ORDINARY;
 }
 
@@ -105,7 +105,7 @@ void attempt_note_failure(struct attempt *attempt, const char *cause)
 
 static void cancel_try(struct attempt *attempt, struct server *server)
 {
-    health_cancel_try(server, attempt->try_kind);
+    health_cancel_try(&server->health, attempt->try_kind);
     attempt->try_kind = TRY_ORDINARY;
 }
 
@@ -115,11 +115,11 @@ static bool retry(struct attempt *attempt, struct server *server, struct failure
 
     if (decision == RETRY_NEVER)
         return false;
-    server_stats_count(&server->pools[thread_index()].stats, SERVER_RETRIES);
+    server_stats_count(&server_pool(server)->stats, SERVER_RETRIES);
     cancel_try(attempt, server);
     attempt->error = (uint8_t)failure.error;
     if (decision != RETRY_ON_NEW_CONNECTION)
-        tried_add(&attempt->tried, server);
+        tried_add(&attempt->tried, server->id);
     attempt->was_connected = failure.sent;
     attempt->wants_new_connection |= failure.stale;
     attempt->waiting_since_ms = 0;
@@ -194,7 +194,7 @@ static void dial(struct attempt *attempt, struct pool *pool)
 static struct pool *open_pool(const struct attempt *attempt, struct server *server)
 {
     const struct upstream *upstream = attempt->upstream;
-    struct pool *pool = &server->pools[thread_index()];
+    struct pool *pool = server_pool(server);
 
     pool->limits = (struct pool_limits){upstream->max_idle_per_worker, upstream->config->max_connections,
                                         upstream->config->idle_timeout_ms};
@@ -213,7 +213,7 @@ static void try_server(struct attempt *attempt, struct choice choice)
     struct server *server = choice.entry->server;
     struct pool *pool = open_pool(attempt, server);
 
-    if (choice.try_kind == TRY_TRIAL && !health_claim_trial(server))
+    if (choice.try_kind == TRY_TRIAL && !health_claim_trial(&server->health))
         return;
     attempt->try_kind = (uint8_t)choice.try_kind;
     if ((attempt->connection = pool_share(pool))) {
@@ -256,13 +256,18 @@ static void wait_in_queue(struct attempt *attempt)
 
 static void join_queue(struct attempt *attempt, struct queue_need need)
 {
-    attempt->queued = queue_join(attempt->upstream->state->queue, attempt->upstream->config->queue_size, need,
-                                 attempt->waiter.task);
-    if (attempt->queued)
-        wait_in_queue(attempt);
-    else
+    const struct upstream *upstream = attempt->upstream;
+
+    attempt->queued =
+        queue_join(upstream->state->queue, upstream->config->queue_size, need, attempt->waiter.task);
+    if (!attempt->queued) {
         give_up(attempt, HTTP_ERROR_QUEUE_FULL,
                 "the queue is full; add servers, or raise max_connections or queue_size");
+        return;
+    }
+    if (!queue_is_following(attempt->queued))
+        pools_review_everywhere();
+    wait_in_queue(attempt);
 }
 
 static void find_no_server(struct attempt *attempt)
@@ -304,12 +309,14 @@ static struct queue_grant leave_queue(struct attempt *attempt)
     attempt->queued = NULL;
     if (grant.server)
         open_pool(attempt, grant.server);
+    if (grant.connection)
+        pool_adopt(server_pool(grant.server), grant.connection);
     return grant;
 }
 
 static void use_grant(struct attempt *attempt, struct queue_grant grant)
 {
-    struct pool *pool = &grant.server->pools[thread_index()];
+    struct pool *pool = server_pool(grant.server);
 
     attempt->try_kind = health_is_up(&grant.server->health) ? TRY_ORDINARY : TRY_ALL_DOWN;
     if (grant.connection && !attempt->wants_new_connection &&
@@ -334,7 +341,8 @@ static bool await_grant(struct attempt *attempt)
         if (!attempt->expired)
             return false;
         if (in_time && (choice = consult_balancer(attempt)).full) {
-            queue_renew(attempt->queued, choice.need);
+            queue_change_need(attempt->queued, choice.need);
+            pools_review_everywhere();
             wait_in_queue(attempt);
             return false;
         }
@@ -405,7 +413,7 @@ void attempt_end(struct attempt *attempt)
     if (grant.connection)
         pool_put_back(grant.connection, true);
     else if (grant.server)
-        queue_give_place(grant.server, attempt->upstream->config->max_connections);
+        pool_give_up_place(server_pool(grant.server));
     if (grant.server)
         server_release(grant.server);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "upstream/balancer.h"
+#include "upstream/pool.h"
 #include "upstream/retry.h"
 
 enum attempt_state {

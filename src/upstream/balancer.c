@@ -1,7 +1,7 @@
 #include "upstream/balancer.h"
 
 #include "base/hash.h"
-#include "loop/thread_index.h"
+#include "upstream/pool.h"
 
 enum {
     /* least_conn compares this many servers: exact for a few, and as cheap for a thousand. */
@@ -19,23 +19,9 @@ struct pass {
     bool saw_full;
 };
 
-void tried_add(struct tried *tried, const struct server *server)
-{
-    if (!tried_has(tried, server))
-        tried->ids[tried->count++ % TRIED_REMEMBERED] = (uint32_t)server->id;
-}
-
-bool tried_has(const struct tried *tried, const struct server *server)
-{
-    for (size_t i = 0; i < LESSER(tried->count, TRIED_REMEMBERED); i++)
-        if (tried->ids[i] == (uint32_t)server->id)
-            return true;
-    return false;
-}
-
 static struct pool *pool_of(const struct server_entry *entry)
 {
-    return &entry->server->pools[thread_index()];
+    return server_pool(entry->server);
 }
 
 static bool has_room(const struct pass *pass, const struct server_entry *entry)
@@ -50,7 +36,7 @@ static bool is_fit(const struct pass *pass, const struct server_entry *entry)
 {
     const struct health *health = &entry->server->health;
 
-    if (pass->tried && tried_has(pass->tried, entry->server))
+    if (pass->tried && tried_has(pass->tried, entry->server->id))
         return false;
     return pass->down_servers || health_is_up(health) ||
            (health_is_up_or_due(health) && has_room(pass, entry));

@@ -6,15 +6,9 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "net/socket.h"
-#include "upstream/server.h"
 
 /* Until the server has said how many streams it takes. */
 enum { MOST_EARLY_USERS = 100 };
-
-const struct upstream_protocol *upstream_connection_protocol(const struct upstream_connection *connection)
-{
-    return connection->pool->server->dial.protocol;
-}
 
 static bool speaks_wrong_protocol(const struct upstream_connection *connection)
 {
@@ -77,22 +71,13 @@ static enum upstream_connection_state next_state(struct upstream_connection *con
     return connection->state;
 }
 
-static void watch(struct task *task)
+void upstream_connection_advance(struct upstream_connection *connection)
 {
-    struct upstream_connection *connection = CONTAINER_OF(task, struct upstream_connection, watch);
-
     for (enum upstream_connection_state next; (next = next_state(connection)) != connection->state;) {
         connection->state = (uint8_t)next;
         for (struct list *entry; (entry = list_shift(&connection->waiters));)
             task_wake(CONTAINER_OF(entry, struct connect_waiter, entry)->task);
     }
-    if (!connection->users)
-        pool_check_idle(connection);
-}
-
-bool upstream_connection_names_client(const struct upstream_connection *connection)
-{
-    return connection->pool->server->dial.proxy_protocol != PROXY_NONE;
 }
 
 static void write_proxy_header(struct upstream_connection *connection, const struct request *request)
@@ -111,7 +96,8 @@ static void write_proxy_header(struct upstream_connection *connection, const str
     proxy_header_write(&connection->socket.output, version, &ends);
 }
 
-struct upstream_connection *upstream_connection_create(struct pool *pool, const struct request *request)
+struct upstream_connection *upstream_connection_create(struct pool *pool, const struct request *request,
+                                                       void (*watch)(struct task *))
 {
     int fd = socket_connect(&pool->server->address);
     struct upstream_connection *connection = fd < 0 ? NULL : memory_take(sizeof *connection);

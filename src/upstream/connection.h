@@ -9,6 +9,7 @@
 #include "http/upstream_protocol.h"
 #include "net/connection.h"
 #include "request/request.h"
+#include "upstream/server.h"
 
 enum upstream_connection_state { UPSTREAM_CONNECTING, UPSTREAM_HANDSHAKING, UPSTREAM_READY, UPSTREAM_FAILED };
 
@@ -44,14 +45,26 @@ struct connect_failure {
     int cause;        /* an errno value, or 0 */
 };
 
-/* For the pool. Starts to connect; NULL with errno set. `request` may be NULL. */
-struct upstream_connection *upstream_connection_create(struct pool *pool, const struct request *request);
+/*
+ * For the pool. Starts to connect; NULL with errno set. `request` may be NULL. `watch` runs for whatever
+ * happens while the connection is not ready or has no user, and calls upstream_connection_advance.
+ */
+struct upstream_connection *upstream_connection_create(struct pool *pool, const struct request *request,
+                                                       void (*watch)(struct task *));
+void upstream_connection_advance(struct upstream_connection *connection);
 void upstream_connection_destroy(struct upstream_connection *connection);
 
-const struct upstream_protocol *upstream_connection_protocol(const struct upstream_connection *connection);
+static inline const struct upstream_protocol *
+upstream_connection_protocol(const struct upstream_connection *connection)
+{
+    return connection->pool->server->dial.protocol;
+}
 
 /* Whether it began with a PROXY header, and so can serve only the client named there. */
-bool upstream_connection_names_client(const struct upstream_connection *connection);
+static inline bool upstream_connection_names_client(const struct upstream_connection *connection)
+{
+    return connection->pool->server->dial.proxy_protocol != PROXY_NONE;
+}
 
 /* Unless the state is READY or FAILED, the waiter is woken at its next change. */
 enum upstream_connection_state upstream_connection_await(struct upstream_connection *connection,

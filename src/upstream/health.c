@@ -3,33 +3,30 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "upstream/server.h"
 
 enum { LONGEST_EJECTION_MS = 5 * 60 * 1000 };
 
-static void log_return(struct server *server, const char *cause)
+static void log_return(struct health *health, const char *cause)
 {
-    server->health.returned_at_ms = clock_now_ms();
-    log_write(LEVEL_INFO, "upstream %s, server %s is up: %s", server->upstream_name, server->label, cause);
+    health->returned_at_ms = clock_now_ms();
+    log_write(LEVEL_INFO, "upstream %s, server %s is up: %s", health->upstream_name, health->label, cause);
 }
 
-bool health_claim_trial(struct server *server)
+bool health_claim_trial(struct health *health)
 {
-    uint64_t until_ms = server->health.ejected_until_ms;
+    uint64_t until_ms = health->ejected_until_ms;
 
     return until_ms && until_ms <= clock_now_ms() &&
-           atomic_compare_exchange_strong(&server->health.ejected_until_ms, &until_ms, UNLIMITED);
+           atomic_compare_exchange_strong(&health->ejected_until_ms, &until_ms, UNLIMITED);
 }
 
-void health_note_success(struct server *server, enum try_kind try_kind)
+void health_note_success(struct health *health, enum try_kind try_kind)
 {
-    struct health *health = &server->health;
-
     if (atomic_load_explicit(&health->fails, memory_order_relaxed))
         health->fails = 0;
     /* A request that was under way before the ejection proves nothing. */
     if (try_kind != TRY_ORDINARY && atomic_exchange(&health->ejected_until_ms, 0) && !health->sick)
-        log_return(server, try_kind == TRY_TRIAL ? "a trial request succeeded" : "a request succeeded");
+        log_return(health, try_kind == TRY_TRIAL ? "a trial request succeeded" : "a request succeeded");
 }
 
 static bool end_trial(struct health *health, uint64_t wait_ms)
@@ -38,11 +35,9 @@ static bool end_trial(struct health *health, uint64_t wait_ms)
                                           clock_now_ms() + wait_ms);
 }
 
-void health_note_failure(struct server *server, enum try_kind try_kind, const struct upstream_config *config,
+void health_note_failure(struct health *health, enum try_kind try_kind, const struct upstream_config *config,
                          const char *cause)
 {
-    struct health *health = &server->health;
-
     if (try_kind == TRY_TRIAL) {
         uint64_t wait_ms =
             GREATER(LESSER(2 * health->ejected_for_ms, LONGEST_EJECTION_MS), config->fail_timeout_ms);
@@ -50,7 +45,7 @@ void health_note_failure(struct server *server, enum try_kind try_kind, const st
         if (end_trial(health, wait_ms))
             log_write(LEVEL_INFO,
                       "upstream %s, server %s stays down: a trial request failed (%s); the next is in %g s",
-                      server->upstream_name, server->label, cause, (double)wait_ms / 1000);
+                      health->upstream_name, health->label, cause, (double)wait_ms / 1000);
         return;
     }
     if (health->ejected_until_ms || ++health->fails < config->max_fails)
@@ -61,26 +56,26 @@ void health_note_failure(struct server *server, enum try_kind try_kind, const st
         log_write(LEVEL_WARN,
                   "upstream %s, server %s is down: %u requests in a row failed (%s); see max_fails and "
                   "fail_timeout",
-                  server->upstream_name, server->label, (unsigned)config->max_fails, cause);
+                  health->upstream_name, health->label, (unsigned)config->max_fails, cause);
 }
 
-void health_cancel_try(struct server *server, enum try_kind try_kind)
+void health_cancel_try(struct health *health, enum try_kind try_kind)
 {
     if (try_kind == TRY_TRIAL)
-        end_trial(&server->health, 0);
+        end_trial(health, 0);
 }
 
-void health_set_sick(struct server *server, bool sick, const char *cause)
+void health_set_sick(struct health *health, bool sick, const char *cause)
 {
-    if (atomic_exchange(&server->health.sick, sick) == sick)
+    if (atomic_exchange(&health->sick, sick) == sick)
         return;
     if (sick) {
-        snprintf(server->sickness, sizeof server->sickness, "%s", cause);
+        snprintf(health->sickness, sizeof health->sickness, "%s", cause);
         log_write(LEVEL_WARN, "upstream %s, server %s is down: its health_check failed (%s)",
-                  server->upstream_name, server->label, cause);
+                  health->upstream_name, health->label, cause);
         return;
     }
-    server->health.ejected_until_ms = 0;
-    server->health.fails = 0;
-    log_return(server, cause);
+    health->ejected_until_ms = 0;
+    health->fails = 0;
+    log_return(health, cause);
 }

@@ -10,14 +10,14 @@
 #include "config/config.h"
 #include "loop/clock.h"
 
-struct server;
-
 struct health {
     atomic_bool sick;
     atomic_uint fails;                 /* in a row */
     _Atomic uint64_t ejected_until_ms; /* 0 unless ejected; a trial is due from then on */
     _Atomic uint64_t ejected_for_ms;
-    _Atomic uint64_t returned_at_ms; /* for slow_start; 0 for a server that was there from the start */
+    _Atomic uint64_t returned_at_ms;   /* for slow_start; 0 for a server that was there from the start */
+    const char *upstream_name, *label; /* the server's, for the log */
+    char sickness[96];                 /* the control thread's: why its health_check failed */
 };
 
 /* In which capacity a request went to a server. */
@@ -34,12 +34,12 @@ static inline bool health_is_up_or_due(const struct health *health)
 }
 
 /* For an ejected server. Only one caller gets the trial, and must end it with one of the next three calls. */
-bool health_claim_trial(struct server *server);
+bool health_claim_trial(struct health *health);
 
-void health_note_success(struct server *server, enum try_kind try_kind);
-void health_note_failure(struct server *server, enum try_kind try_kind, const struct upstream_config *config,
+void health_note_success(struct health *health, enum try_kind try_kind);
+void health_note_failure(struct health *health, enum try_kind try_kind, const struct upstream_config *config,
                          const char *cause);
-void health_cancel_try(struct server *server, enum try_kind try_kind);
+void health_cancel_try(struct health *health, enum try_kind try_kind);
 
 /* The outcome of active checks. */
-void health_set_sick(struct server *server, bool sick, const char *cause);
+void health_set_sick(struct health *health, bool sick, const char *cause);

@@ -4,26 +4,19 @@
 
 #include "base/context.h"
 #include "base/log.h"
-#include "loop/thread_index.h"
-#include "upstream/queue.h"
-#include "upstream/server.h"
 
 /* While requests queue, a busy shared connection older than this is left to drain, so that its place
  * passes on. */
 enum { FAIR_TURN_MS = 1000 };
 
+/* How to reach each worker. */
+static struct {
+    struct loop *_Atomic loop;
+    struct message review;
+} workers[MOST_WORKERS];
+
 static void start(void), stop(void);
 CONTEXT_SLOT(struct list, pools_in_use, .start = start, .stop = stop)
-
-static void start(void)
-{
-    list_init(pools_in_use());
-}
-
-static void stop(void)
-{
-    pools_sweep(true);
-}
 
 static struct upstream_connection *connection_at(struct list *entry)
 {
@@ -77,11 +70,55 @@ static bool end_use(struct upstream_connection *connection)
     return connection->users == 0;
 }
 
-/* The control thread's health checks are outside max_connections, or a busy server would look sick. */
-static void give_up_place(struct pool *pool)
+static struct queue_offer offer_of(const struct server *server)
 {
-    if (thread_is_worker())
-        queue_give_place(pool->server, pool->limits.max_connections);
+    return (struct queue_offer){.server_id = server->id,
+                                .backup = server->backup,
+                                .down = !health_is_up(&server->health),
+                                .draining = server->draining};
+}
+
+static bool is_waited_for(const struct server *server)
+{
+    return !queue_is_empty(server->queue) && !server->retired && queue_wants(server->queue, offer_of(server));
+}
+
+static void detach_grant(struct queue_grant grant)
+{
+    server_hold(grant.server);
+    if (!grant.connection)
+        return;
+    task_cancel(&grant.connection->watch);
+    connection_leave_loop(&grant.connection->socket);
+    leave_pool(grant.connection->pool);
+}
+
+/* A connection that has no user and is not idle; or with NULL, a reserved place. False if nobody takes it. */
+static bool give_to_waiter(struct server *server, struct upstream_connection *connection)
+{
+    return !queue_is_empty(server->queue) && !server->retired &&
+           queue_give(server->queue, offer_of(server), (struct queue_grant){server, connection},
+                      detach_grant);
+}
+
+void pool_adopt(struct pool *pool, struct upstream_connection *connection)
+{
+    connection_join_loop(&connection->socket, &connection->watch);
+    tls_set_resumption(&connection->socket, &pool->resumption);
+    join_pool(connection, pool);
+    use(connection);
+}
+
+void pool_give_up_place(struct pool *pool)
+{
+    struct server *server = pool->server;
+
+    /* The control thread's health checks are outside max_connections, or a busy server would look sick. */
+    if (!thread_is_worker())
+        return;
+    /* A reload may have lowered the limit. */
+    if (server->connections > pool->limits.max_connections || !give_to_waiter(server, NULL))
+        server->connections--;
 }
 
 static void close_connection(struct upstream_connection *connection)
@@ -90,7 +127,7 @@ static void close_connection(struct upstream_connection *connection)
 
     end_idleness(connection);
     upstream_connection_destroy(connection);
-    give_up_place(pool);
+    pool_give_up_place(pool);
     leave_pool(pool);
 }
 
@@ -120,9 +157,12 @@ static bool was_closed_while_idle(struct upstream_connection *connection)
     return true;
 }
 
-void pool_check_idle(struct upstream_connection *connection)
+static void watch(struct task *task)
 {
-    if (was_closed_while_idle(connection))
+    struct upstream_connection *connection = CONTAINER_OF(task, struct upstream_connection, watch);
+
+    upstream_connection_advance(connection);
+    if (!connection->users && was_closed_while_idle(connection))
         close_connection(connection);
 }
 
@@ -154,13 +194,6 @@ static void on_timeout(struct timer *timer)
     close_idle(CONTAINER_OF(timer, struct pool, timer), false);
 }
 
-void pool_init(struct pool *pool, struct server *server)
-{
-    *pool = (struct pool){.server = server, .timer.expire = on_timeout};
-    list_init(&pool->idle);
-    list_init(&pool->shared);
-}
-
 static bool take(struct upstream_connection *connection)
 {
     if (was_closed_while_idle(connection) || !time_left_ms(connection)) {
@@ -188,7 +221,7 @@ static struct upstream_connection *find_shared(struct pool *pool)
     LIST_EACH(entry, &pool->shared) {
         struct upstream_connection *connection = connection_at(entry);
         if (upstream_connection_has_room(connection) &&
-            (idle_age_ms(connection) < FAIR_TURN_MS || !queue_wants(pool->server)))
+            (idle_age_ms(connection) < FAIR_TURN_MS || !is_waited_for(pool->server)))
             return connection;
     }
     return NULL;
@@ -217,11 +250,11 @@ static void close_attached(struct client_attachment *attachment)
 
 struct upstream_connection *pool_dial(struct pool *pool, const struct request *request)
 {
-    struct upstream_connection *connection = upstream_connection_create(pool, request);
+    struct upstream_connection *connection = upstream_connection_create(pool, request, watch);
 
     if (!connection) {
         int error = errno;
-        give_up_place(pool);
+        pool_give_up_place(pool);
         errno = error;
         return NULL;
     }
@@ -261,8 +294,10 @@ static void add_idle(struct upstream_connection *connection)
     counter_add(&pool->idle_count, 1);
 
     uint64_t left_ms = time_left_ms(connection);
-    if (!timer_is_running(&pool->timer) || left_ms < pool->timer.due_ms - clock_now_ms())
+    if (!timer_is_running(&pool->timer) || left_ms < pool->timer.due_ms - clock_now_ms()) {
+        pool->timer.expire = on_timeout;
         timer_start(&pool->timer, left_ms);
+    }
 }
 
 static void keep(struct upstream_connection *connection)
@@ -276,8 +311,8 @@ static void keep(struct upstream_connection *connection)
     connection->idled_ms = 0;
     /* A session cannot change threads, so only its place is passed on. */
     if (connection->session)
-        wanted = wanted && !upstream_connection_is_spent(connection) && !queue_wants(pool->server);
-    else if (wanted && queue_give_connection(connection))
+        wanted = wanted && !upstream_connection_is_spent(connection) && !is_waited_for(pool->server);
+    else if (wanted && give_to_waiter(pool->server, connection))
         return;
     if (!wanted || counter_read(&pool->idle_count) >= pool->limits.max_idle) {
         close_connection(connection);
@@ -292,8 +327,7 @@ void pool_put_back(struct upstream_connection *connection, bool fit)
         (fit ? keep : close_connection)(connection);
 }
 
-/* A connection that is merely announced is easy to replace, so it lies in the pool too, and is under its
- * limits. */
+/* One that merely names its client is easy to replace, so it lies in the pool too, under its limits. */
 void pool_keep_for_client(struct upstream_connection *connection, struct client *client)
 {
     struct pool *pool = connection->pool;
@@ -304,7 +338,7 @@ void pool_keep_for_client(struct upstream_connection *connection, struct client 
     connection->idled_ms = 0;
     if (connection->is_private) {
         begin_idleness(connection);
-    } else if (is_wanted(connection) && !queue_wants(pool->server) &&
+    } else if (is_wanted(connection) && !is_waited_for(pool->server) &&
                counter_read(&pool->idle_count) < pool->limits.max_idle) {
         add_idle(connection);
     } else {
@@ -350,40 +384,54 @@ struct upstream_connection *pool_take_for_client(struct pool *pool, const struct
     return NULL;
 }
 
-void pool_leave_thread(struct upstream_connection *connection)
+/* A session cannot change threads, nor a PROXY header clients. Closing such a connection passes its place on.
+ */
+static void offer_idle(struct pool *pool)
 {
-    task_cancel(&connection->watch);
-    connection_leave_loop(&connection->socket);
-    leave_pool(connection->pool);
-}
+    struct upstream_connection *connection;
 
-void pool_join_thread(struct upstream_connection *connection, struct pool *pool)
-{
-    connection_join_loop(&connection->socket, &connection->watch);
-    tls_set_resumption(&connection->socket, &pool->resumption);
-    join_pool(connection, pool);
-    use(connection);
-}
-
-void pools_sweep(bool all)
-{
-    LIST_EACH(entry, pools_in_use()) {
-        struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
-        if (all || pool->server->retired)
-            close_idle(pool, true);
+    while (is_waited_for(pool->server) && (connection = pool_take_idle(pool))) {
+        end_use(connection);
+        if (connection->session || upstream_connection_names_client(connection) ||
+            !give_to_waiter(pool->server, connection))
+            close_connection(connection);
     }
 }
 
-void pools_offer_idle(void)
+static void review(struct message *message)
 {
+    (void)message;
     LIST_EACH(entry, pools_in_use()) {
         struct pool *pool = CONTAINER_OF(entry, struct pool, entry);
         struct server *server = server_hold(pool->server);
-        for (struct upstream_connection *connection;
-             queue_wants(server) && (connection = pool_take_idle(pool));)
-            if (end_use(connection) && (connection->session || upstream_connection_names_client(connection) ||
-                                        !queue_give_connection(connection)))
-                close_connection(connection);
+        if (server->retired)
+            close_idle(pool, true);
+        else
+            offer_idle(pool);
         server_release(server);
     }
+}
+
+void pools_init_worker(void)
+{
+    workers[thread_index()].review.deliver = review;
+    workers[thread_index()].loop = loop_current();
+}
+
+void pools_review_everywhere(void)
+{
+    for (size_t i = 0; i < worker_count; i++)
+        if (workers[i].loop)
+            loop_post(workers[i].loop, &workers[i].review);
+}
+
+static void start(void)
+{
+    list_init(pools_in_use());
+}
+
+static void stop(void)
+{
+    LIST_EACH(entry, pools_in_use())
+        close_idle(CONTAINER_OF(entry, struct pool, entry), true);
 }

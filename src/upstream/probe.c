@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "loop/thread_index.h"
+#include "upstream/pool.h"
 
 enum { MOST_BODY_BYTES = 64 * 1024 };
 
@@ -65,7 +66,7 @@ static void judge(struct probe *probe, const char *fault)
     if (probe->streak < (sick ? config->health_rise : config->health_fall))
         return;
     probe->streak = 0;
-    health_set_sick(probe->server, !sick, fault ? fault : "its health_check passes");
+    health_set_sick(&probe->server->health, !sick, fault ? fault : "its health_check passes");
 }
 
 static void conclude(struct probe *probe, const char *fault)
@@ -222,7 +223,7 @@ bool probe_follow(struct server *server, const struct upstream *upstream)
 
     if (!upstream->config->health_check) {
         probe_stop(server);
-        health_set_sick(server, false, "health_check is off");
+        health_set_sick(&server->health, false, "health_check is off");
         return true;
     }
     if (!probe) {

@@ -3,10 +3,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "loop/thread_index.h"
-#include "upstream/balancer.h"
 
-/* All but `owner` is guarded by the queue's lock. */
+/* `entry`, `need` and `grant` are guarded by the queue's lock. */
 struct queue_waiter {
     struct list entry; /* linked until it is granted */
     struct queue *queue;
@@ -15,13 +13,8 @@ struct queue_waiter {
     struct message granted;
     struct loop *home;
     struct task *owner;
+    bool following;
 };
-
-/* How to reach each worker. */
-static struct {
-    struct loop *_Atomic loop;
-    struct message ask;
-} workers[MOST_WORKERS];
 
 struct queue *queue_create(void)
 {
@@ -44,26 +37,6 @@ void queue_release(struct queue *queue)
 {
     if (--queue->holders == 0)
         free(queue);
-}
-
-static void on_asked(struct message *message)
-{
-    (void)message;
-    pools_sweep(false);
-    pools_offer_idle();
-}
-
-void queues_init_thread(void)
-{
-    workers[thread_index()].ask.deliver = on_asked;
-    workers[thread_index()].loop = loop_current();
-}
-
-void pools_review_everywhere(void)
-{
-    for (size_t i = 0; i < worker_count; i++)
-        if (workers[i].loop)
-            loop_post(workers[i].loop, &workers[i].ask);
 }
 
 static void on_granted(struct message *message)
@@ -91,18 +64,20 @@ struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue
         memory_give(waiter, sizeof *waiter);
         return NULL;
     }
-    /* While others wait, no connection that they could use is left idle. */
-    if (ahead == 0 || need.server_id)
-        pools_review_everywhere();
+    waiter->following = ahead > 0 && !need.server_id;
     return waiter;
 }
 
-void queue_renew(struct queue_waiter *waiter, struct queue_need need)
+bool queue_is_following(const struct queue_waiter *waiter)
+{
+    return waiter->following;
+}
+
+void queue_change_need(struct queue_waiter *waiter, struct queue_need need)
 {
     pthread_mutex_lock(&waiter->queue->lock);
     waiter->need = need;
     pthread_mutex_unlock(&waiter->queue->lock);
-    pools_review_everywhere();
 }
 
 bool queue_is_granted(struct queue_waiter *waiter)
@@ -125,69 +100,48 @@ struct queue_grant queue_leave(struct queue_waiter *waiter)
 
     loop_recall(&waiter->granted);
     memory_give(waiter, sizeof *waiter);
-    if (grant.connection)
-        pool_join_thread(grant.connection, &grant.server->pools[thread_index()]);
     return grant;
 }
 
-static bool suits(const struct server *server, struct queue_need need)
+static bool suits(struct queue_offer offer, struct queue_need need)
 {
-    if (server->retired || (!need.down_servers && !health_is_up(&server->health)))
+    if ((offer.down && !need.down_servers) || (need.except && tried_has(need.except, offer.server_id)))
         return false;
-    if (need.except && tried_has(need.except, server))
-        return false;
-    return need.server_id ? need.server_id == server->id
-                          : !server->draining && (need.backups || !server->backup);
+    return need.server_id ? need.server_id == offer.server_id
+                          : !offer.draining && (need.backups || !offer.backup);
 }
 
 /* With the lock held. */
-static struct queue_waiter *oldest_suited(const struct server *server)
+static struct queue_waiter *oldest_suited(struct queue *queue, struct queue_offer offer)
 {
-    LIST_EACH(entry, &server->queue->waiters) {
+    LIST_EACH(entry, &queue->waiters) {
         struct queue_waiter *waiter = CONTAINER_OF(entry, struct queue_waiter, entry);
-        if (suits(server, waiter->need))
+        if (suits(offer, waiter->need))
             return waiter;
     }
     return NULL;
 }
 
-bool queue_wants(struct server *server)
+bool queue_wants(struct queue *queue, struct queue_offer offer)
 {
-    if (!server->queue->length)
-        return false;
-    pthread_mutex_lock(&server->queue->lock);
-    bool wanted = oldest_suited(server);
-    pthread_mutex_unlock(&server->queue->lock);
+    pthread_mutex_lock(&queue->lock);
+    bool wanted = oldest_suited(queue, offer);
+    pthread_mutex_unlock(&queue->lock);
     return wanted;
 }
 
-static bool give(struct server *server, struct upstream_connection *connection)
+bool queue_give(struct queue *queue, struct queue_offer offer, struct queue_grant grant,
+                void (*detach)(struct queue_grant grant))
 {
-    struct queue *queue = server->queue;
-
-    if (!queue->length)
-        return false;
     pthread_mutex_lock(&queue->lock);
-    struct queue_waiter *waiter = oldest_suited(server);
+    struct queue_waiter *waiter = oldest_suited(queue, offer);
     if (waiter) {
         list_remove(&waiter->entry);
         queue->length--;
-        waiter->grant = (struct queue_grant){server_hold(server), connection};
-        if (connection)
-            pool_leave_thread(connection);
+        detach(grant);
+        waiter->grant = grant;
         loop_post(waiter->home, &waiter->granted);
     }
     pthread_mutex_unlock(&queue->lock);
     return waiter;
-}
-
-bool queue_give_connection(struct upstream_connection *connection)
-{
-    return give(connection->pool->server, connection);
-}
-
-void queue_give_place(struct server *server, uint64_t limit)
-{
-    if (server->connections > limit || !give(server, NULL))
-        server->connections--;
 }

@@ -1,7 +1,7 @@
 /*
  * Requests of all workers that wait under an upstream's max_connections, oldest first. Whoever frees a
  * connection, or a place for one, mails it to the oldest that can use it. While nobody waits, no lock is
- * taken.
+ * taken. The queue only matches needs with offers; pool.c knows what is passed, and when.
  */
 #pragma once
 
@@ -9,16 +9,15 @@
 #include <stdatomic.h>
 
 #include "loop/loop.h"
-#include "upstream/pool.h"
+#include "loop/task.h"
+#include "upstream/tried.h"
 
 struct queue {
-    atomic_size_t length;
+    atomic_size_t length; /* written under the lock */
     atomic_uint holders;
     pthread_mutex_t lock;
     struct list waiters;
 };
-
-struct tried;
 
 /* Which servers a waiting request would take. */
 struct queue_need {
@@ -27,7 +26,13 @@ struct queue_need {
     const struct tried *except; /* or NULL; other threads read it, so it must not change meanwhile */
 };
 
-/* What a waiting request was given: a connection on its own thread, or else a reserved place to dial in. */
+/* What kind of server has something to give. */
+struct queue_offer {
+    uint64_t server_id;
+    bool backup, down, draining;
+};
+
+/* What a waiting request was given: a connection, or else a reserved place to dial in. */
 struct queue_grant {
     struct server *server; /* held; NULL for nothing */
     struct upstream_connection *connection;
@@ -40,29 +45,28 @@ struct queue *queue_create(void);
 struct queue *queue_hold(struct queue *queue);
 void queue_release(struct queue *queue);
 
-/* Each worker calls this first. */
-void queues_init_thread(void);
+static inline bool queue_is_empty(const struct queue *queue)
+{
+    return !queue->length;
+}
 
-/* Any thread. Has each worker pass on idle connections that are waited for, and close those to retired
- * servers. */
-void pools_review_everywhere(void);
-
-/* NULL if the queue is full or memory ran out. `owner` is woken when there is a grant. */
+/* NULL if `most` wait already or memory ran out. `owner` is woken when there is a grant. */
 struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue_need need,
                                 struct task *owner);
 
-/* Changes what a waiter waits for, and asks the workers again for their idle connections. */
-void queue_renew(struct queue_waiter *waiter, struct queue_need need);
+/* Whether it joined behind others, so that whatever it could use is being asked for already. */
+bool queue_is_following(const struct queue_waiter *waiter);
+
+void queue_change_need(struct queue_waiter *waiter, struct queue_need need);
 bool queue_is_granted(struct queue_waiter *waiter);
 
 /* Frees the waiter, and returns what it was granted, even at the last moment. */
 struct queue_grant queue_leave(struct queue_waiter *waiter);
 
-/* Whether some request waits that could use this server. */
-bool queue_wants(struct server *server);
+/* Whether some request waits that would take the offer. */
+bool queue_wants(struct queue *queue, struct queue_offer offer);
 
-/* Takes over a connection that is ready for a request, if one waits for it. */
-bool queue_give_connection(struct upstream_connection *connection);
-
-/* Undoes a server_reserve_connection, or passes the place on. */
-void queue_give_place(struct server *server, uint64_t limit);
+/* False if none does. Otherwise `detach` is called, under the lock, before the oldest of them gets the grant.
+ */
+bool queue_give(struct queue *queue, struct queue_offer offer, struct queue_grant grant,
+                void (*detach)(struct queue_grant grant));

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "loop/thread_index.h"
-#include "upstream/queue.h"
 
 static char *format_authority(const char *host, unsigned port, bool secure)
 {
@@ -17,6 +15,13 @@ static char *format_authority(const char *host, unsigned port, bool secure)
     else
         length = asprintf(&text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
     return length < 0 ? NULL : text;
+}
+
+static void init_pool(struct pool *pool, struct server *server)
+{
+    *pool = (struct pool){.server = server};
+    list_init(&pool->idle);
+    list_init(&pool->shared);
 }
 
 struct server *server_create(const char *upstream_name, struct queue *queue, const struct address *address,
@@ -39,8 +44,10 @@ struct server *server_create(const char *upstream_name, struct queue *queue, con
         .tls_name = strdup(tls_name),
         .holders = 1,
     };
+    server->health.upstream_name = server->upstream_name;
+    server->health.label = server->label;
     for (size_t thread = 0; thread < thread_count(); thread++)
-        pool_init(&server->pools[thread], server);
+        init_pool(&server->pools[thread], server);
     tls_dialer_hold(dial.tls);
     if (server->tls_name && server->upstream_name && server->label && server->authority)
         return server;
@@ -85,6 +92,6 @@ void server_count_error(struct server *server, enum server_count which)
 {
     if (which == SERVER_COUNTS)
         return;
-    server_stats_count(&server->pools[thread_index()].stats, which);
+    server_stats_count(&server_pool(server)->stats, which);
     server->last_error = which;
 }

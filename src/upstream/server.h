@@ -4,10 +4,14 @@
 #include <stdatomic.h>
 
 #include "http/upstream_protocol.h"
+#include "loop/thread_index.h"
+#include "loop/timer.h"
+#include "metrics/server_stats.h"
 #include "net/proxy_header.h"
+#include "tls/dialer.h"
 #include "upstream/health.h"
 #include "upstream/lifetime.h"
-#include "upstream/pool.h"
+#include "upstream/queue.h"
 
 /* How a server is spoken to. */
 struct dial_settings {
@@ -16,26 +20,46 @@ struct dial_settings {
     enum proxy_version proxy_protocol;
 };
 
+/* Copied from the config by whoever uses the pool, because connections outlive it. */
+struct pool_limits {
+    uint64_t max_idle, max_connections, idle_timeout_ms;
+};
+
+/* One thread's part of a server, which only that thread writes. pool.h has what is done with it. */
+struct pool {
+    _Alignas(CACHE_LINE) struct list idle; /* newest first */
+    struct counter idle_count, connection_count;
+    size_t load;        /* users of its connections */
+    struct list shared; /* connections in use that other requests may join */
+    struct server *server;
+    struct pool_limits limits;
+    unsigned ramp_credit; /* the balancer's, in a slow start */
+    bool suspect;         /* the last request failed, or was answered with a 5xx */
+    struct timer timer;   /* for the oldest idle connection */
+    struct list entry;    /* among this thread's pools that have connections */
+    struct tls_resumption resumption;
+    struct server_stats stats;
+};
+
 struct server {
     /* Read for every request, and written rarely. */
-    struct health health;
     struct lifetime lifetime;
     atomic_bool retired; /* no server set lists it any more, so no connection is kept */
     atomic_bool backup, draining;
-    uint64_t id;         /* of its address; never 0 */
-    struct queue *queue; /* its upstream's */
-    char *authority;     /* the Host of a request that has none */
+    uint64_t id;               /* of its address; never 0 */
+    struct queue *queue;       /* its upstream's */
+    char *authority;           /* the Host of a request that has none */
+    struct dial_settings dial; /* it holds the dialer */
+    struct health health;
 
     struct address address;
-    struct dial_settings dial; /* it holds the dialer */
     char *tls_name;
     char *upstream_name;
     char *label; /* the address as text */
 
     _Alignas(CACHE_LINE) atomic_uint holders;
-    _Atomic uint64_t connections;         /* on all workers */
+    _Atomic uint64_t connections;         /* places taken under max_connections, on all workers */
     struct probe *probe;                  /* the control thread's */
-    char sickness[96];                    /* likewise: why its health_check failed */
     _Atomic enum server_count last_error; /* or 0 */
     struct pool pools[];                  /* by thread index */
 };
@@ -48,8 +72,15 @@ struct server *server_create(const char *upstream_name, struct queue *queue, con
 struct server *server_hold(struct server *server);
 void server_release(struct server *server);
 
+/* This thread's. */
+static inline struct pool *server_pool(struct server *server)
+{
+    return &server->pools[thread_index()];
+}
+
 /* On a worker. SERVER_COUNTS is ignored. */
 void server_count_error(struct server *server, enum server_count which);
 
-/* Counts one more connection, unless that would exceed the limit. The control thread's are not counted. */
+/* Takes a place for one more connection, unless that would exceed the limit. The control thread needs none.
+ */
 bool server_reserve_connection(struct server *server, uint64_t limit);

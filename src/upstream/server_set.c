@@ -4,7 +4,6 @@
 
 #include "base/hash.h"
 #include "dns/discovery.h"
-#include "upstream/state.h"
 
 /* Weights are scaled down where a rotation or a ring would otherwise outgrow these. */
 enum { MOST_TURNS = 16 * 1024, MOST_RING_POINTS = 256 * 1024, RING_POINTS_PER_WEIGHT = 256 };
@@ -12,6 +11,7 @@ enum { MOST_TURNS = 16 * 1024, MOST_RING_POINTS = 256 * 1024, RING_POINTS_PER_WE
 struct builder {
     struct server_set *set;
     const struct upstream *upstream;
+    struct queue *queue;
     struct discovery *const *discoveries;
     const struct server_set *previous;
 };
@@ -82,7 +82,7 @@ static struct server *hold_server(const struct builder *builder, const struct se
         old->server->dial.proxy_protocol == dial.proxy_protocol &&
         (!dial.tls || strcmp(old->server->tls_name, tls_name) == 0))
         return server_hold(old->server);
-    return server_create(upstream_name(upstream), upstream->state->queue, &found->address, found->host, dial,
+    return server_create(upstream_name(upstream), builder->queue, &found->address, found->host, dial,
                          tls_name);
 }
 
@@ -207,8 +207,8 @@ static void build(void *context)
     build_tier(builder->set, true, builder->upstream->balance);
 }
 
-struct server_set *server_set_build(const struct upstream *upstream, struct discovery *const *discoveries,
-                                    const struct server_set *previous)
+struct server_set *server_set_build(const struct upstream *upstream, struct queue *queue,
+                                    struct discovery *const *discoveries, const struct server_set *previous)
 {
     struct server_set *set = calloc(1, sizeof *set);
 
@@ -216,7 +216,7 @@ struct server_set *server_set_build(const struct upstream *upstream, struct disc
         return NULL;
     set->holders = 1;
     set->resolved = true;
-    if (arena_try(&set->arena, build, &(struct builder){set, upstream, discoveries, previous}))
+    if (arena_try(&set->arena, build, &(struct builder){set, upstream, queue, discoveries, previous}))
         return set;
     server_set_release(set);
     return NULL;

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "upstream/server.h"
+#include "upstream/upstream.h"
 
 struct server_entry {
     struct server *server;
@@ -35,15 +36,14 @@ struct server_set {
     bool resolved; /* no name waits for its first answer */
 };
 
-struct upstream;
 struct discovery;
 
 /*
  * On the control thread. `discoveries` go with the upstream's lines. Servers that `previous`, which may be
  * NULL, has are taken over. With one holder, or NULL if memory ran out.
  */
-struct server_set *server_set_build(const struct upstream *upstream, struct discovery *const *discoveries,
-                                    const struct server_set *previous);
+struct server_set *server_set_build(const struct upstream *upstream, struct queue *queue,
+                                    struct discovery *const *discoveries, const struct server_set *previous);
 
 /* Any thread. NULL is ignored. */
 struct server_set *server_set_hold(struct server_set *set);

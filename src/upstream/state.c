@@ -6,6 +6,7 @@
 #include "dns/discovery.h"
 #include "loop/thread_index.h"
 #include "upstream/drain.h"
+#include "upstream/pool.h"
 #include "upstream/probe.h"
 
 enum { RETRY_MS = 1000 };
@@ -104,7 +105,7 @@ static struct server_set *next_server_set(struct upstream_state *state)
 
     if (arena_try(&following.arena, follow_all, &following)) {
         prune_names(state);
-        set = server_set_build(state->upstream, following.discoveries, state->servers);
+        set = server_set_build(state->upstream, state->queue, following.discoveries, state->servers);
     }
     arena_free(&following.arena);
     return set;

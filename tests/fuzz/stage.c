@@ -15,7 +15,7 @@
 #include "proxy/exchange.h"
 #include "scratch.h"
 #include "static/document_cache.h"
-#include "upstream/queue.h"
+#include "upstream/pool.h"
 #include "upstream/state.h"
 
 enum { MOST_PEERS = 16, MOST_FRUITLESS_TURNS = 1000, MOST_TIMEOUTS_IN_A_ROW = 8, MOST_DESCRIPTORS = 96 };
@@ -180,7 +180,7 @@ void stage_prepare(void)
     stage.generation = scratch_load(slice_from(config));
     stage.now_ms = LONGER_THAN_ANY_TIMEOUT_MS;
     loop_enter(loop);
-    queues_init_thread();
+    pools_init_worker();
     runtime_config_commit(stage.generation->runtime, NULL);
     for (size_t i = 0; i < MOST_PEERS; i++)
         open_entrance(&stage.entrances[i]);
