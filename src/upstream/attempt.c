@@ -247,10 +247,15 @@ static struct choice consult_balancer(const struct attempt *attempt)
     return choice;
 }
 
+/* Places may have been freed since the balancer looked. */
 static void wait_in_queue(struct attempt *attempt)
 {
-    uint64_t left_ms = time_left_ms(attempt, attempt->upstream->config->queue_timeout_ms);
+    const struct upstream *upstream = attempt->upstream;
+    const struct server_set *set = upstream->state->locals[thread_index()].servers;
+    uint64_t left_ms = time_left_ms(attempt, upstream->config->queue_timeout_ms);
 
+    for (size_t i = 0; i < set->count && thread_is_worker(); i++)
+        pool_offer_place(set->entries[i].server, upstream->config->max_connections);
     wait_in(attempt, ATTEMPT_QUEUED, LESSER(left_ms, QUEUE_REVIEW_MS));
 }
 
@@ -265,6 +270,7 @@ static void join_queue(struct attempt *attempt, struct queue_need need)
                 "the queue is full; add servers, or raise max_connections or queue_size");
         return;
     }
+    /* While a request waits, no connection that it could use is left idle. */
     if (!queue_is_following(attempt->queued))
         pools_review_everywhere();
     wait_in_queue(attempt);

@@ -109,16 +109,40 @@ void pool_adopt(struct pool *pool, struct upstream_connection *connection)
     use(connection);
 }
 
+/*
+ * A request joins the queue a moment after it found every place taken, and a place may be freed in between.
+ * So each side first writes, and then comes here to read what the other writes:
+ *
+ *     whoever frees a place    lowers server->connections, then reads queue->length
+ *     whoever joins            raises queue->length, then reads server->connections
+ *
+ * All four are sequentially consistent, and must stay so: in their one total order the later write precedes a
+ * read that sees both. Under acquire and release each side could miss the other. A length that is not zero
+ * leads on to the queue's lock, and if the newcomer is not in the list yet, that lock orders its own read
+ * after the freeing.
+ */
+void pool_offer_place(struct server *server, uint64_t limit)
+{
+    while (server->connections < limit && is_waited_for(server) && server_reserve_connection(server, limit)) {
+        if (give_to_waiter(server, NULL))
+            return;
+        server->connections--;
+    }
+}
+
 void pool_give_up_place(struct pool *pool)
 {
     struct server *server = pool->server;
+    uint64_t limit = pool->limits.max_connections;
 
     /* The control thread's health checks are outside max_connections, or a busy server would look sick. */
     if (!thread_is_worker())
         return;
-    /* A reload may have lowered the limit. */
-    if (server->connections > pool->limits.max_connections || !give_to_waiter(server, NULL))
-        server->connections--;
+    /* Passing it on directly keeps a newcomer from taking it first. A reload may have lowered the limit. */
+    if (server->connections <= limit && give_to_waiter(server, NULL))
+        return;
+    server->connections--;
+    pool_offer_place(server, limit);
 }
 
 static void close_connection(struct upstream_connection *connection)
@@ -418,6 +442,11 @@ void pools_init_worker(void)
     workers[thread_index()].loop = loop_current();
 }
 
+/*
+ * A worker may find the queue empty and lay a connection in its pool just as a request joins. That request
+ * posts the review after joining, and the loop's lock orders the two, so the review sees both it and the
+ * connection.
+ */
 void pools_review_everywhere(void)
 {
     for (size_t i = 0; i < worker_count; i++)

@@ -42,6 +42,10 @@ void pool_adopt(struct pool *pool, struct upstream_connection *connection);
 /* Gives up a place that was reserved, to a waiting request if there is one. */
 void pool_give_up_place(struct pool *pool);
 
+/* On a worker, after joining the queue. If the server has a place free, grants it to the oldest that can use
+ * it. */
+void pool_offer_place(struct server *server, uint64_t limit);
+
 /* Any thread. Has each worker pass on idle connections that are waited for, and close those to retired
  * servers. */
 void pools_review_everywhere(void);

@@ -44,6 +44,18 @@ static void on_granted(struct message *message)
     task_wake(CONTAINER_OF(message, struct queue_waiter, granted)->owner);
 }
 
+static struct queue_waiter *waiter_at(struct list *entry)
+{
+    return CONTAINER_OF(entry, struct queue_waiter, entry);
+}
+
+/* Whether every offer that suits the second is sure to suit the first. */
+static bool covers(struct queue_need first, struct queue_need second)
+{
+    return !first.server_id && !second.server_id && !(first.except && first.except->count) &&
+           first.backups >= second.backups && first.down_servers >= second.down_servers;
+}
+
 struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue_need need,
                                 struct task *owner)
 {
@@ -56,6 +68,7 @@ struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue
     pthread_mutex_lock(&queue->lock);
     size_t ahead = queue->length;
     if (ahead < most) {
+        waiter->following = ahead && covers(waiter_at(queue->waiters.previous)->need, need);
         list_append(&queue->waiters, &waiter->entry);
         queue->length++;
     }
@@ -64,7 +77,6 @@ struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue
         memory_give(waiter, sizeof *waiter);
         return NULL;
     }
-    waiter->following = ahead > 0 && !need.server_id;
     return waiter;
 }
 
@@ -115,7 +127,7 @@ static bool suits(struct queue_offer offer, struct queue_need need)
 static struct queue_waiter *oldest_suited(struct queue *queue, struct queue_offer offer)
 {
     LIST_EACH(entry, &queue->waiters) {
-        struct queue_waiter *waiter = CONTAINER_OF(entry, struct queue_waiter, entry);
+        struct queue_waiter *waiter = waiter_at(entry);
         if (suits(offer, waiter->need))
             return waiter;
     }

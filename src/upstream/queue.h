@@ -54,7 +54,7 @@ static inline bool queue_is_empty(const struct queue *queue)
 struct queue_waiter *queue_join(struct queue *queue, uint64_t most, struct queue_need need,
                                 struct task *owner);
 
-/* Whether it joined behind others, so that whatever it could use is being asked for already. */
+/* Whether it joined behind a request that would take whatever it would. */
 bool queue_is_following(const struct queue_waiter *waiter);
 
 void queue_change_need(struct queue_waiter *waiter, struct queue_need need);
