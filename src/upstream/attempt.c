@@ -1,3 +1,15 @@
+/*
+ * A request's way to a connection that is ready.
+ *
+ *     CHOOSING    ask the balancer, then take a pooled connection, dial, queue or pause
+ *     PAUSED      wait, then choose again: for DNS, for room in a unix socket's backlog, or under
+ * restart_grace QUEUED      every server that would do is at max_connections; wait to be granted a connection
+ * or a place CONNECTING  wait for a new connection, which another request may have dialled CONNECTED   the
+ * owner uses the connection FAILED      no server is to be had
+ *
+ * A failure to connect, or one that the owner reports once CONNECTED, leads back to CHOOSING or PAUSED if
+ * retry_decide allows it.
+ */
 #include "upstream/attempt.h"
 
 #include <errno.h>
@@ -52,7 +64,7 @@ static void wait_in(struct attempt *attempt, enum attempt_state state, uint64_t 
     timer_start(&attempt->timer, delay_ms);
 }
 
-/* What is left of a limit that runs from the first call since a server was last found. */
+/* What is left of a limit that runs from the first call since the last try. */
 static uint64_t time_left_ms(struct attempt *attempt, uint64_t limit_ms)
 {
     if (!attempt->waiting_since_ms)

@@ -1,5 +1,4 @@
-/* Finds a request a connected connection: chooses a server, queues, dials, and moves on from servers that
- * fail. */
+/* Finds a connection for a request: chooses a server, queues, dials, and moves on from servers that fail. */
 #pragma once
 
 #include "upstream/balancer.h"
@@ -20,7 +19,7 @@ struct attempt {
     struct request *request;
     struct upstream_connection *connection; /* from CONNECTING on */
     struct connect_waiter waiter;           /* its task is the owner */
-    struct queue_waiter *queued;
+    struct queue_waiter *queued;            /* while QUEUED */
     struct timer timer;
     uint64_t waiting_since_ms;
     struct retries retries;
@@ -36,13 +35,12 @@ void attempt_init(struct attempt *attempt, const struct upstream *upstream, stru
 /* Goes as far as it can. The owner is woken to call again unless the result is CONNECTED or FAILED. */
 enum attempt_state attempt_advance(struct attempt *attempt);
 
-/* The outcome on the server that was found: one of these for each CONNECTED, while the connection is still
- * there. */
+/* For the server's health. At most one for each CONNECTED, while the connection is still there. */
 void attempt_note_success(struct attempt *attempt);
 void attempt_note_failure(struct attempt *attempt, const char *cause);
 
 /*
- * Applies the retry policy to a failure on the server that was found. If true, dispose of the connection,
+ * Applies the retry policy to a failure once CONNECTED. If true, dispose of the connection,
  * clear `connection` and advance again.
  */
 bool attempt_retry(struct attempt *attempt, struct failure failure);

@@ -10,7 +10,7 @@ enum {
     FIRST_SHARE = 50,
 };
 
-/* One attempt to find a server, under one standard of what will do. */
+/* One look through the servers, under one standard of what will do. */
 struct pass {
     const struct upstream *upstream;
     struct upstream_local *local;
@@ -216,6 +216,7 @@ static const struct server_entry *sticky_entry(const struct pass *pass, const st
     return entry && is_fit(pass, entry) ? entry : NULL;
 }
 
+/* Lowers its standards step by step: primaries before backups, up before down, untried before tried. */
 struct choice balancer_choose(const struct upstream *upstream, const struct request *request,
                               const struct tried *tried, bool all_down)
 {

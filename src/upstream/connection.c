@@ -1,3 +1,11 @@
+/*
+ * Getting a connection ready. It only moves forward, and each move wakes those who wait for it.
+ *
+ *     CONNECTING   the kernel is connecting; a PROXY header, if any, waits in the output
+ *     HANDSHAKING  TLS, for an https:// server only
+ *     READY        streams can be opened; it stays so even after the server has closed
+ *     FAILED       it never became ready
+ */
 #include "upstream/connection.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /*
  * A connection to a server, on one thread: getting it ready, and streams on it in whichever protocol the
- * server speaks. It holds the server. An HTTP/1 connection has one user at a time and an HTTP/2 connection
- * many; between uses it is its pool's.
+ * server speaks. It has one user at a time, or many if the protocol has sessions. Between uses it is its
+ * pool's.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct connect_waiter {
 
 struct upstream_connection {
     struct connection socket;
-    struct task watch; /* owns the connection until it is ready, and while it is idle */
+    struct task watch; /* owns the socket until it is ready, and while idle without a session */
     struct list entry; /* in its pool: idle, or open to more users */
     struct list waiters;
     struct pool *pool;

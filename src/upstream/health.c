@@ -1,3 +1,12 @@
+/*
+ * Requests move a server through three states, which ejected_until_ms tells apart:
+ *
+ *     0          up; max_fails failures in a row eject it
+ *     a time     ejected; from then on one request may claim a trial
+ *     UNLIMITED  on trial; a success brings it up, and a failure ejects it for twice as long
+ *
+ * Apart from these it is sick while its health_check fails. The end of a sickness ends an ejection too.
+ */
 #include "upstream/health.h"
 
 #include <stdio.h>

@@ -41,5 +41,5 @@ void health_note_failure(struct health *health, enum try_kind try_kind, const st
                          const char *cause);
 void health_cancel_try(struct health *health, enum try_kind try_kind);
 
-/* The outcome of active checks. */
+/* On the control thread, for active checks. */
 void health_set_sick(struct health *health, bool sick, const char *cause);

@@ -1,3 +1,13 @@
+/*
+ * A connection is in one of these conditions, and in all of them takes a place under max_connections:
+ *
+ *     in use     it has a user, from its dialling on; where the protocol has sessions, others may join
+ *     idle       on the pool's stack, so that the warmest is used and the surplus ages out
+ *     kept       idle for one client, and closed with it; a private one is not on the stack
+ *     in flight  granted to a queued request, and in no pool until that request's thread adopts it
+ *
+ * When its last user leaves, a connection is closed or moves to one of the last three.
+ */
 #include "upstream/pool.h"
 
 #include <errno.h>
@@ -408,8 +418,7 @@ struct upstream_connection *pool_take_for_client(struct pool *pool, const struct
     return NULL;
 }
 
-/* A session cannot change threads, nor a PROXY header clients. Closing such a connection passes its place on.
- */
+/* One that is tied to its thread or its client is closed, which passes its place on. */
 static void offer_idle(struct pool *pool)
 {
     struct upstream_connection *connection;

@@ -1,3 +1,14 @@
+/*
+ * One request to an upstream, over as many tries as the retry policy allows.
+ *
+ *     CONNECTING  the attempt is finding a connection; on that a stream is opened and the head sent
+ *     REPLAYING   the body that an earlier try sent, or that came in while queued, is being sent
+ *     OPEN        the request and the response pass straight through
+ *     FAILED      every peek gives the error
+ *
+ * A stream that ends without any answer, or a response with a retry_status, leads from REPLAYING or OPEN back
+ * to CONNECTING if retry_decide allows it. For that the body is held, up to 64 KiB, until a response begins.
+ */
 #include "upstream/request.h"
 
 #include <stdio.h>

@@ -23,6 +23,7 @@ void retry_note_request(struct upstream_local *local)
     local->requests++;
 }
 
+/* Each spare retry moves a shared clock on, which may run ahead of the real one by a burst. */
 static bool take_spare(struct upstream_state *state)
 {
     uint64_t now_ms = clock_now_ms(), at_ms = state->spare_retries_at_ms;
@@ -52,6 +53,10 @@ static bool is_within_grace(const struct upstream_config *config, struct retries
            clock_now_ms() - retries->refused_since_ms < config->restart_grace_ms;
 }
 
+/*
+ * A stale connection and a name's other addresses are not the server's fault, so those retries count against
+ * nothing. Only a request that may have arrived adds load, so only it needs the budget.
+ */
 enum retry retry_decide(const struct upstream *upstream, struct retries *retries, struct failure failure)
 {
     const struct upstream_config *config = upstream->config;

@@ -1,4 +1,4 @@
-/* Whether a request that has met a failure is tried again. The whole policy is retry_decide. */
+/* Whether a request that has failed is tried again. The whole policy is retry_decide. */
 #pragma once
 
 #include "http/error.h"

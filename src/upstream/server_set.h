@@ -9,7 +9,7 @@ struct server_entry {
     struct server *server;
     unsigned weight;
     bool backup, drain;
-    bool from_dns;    /* found through DNS */
+    bool from_dns;    /* a name's address, not a written one */
     bool has_sibling; /* its name has other addresses too */
     char token[16];   /* the value of its sticky cookie */
 };

@@ -9,7 +9,7 @@
 #include "upstream/server_set.h"
 #include "upstream/upstream.h"
 
-/* One thread's share of a state. */
+/* What each thread keeps of an upstream for itself. */
 struct upstream_local {
     _Alignas(CACHE_LINE) struct server_set *servers; /* held */
     size_t turns[2];                                 /* the next of each tier */
@@ -43,7 +43,7 @@ void upstream_state_release(struct upstream_state *state);
 void upstream_state_commit(struct upstream_state *state, const struct upstream *upstream);
 void upstream_state_retire(struct upstream_state *state);
 
-/* This thread's share, with the newest server set. Entries of the previous one may be gone after this. */
+/* This thread's, with the newest server set. Entries of the previous one may be gone after this. */
 struct upstream_local *upstream_state_local(struct upstream_state *state);
 
 /* Any thread. An address that came from DNS could not be reached, so the answer may be stale. */
