@@ -11,7 +11,7 @@
 /* nghttp2 does not say how large a block was, so a word in front of it does. It needs no wider alignment. */
 struct label {
     _Alignas(8) uint32_t size;
-    bool insisted;
+    bool from_malloc;
 };
 
 static void *take(size_t size, void *unused)
@@ -25,7 +25,7 @@ static void *take(size_t size, void *unused)
     return block + 1;
 }
 
-static void *insist(size_t size)
+static void *take_blocking(size_t size)
 {
     struct label *block = realloc_blocking(NULL, sizeof *block + size);
 
@@ -41,7 +41,7 @@ static struct label *label_of(void *memory)
 static void give(void *memory, void *unused)
 {
     (void)unused;
-    if (memory && label_of(memory)->insisted)
+    if (memory && label_of(memory)->from_malloc)
         free(label_of(memory));
     else if (memory)
         memory_give(label_of(memory), sizeof(struct label) + label_of(memory)->size);
@@ -61,7 +61,7 @@ static void *resize(void *old, size_t size, void *unused)
     void *memory = take(size, unused);
 
     if (!memory && size < UINT32_MAX)
-        memory = insist(size);
+        memory = take_blocking(size);
     if (memory && old) {
         memcpy(memory, old, LESSER(size, label_of(old)->size));
         give(old, unused);

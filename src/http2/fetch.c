@@ -1,7 +1,9 @@
 #include "http2/fetch.h"
 
 #include "base/memory.h"
-#include "http2/stream.h"
+#include "http2/driver.h"
+#include "http2/receive.h"
+#include "http2/send.h"
 #include "net/socket.h"
 
 enum { MOST_WAITING_INTERIM_HEADS = 16 };

@@ -1,6 +1,7 @@
 #include "http2/frames.h"
 
-#include "http2/stream.h"
+#include "http2/receive.h"
+#include "http2/send.h"
 
 enum {
     FRAME_HEADER_BYTES = 9,
@@ -130,7 +131,7 @@ static int on_data(nghttp2_session *engine, uint8_t flags, int32_t id, const uin
     (void)flags;
     http2_session_check(session, nghttp2_session_consume_connection(engine, length));
     if (stream)
-        http2_stream_take_data(stream, slice_of(data, length));
+        http2_receive_data(stream, slice_of(data, length));
     return 0;
 }
 
@@ -145,13 +146,13 @@ static void finish_message_frame(struct http2_session *session, const nghttp2_fr
         else if (stream && !ends)
             allowance_earn(&session->allowance, 0);
         else if (stream)
-            http2_stream_take_end(stream);
+            http2_receive_end(stream);
         return;
     }
     if (session->block.too_large)
         allowance_spend(&session->allowance, COST_OF_LARGE_HEAD);
     if (stream && session->block_stream_id == stream->id)
-        http2_stream_take_block(stream, &session->block, ends);
+        http2_receive_block(stream, &session->block, ends);
     forget_block(session);
 }
 
@@ -213,7 +214,7 @@ static int put_data_frame(nghttp2_session *engine, nghttp2_frame *frame, const u
 {
     (void)engine, (void)frame;
     http2_session_put(context, slice_of(header, FRAME_HEADER_BYTES));
-    http2_stream_put_data(source->ptr, length);
+    http2_send_payload(source->ptr, length);
     return http2_session_has_room(context) ? 0 : NGHTTP2_ERR_PAUSE;
 }
 

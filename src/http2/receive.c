@@ -1,9 +1,10 @@
+#include "http2/receive.h"
+
 #include "base/budget.h"
 #include "http/trailers.h"
-#include "http2/stream.h"
 
 /* Streams start with the protocol's small window. A few at a time, whose holders keep up, get a wide one. */
-enum { WIDE_WINDOW_BYTES = 1 << 20, WIDEN_AFTER_BYTES = 32 * 1024, MOST_WIDE_STREAMS = 8 };
+enum { WIDEN_AFTER_BYTES = 32 * 1024, MOST_WIDE_STREAMS = 8 };
 
 static void give_up(struct http2_stream *self, enum http_error error)
 {
@@ -17,7 +18,7 @@ static bool is_listening(const struct http2_stream *self)
     return !self->released && !self->resetting && !self->error;
 }
 
-void http2_stream_take_block(struct http2_stream *self, const struct block *block, bool ends)
+void http2_receive_block(struct http2_stream *self, const struct block *block, bool ends)
 {
     const struct http2_role *role = self->session->role;
     enum http_error error;
@@ -35,7 +36,7 @@ void http2_stream_take_block(struct http2_stream *self, const struct block *bloc
     http2_stream_wake(self);
 }
 
-void http2_stream_take_data(struct http2_stream *self, struct slice data)
+void http2_receive_data(struct http2_stream *self, struct slice data)
 {
     if (!is_listening(self))
         return;
@@ -49,40 +50,10 @@ void http2_stream_take_data(struct http2_stream *self, struct slice data)
     http2_stream_wake(self);
 }
 
-void http2_stream_take_end(struct http2_stream *self)
+void http2_receive_end(struct http2_stream *self)
 {
     self->got_end = true;
     http2_stream_wake(self);
-}
-
-struct head *http2_stream_interim_head(const struct http2_stream *self)
-{
-    void *head = NULL;
-
-    if (buffer_length(&self->interim_heads))
-        memcpy(&head, buffer_slice(&self->interim_heads).data, sizeof head);
-    return head;
-}
-
-static bool drop_interim_head(struct http2_stream *self)
-{
-    struct head *head = http2_stream_interim_head(self);
-
-    if (!head)
-        return false;
-    head_free(head);
-    buffer_consume(&self->interim_heads, sizeof(void *));
-    return true;
-}
-
-void http2_stream_drop_received(struct http2_stream *self)
-{
-    while (drop_interim_head(self))
-        continue;
-    head_free(self->head);
-    head_free(self->trailers);
-    self->head = self->trailers = NULL;
-    buffer_clear(&self->received);
 }
 
 enum stream_event http2_peek(struct http2_stream *self, struct stream_item *item)
@@ -102,11 +73,6 @@ enum stream_event http2_peek(struct http2_stream *self, struct stream_item *item
     UNREACHABLE();
 }
 
-int32_t http2_stream_window_bytes(const struct http2_stream *self)
-{
-    return self->wide ? WIDE_WINDOW_BYTES : NGHTTP2_INITIAL_WINDOW_SIZE;
-}
-
 static void reopen_window(struct http2_stream *self, size_t count)
 {
     struct http2_session *session = self->session;
@@ -119,7 +85,7 @@ static void reopen_window(struct http2_stream *self, size_t count)
     self->wide = true;
     session->wide_count++;
     http2_session_check(session, nghttp2_session_set_local_window_size(session->engine, NGHTTP2_FLAG_NONE,
-                                                                       self->id, WIDE_WINDOW_BYTES));
+                                                                       self->id, HTTP2_WIDE_WINDOW_BYTES));
 }
 
 void http2_consume(struct stream *stream, size_t count)
@@ -130,7 +96,7 @@ void http2_consume(struct stream *stream, size_t count)
         buffer_consume(&self->received, count);
         if (!self->got_end && !self->closed)
             reopen_window(self, count);
-    } else if (!drop_interim_head(self)) {
+    } else if (!http2_stream_drop_interim_head(self)) {
         self->reading = self->reading == HTTP2_READING_HEAD ? HTTP2_READING_BODY : HTTP2_READING_DONE;
     }
 }

@@ -1,5 +1,8 @@
+#include "http2/send.h"
+
+#include <errno.h>
+
 #include "base/memory.h"
-#include "http2/stream.h"
 
 enum {
     /* Less waits for the end of the turn, to share a frame with what follows. More is framed in place. */
@@ -72,7 +75,7 @@ static struct slice pending_data(const struct http2_stream *self)
     return self->lent.length ? self->lent : buffer_slice(&self->queued);
 }
 
-/* Says how long the next DATA frame is. http2_stream_put_data follows at once. */
+/* Says how long the next DATA frame is. http2_send_payload follows at once. */
 /* NOLINTNEXTLINE(readability-non-const-parameter) */
 static ssize_t measure_data(nghttp2_session *engine, int32_t id, uint8_t *unused, size_t room,
                             uint32_t *flags, nghttp2_data_source *source, void *context)
@@ -95,7 +98,7 @@ static ssize_t measure_data(nghttp2_session *engine, int32_t id, uint8_t *unused
     return (ssize_t)length;
 }
 
-void http2_stream_put_data(struct http2_stream *self, size_t length)
+void http2_send_payload(struct http2_stream *self, size_t length)
 {
     http2_session_put(self->session, slice_take(pending_data(self), length));
     if (self->unsent_bytes != UNLIMITED)
@@ -153,6 +156,21 @@ void http2_send_head(struct http2_stream *self, const struct head *head, bool en
     http2_session_schedule_write(self->session);
 }
 
+void http2_send_frames(struct http2_session *session)
+{
+    while (!session->over && http2_session_has_room(session)) {
+        const uint8_t *bytes;
+        ssize_t count = nghttp2_session_mem_send(session->engine, &bytes);
+        if (count < 0) {
+            connection_fail(session->connection, ENOMEM);
+            http2_streams_close(session);
+        }
+        if (count <= 0)
+            return;
+        http2_session_put(session, (struct slice){(const char *)bytes, (size_t)count});
+    }
+}
+
 static void resume(struct http2_stream *self)
 {
     int result = self->deferred ? nghttp2_session_resume_data(self->session->engine, self->id) : 0;
@@ -165,7 +183,7 @@ static size_t lend(struct http2_stream *self, struct slice data)
 {
     self->lent = data;
     resume(self);
-    http2_session_write(self->session);
+    http2_send_frames(self->session);
 
     size_t count = data.length - self->lent.length;
     self->lent = NO_SLICE;

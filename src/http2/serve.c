@@ -3,7 +3,9 @@
 #include "base/budget.h"
 #include "base/memory.h"
 #include "client/socket_client.h"
-#include "http2/stream.h"
+#include "http2/driver.h"
+#include "http2/receive.h"
+#include "http2/send.h"
 
 enum { PING_TIMEOUT_MS = 1000 };
 
@@ -124,7 +126,7 @@ static void send_warning_goaway(struct server_session *server)
     server->goaway = GOAWAY_WARNED;
     http2_session_check(session, nghttp2_submit_shutdown_notice(session->engine));
     /* A PING would overtake it in the queue. */
-    http2_session_write(session);
+    http2_send_frames(session);
     session->ping_answered = false;
     http2_session_check(session, nghttp2_submit_ping(session->engine, NGHTTP2_FLAG_NONE, NULL));
     timer_start(&server->ping_timer, PING_TIMEOUT_MS);
@@ -187,7 +189,7 @@ static void begin_wait(struct server_session *server, enum wait wait)
     }
 }
 
-/* A turn's last write comes after the review, so even a connection that seemed to flow is looked at again. */
+/* A turn's last write is still to come, so even a connection that seemed to flow is looked at again. */
 static void check_reader(struct server_session *server)
 {
     struct client *client = server->client;
@@ -204,7 +206,7 @@ static bool holds_unaffordable_head(const struct http2_session *session)
     return session->block_stream_id && budget_is(session->held_count ? BUDGET_OVERRUN : BUDGET_TIGHT);
 }
 
-static void keep_time(struct server_session *server)
+static void check_timeouts(struct server_session *server)
 {
     enum wait wait = current_wait(server);
 
@@ -225,12 +227,12 @@ static void keep_time(struct server_session *server)
     }
 }
 
-static void leave(struct server_session *server)
+static void close_client(struct server_session *server)
 {
     struct client *client = server->client;
     const struct connection *connection = client_connection(client);
-    bool hopeless = connection->write_error || connection->read_error ||
-                    (connection->blocked && (server->session.peer_erred || client->expired));
+    bool must_reset = connection->write_error || connection->read_error ||
+                      (connection->blocked && (server->session.peer_erred || client->expired));
     bool silent = connection->ended || server->quiet || !server->session.got_settings;
 
     http2_session_close(&server->session);
@@ -238,7 +240,7 @@ static void leave(struct server_session *server)
     budget_charge(server->own_bytes);
     memory_give(server, sizeof *server);
     client->codec = NULL;
-    if (hopeless)
+    if (must_reset)
         socket_client_close_reset(client);
     else if (silent)
         socket_client_close_drained(client);
@@ -258,9 +260,9 @@ static void after_write(struct http2_session *session)
         (session->ping_answered || !timer_is_running(&server->ping_timer)))
         send_final_goaway(server);
     if (!session->over)
-        keep_time(server);
+        check_timeouts(server);
     if (session->over && !session->held_count)
-        leave(server);
+        close_client(server);
 }
 
 static const struct http2_role role = {

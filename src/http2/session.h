@@ -1,6 +1,15 @@
 /*
  * What both roles share: an nghttp2 session on a connection, for one thread. Input is parsed as it comes, and
  * each stream's share waits in that stream. Output is framed once, at the end of a turn.
+ *
+ * Each of these files uses only those below it:
+ *
+ *     serve.c, fetch.c    the two roles
+ *     driver.c            opens, reads and ends a session
+ *     frames.c            nghttp2's callbacks
+ *     receive.c, send.c   a stream's two messages
+ *     stream.c            a stream's life
+ *     session.c           what a session's streams share
  */
 #pragma once
 
@@ -45,30 +54,17 @@ struct http2_session {
     bool over;        /* every stream is closed, and nothing more is read or written */
 };
 
-/* The connection's owner must call http2_session_read when woken. False if memory ran out. */
-bool http2_session_open(struct http2_session *session, const struct http2_role *role,
-                        struct connection *connection, uint64_t head_limit);
-
-/* Once no stream is held. */
-void http2_session_close(struct http2_session *session);
-
-void http2_session_read(struct http2_session *session);
-
-/* Frames what is due now, as far as the connection has room. Not from within nghttp2. */
-void http2_session_write(struct http2_session *session);
-
-/* Has that done at the end of this turn, and the role's review after it. */
+/* Has what is due framed at the end of this turn, and the role's after_write called then. */
 static inline void http2_session_schedule_write(struct http2_session *session)
 {
     task_defer(&session->writer);
 }
 
-/* Sends a GOAWAY if there is room, and makes the session over. Not from within nghttp2. */
-void http2_session_end(struct http2_session *session, uint32_t code);
-
 /* Takes the result of a call that queues a frame. A frame lost for want of memory fails the connection. */
 void http2_session_check(struct http2_session *session, int result);
 
-/* For frames.c. */
+/* Whether another frame may go into the connection's output. */
 bool http2_session_has_room(struct http2_session *session);
+
+/* Appends to that output, and has it sent. */
 void http2_session_put(struct http2_session *session, struct slice bytes);

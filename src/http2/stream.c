@@ -26,9 +26,44 @@ struct http2_stream *http2_stream_create(struct http2_session *session, const st
     return self;
 }
 
+int32_t http2_stream_window_bytes(const struct http2_stream *self)
+{
+    return self->wide ? HTTP2_WIDE_WINDOW_BYTES : NGHTTP2_INITIAL_WINDOW_SIZE;
+}
+
+struct head *http2_stream_interim_head(const struct http2_stream *self)
+{
+    void *head = NULL;
+
+    if (buffer_length(&self->interim_heads))
+        memcpy(&head, buffer_slice(&self->interim_heads).data, sizeof head);
+    return head;
+}
+
+bool http2_stream_drop_interim_head(struct http2_stream *self)
+{
+    struct head *head = http2_stream_interim_head(self);
+
+    if (!head)
+        return false;
+    head_free(head);
+    buffer_consume(&self->interim_heads, sizeof(void *));
+    return true;
+}
+
+static void drop_received(struct http2_stream *self)
+{
+    while (http2_stream_drop_interim_head(self))
+        continue;
+    head_free(self->head);
+    head_free(self->trailers);
+    self->head = self->trailers = NULL;
+    buffer_clear(&self->received);
+}
+
 static void destroy(struct http2_stream *self)
 {
-    http2_stream_drop_received(self);
+    drop_received(self);
     timer_stop(&self->timer);
     list_remove(&self->link);
     memory_give(self, sizeof *self);
@@ -67,7 +102,7 @@ static void wait_for_reader(struct http2_stream *self)
 }
 
 /* A reset overtakes whatever is queued, so it has to wait for that to leave. */
-static void wind_up(struct http2_stream *self)
+static void finish_released(struct http2_stream *self)
 {
     if (!self->sent_end && (self->ending || self->queued_heads || buffer_length(&self->queued)))
         wait_for_reader(self);
@@ -88,9 +123,9 @@ void http2_stream_release(struct http2_stream *self, const struct listener_limit
         destroy(self);
         return;
     }
-    http2_stream_drop_received(self);
+    drop_received(self);
     if (limits)
-        wind_up(self);
+        finish_released(self);
     else
         http2_stream_reset(self, NGHTTP2_CANCEL);
 }
@@ -102,7 +137,7 @@ void http2_stream_note_sent(struct http2_stream *self, bool head, bool end)
     if (head && self->queued_heads)
         self->queued_heads--;
     if (self->limits)
-        wind_up(self);
+        finish_released(self);
     else if (self->owner_waits && !buffer_length(&self->queued))
         http2_stream_wake(self);
 }
@@ -123,4 +158,11 @@ void http2_stream_note_close(struct http2_stream *self, uint32_t code)
         http2_stream_wake(self);
     else
         destroy(self);
+}
+
+void http2_streams_close(struct http2_session *session)
+{
+    session->over = true;
+    LIST_EACH(link, &session->streams)
+        http2_stream_note_close(CONTAINER_OF(link, struct http2_stream, link), NGHTTP2_CANCEL);
 }

@@ -7,6 +7,8 @@
 
 struct listener_limits;
 
+enum { HTTP2_WIDE_WINDOW_BYTES = 1 << 20 };
+
 enum http2_reading { HTTP2_READING_HEAD, HTTP2_READING_BODY, HTTP2_READING_DONE };
 
 struct http2_stream {
@@ -45,8 +47,6 @@ static inline struct http2_stream *http2_stream_of(struct stream *stream)
     return CONTAINER_OF(stream, struct http2_stream, stream);
 }
 
-/* stream.c: its life. */
-
 /* NULL if memory ran out. */
 struct http2_stream *http2_stream_create(struct http2_session *session, const struct stream_methods *methods);
 void http2_stream_wake(struct http2_stream *self);
@@ -58,28 +58,13 @@ void http2_stream_release(struct http2_stream *self, const struct listener_limit
 void http2_stream_note_sent(struct http2_stream *self, bool head, bool end);
 void http2_stream_note_close(struct http2_stream *self, uint32_t code);
 
-/* receive.c: the peer's message. */
-
-void http2_stream_take_block(struct http2_stream *self, const struct block *block, bool ends);
-void http2_stream_take_data(struct http2_stream *self, struct slice data);
-void http2_stream_take_end(struct http2_stream *self);
+/* Closes all of a session's streams, and makes it over. */
+void http2_streams_close(struct http2_session *session);
 
 int32_t http2_stream_window_bytes(const struct http2_stream *self);
 
 /* The oldest interim head that has not been consumed, or NULL. */
 struct head *http2_stream_interim_head(const struct http2_stream *self);
-void http2_stream_drop_received(struct http2_stream *self);
 
-/* What has come; never a failure. */
-enum stream_event http2_peek(struct http2_stream *self, struct stream_item *item);
-void http2_consume(struct stream *stream, size_t count);
-
-/* send.c: ours. */
-
-/* Queues a request's or a response's head, and copies what it needs. */
-void http2_send_head(struct http2_stream *self, const struct head *head, bool ends);
-size_t http2_send_data(struct stream *stream, struct slice data);
-bool http2_send_end(struct stream *stream, const struct head *trailers);
-
-/* Moves the payload of a DATA frame to the connection. */
-void http2_stream_put_data(struct http2_stream *self, size_t length);
+/* Frees that one. False if there is none. */
+bool http2_stream_drop_interim_head(struct http2_stream *self);

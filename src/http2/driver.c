@@ -1,0 +1,142 @@
+#include "http2/driver.h"
+
+#include <errno.h>
+
+#include "http2/allocator.h"
+#include "http2/frames.h"
+#include "http2/send.h"
+
+enum {
+    /* Streams' windows are what bounds memory, so this one only has to stay out of their way. */
+    CONNECTION_WINDOW_BYTES = 1 << 30,
+    /* More than all streams together have reason to queue. The rest answers a peer that does not read. */
+    MOST_QUEUED_FRAMES = 2000,
+};
+
+/* Some builds have a limit of their own, too low for a large head. Version numbers do not tell which. */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
+extern void nghttp2_option_set_max_continuations(nghttp2_option *option, size_t val) __attribute__((weak));
+
+static int create_engine(struct http2_session *session, nghttp2_session_callbacks *callbacks,
+                         nghttp2_option *option)
+{
+    nghttp2_mem allocator = http2_allocator();
+
+    http2_frames_listen(callbacks);
+    nghttp2_option_set_no_auto_window_update(option, 1);
+    nghttp2_option_set_no_closed_streams(option, 1);
+    nghttp2_option_set_max_send_header_block_length(option, 2 * (size_t)HEAD_MOST_BYTES);
+    nghttp2_option_set_peer_max_concurrent_streams(option, HTTP2_MOST_STREAMS);
+    if (nghttp2_option_set_max_continuations)
+        nghttp2_option_set_max_continuations(option, http2_most_continuations(session));
+    if (session->role->serves)
+        return nghttp2_session_server_new3(&session->engine, callbacks, session, option, &allocator);
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1);
+    return nghttp2_session_client_new3(&session->engine, callbacks, session, option, &allocator);
+}
+
+static bool send_settings(struct http2_session *session)
+{
+    nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, HTTP2_MOST_STREAMS},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, session->head_limit},
+        {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
+    };
+
+    if (!session->role->serves)
+        settings[0] = (nghttp2_settings_entry){NGHTTP2_SETTINGS_ENABLE_PUSH, 0};
+    return !nghttp2_submit_settings(session->engine, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) &&
+           !nghttp2_session_set_local_window_size(session->engine, NGHTTP2_FLAG_NONE, 0,
+                                                  CONNECTION_WINDOW_BYTES);
+}
+
+static bool is_finished(struct http2_session *session)
+{
+    return session->connection->ended ||
+           (!nghttp2_session_want_read(session->engine) && !nghttp2_session_want_write(session->engine)) ||
+           /* A server's last words may still be there to read. */
+           (session->connection->write_error &&
+            (session->role->serves || session->connection->write_error == ENOMEM));
+}
+
+static void run_writer(struct task *task)
+{
+    struct http2_session *session = CONTAINER_OF(task, struct http2_session, writer);
+
+    http2_send_frames(session);
+    if (!session->over && is_finished(session))
+        http2_streams_close(session);
+    session->role->after_write(session);
+}
+
+bool http2_session_open(struct http2_session *session, const struct http2_role *role,
+                        struct connection *connection, uint64_t head_limit)
+{
+    nghttp2_session_callbacks *callbacks = NULL;
+    nghttp2_option *option = NULL;
+
+    *session = (struct http2_session){.role = role,
+                                      .connection = connection,
+                                      .writer.run = run_writer,
+                                      .head_limit = (uint32_t)LESSER(head_limit, HEAD_MOST_BYTES)};
+    list_init(&session->streams);
+    allowance_init(&session->allowance);
+
+    bool created = !nghttp2_session_callbacks_new(&callbacks) && !nghttp2_option_new(&option) &&
+                   !create_engine(session, callbacks, option);
+    nghttp2_session_callbacks_del(callbacks);
+    nghttp2_option_del(option);
+    if (created && send_settings(session))
+        return true;
+    if (created)
+        nghttp2_session_del(session->engine);
+    return false;
+}
+
+void http2_session_close(struct http2_session *session)
+{
+    ASSERT(!session->held_count);
+    http2_streams_close(session);
+    nghttp2_session_del(session->engine);
+    block_clear(&session->block);
+    task_cancel(&session->writer);
+}
+
+void http2_session_end(struct http2_session *session, uint32_t code)
+{
+    if (session->over)
+        return;
+    nghttp2_session_terminate_session(session->engine, code);
+    http2_send_frames(session);
+    http2_streams_close(session);
+}
+
+static void parse(struct http2_session *session, struct slice input)
+{
+    ssize_t result = nghttp2_session_mem_recv(session->engine, (const uint8_t *)input.data, input.length);
+
+    session->read_count++;
+    allowance_note_read(&session->allowance, input.length);
+    if (result == NGHTTP2_ERR_NOMEM) {
+        connection_fail(session->connection, ENOMEM);
+        http2_streams_close(session);
+    } else if (result < 0 || allowance_is_overdrawn(&session->allowance) ||
+               nghttp2_session_get_outbound_queue_size(session->engine) > MOST_QUEUED_FRAMES) {
+        session->peer_erred = true;
+        http2_session_end(session, result == NGHTTP2_ERR_BAD_CLIENT_MAGIC ? NGHTTP2_PROTOCOL_ERROR
+                                                                          : NGHTTP2_ENHANCE_YOUR_CALM);
+    }
+}
+
+void http2_session_read(struct http2_session *session)
+{
+    struct connection *connection = session->connection;
+
+    http2_session_schedule_write(session);
+    if (session->over)
+        return;
+    connection_fill(connection);
+    if (buffer_length(&connection->input))
+        parse(session, buffer_slice(&connection->input));
+    buffer_clear(&connection->input);
+}
