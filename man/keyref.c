@@ -77,7 +77,7 @@ static void print_heading(const struct key *key)
 static bool has_defaults_section(const struct section_type *type)
 {
     for (size_t kind = 0; kind < SECTION_KINDS; kind++)
-        if (section_types[kind].heirs == type)
+        if (section_types[kind].applies_to == type)
             return true;
     return false;
 }

@@ -9,6 +9,7 @@
 #include "admin/control.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "config/load.h"
 #include "loop/clock.h"
 #include "net/socket.h"
 

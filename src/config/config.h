@@ -113,17 +113,6 @@ struct config {
     bool socket_unknown; /* control_socket is unset, but an error may have hidden it */
 };
 
-/*
- * Reads a file and those it includes. Blocks. Never NULL: after errors, what could be read is there and the
- * rest has its default (so a required key may be NULL), and the modules can still add their own errors.
- */
-const struct config *config_load(struct arena *arena, const char *path, struct report *report);
-
-/* The config of `--listen` and `--to`: one listener, one upstream, one route. Origins name the options. */
-const struct config *config_from_addresses(struct arena *arena, const char *const *listen,
-                                           size_t listen_count, const char *const *to, size_t to_count,
-                                           struct report *report);
-
 /* Where a member such as &listener->backlog was set, or where its section starts if it has its default. */
 struct origin config_origin(const struct section *section, const void *member);
 

@@ -1,41 +1,14 @@
+#include "config/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "config/loader.h"
-
-const char *files_folder(struct arena *arena, const char *file)
-{
-    const char *slash = file ? strrchr(file, '/') : NULL;
-    struct slice folder = slash ? slice_between(file, slash) : SLICE("");
-    char working[PATH_MAX];
-
-    if (slash && file[0] == '/')
-        return folder.length ? arena_copy(arena, folder) : "/";
-    if (!getcwd(working, sizeof working))
-        return folder.length ? arena_copy(arena, folder) : ".";
-    if (!folder.length || slice_equal(folder, SLICE(".")))
-        return arena_copy(arena, slice_from(working));
-    return arena_printf(arena, "%s/%.*s", working[1] ? working : "", SLICE_ARGUMENTS(folder));
-}
-
-static const char *join(struct arena *arena, const char *folder, struct slice path)
-{
-    if (slice_starts_with(path, SLICE("/")))
-        return arena_copy(arena, path);
-    if (slice_starts_with(path, SLICE("./")))
-        path = slice_skip(path, 2);
-    return arena_printf(arena, "%s/%.*s", strcmp(folder, "/") != 0 ? folder : "", SLICE_ARGUMENTS(path));
-}
-
-const char *files_absolute(struct arena *arena, struct slice path, const char *written_in)
-{
-    return join(arena, files_folder(arena, written_in), path);
-}
+#include "config/lines.h"
+#include "config/paths.h"
 
 static void refuse(struct loader *loader, const struct source *source, const char *why)
 {
@@ -70,7 +43,7 @@ static ssize_t read_bytes(const char *path, char *bytes, size_t room)
 }
 
 /* Returns NULL, or why the file may not be read. */
-static const char *admit(struct loader *loader, struct source *source, const struct stat *status)
+static const char *check_file(struct loader *loader, struct source *source, const struct stat *status)
 {
     struct arena *arena = loader->arena;
 
@@ -87,7 +60,7 @@ static const char *admit(struct loader *loader, struct source *source, const str
     struct slice identity =
         slice_from(arena_printf(arena, "%ju:%ju", (uintmax_t)status->st_dev, (uintmax_t)status->st_ino));
     const struct source *earlier = table_get(&loader->files, identity);
-    if (earlier && !earlier->finished)
+    if (earlier && earlier->state != SOURCE_FINISHED)
         return "it would include itself; break the cycle";
     if (earlier)
         return arena_printf(arena, "it is already included at %s:%u; include it once",
@@ -104,7 +77,7 @@ static const char *read_source(struct loader *loader, struct source *source)
     if (stat(source->path, &status) != 0)
         return describe_errno(loader->arena, errno);
 
-    const char *why = admit(loader, source, &status);
+    const char *why = check_file(loader, source, &status);
     if (why)
         return why;
 
@@ -115,24 +88,17 @@ static const char *read_source(struct loader *loader, struct source *source)
         return describe_errno(loader->arena, (int)-length);
     if (length != status.st_size)
         return "it changed while it was read; try again";
-    lines_read(loader, source, bytes, (size_t)length);
+    lines_start(loader, source, bytes, (size_t)length);
     return NULL;
 }
 
-static void read_file(struct loader *loader, const char *path, unsigned depth, struct origin included_at)
+static void open_source(struct loader *loader, struct source *source)
 {
-    struct source *source = ARENA_NEW(loader->arena, struct source);
+    source->state = SOURCE_OPEN;
 
-    *source = (struct source){.path = path, .included_at = included_at, .depth = depth};
     const char *why = read_source(loader, source);
     if (why)
         refuse(loader, source, why);
-    source->finished = true;
-}
-
-void files_read_main(struct loader *loader, const char *path)
-{
-    read_file(loader, path, 0, (struct origin){0});
 }
 
 static const char *escape_wildcards(struct arena *arena, const char *folder)
@@ -157,26 +123,53 @@ static void release_matches(void *matches)
     globfree(matches);
 }
 
-void files_include(struct loader *loader, const struct source *parent, struct slice pattern,
-                   struct origin origin)
+static struct source *new_source(struct arena *arena, struct source source)
+{
+    return memcpy(ARENA_NEW(arena, struct source), &source, sizeof source);
+}
+
+/* Returns the first of the files that the pattern names. They lead back to `parent`. */
+static struct source *list_included(struct loader *loader, struct source *parent, struct include include)
 {
     struct arena *arena = loader->arena;
-    const char *folder = files_folder(arena, parent->path);
+    struct slice pattern = include.pattern;
+    const char *folder = paths_folder_of(arena, parent->path);
+    struct source child = {.next = parent, .included_at = include.origin, .depth = parent->depth + 1};
 
     if (!slice_find(pattern, '*') && !slice_find(pattern, '?') && !slice_find(pattern, '[')) {
-        read_file(loader, join(arena, folder, pattern), parent->depth + 1, origin);
-        return;
+        child.path = paths_join(arena, folder, pattern);
+        return new_source(arena, child);
     }
     glob_t *matches = arena_defer(arena, release_matches, ARENA_NEW(arena, glob_t));
-    int status = glob(join(arena, escape_wildcards(arena, folder), pattern), 0, stops_glob, matches);
+    int status = glob(paths_join(arena, escape_wildcards(arena, folder), pattern), 0, stops_glob, matches);
     if (status == GLOB_NOSPACE)
         arena_give_up(arena);
     if (status == GLOB_ABORTED) {
         loader->incomplete = true;
-        report_error(loader->report, origin,
+        report_error(loader->report, include.origin,
                      "cannot include \"%.*s\": a folder cannot be listed; check its permissions",
                      EXCERPT(pattern));
     }
-    for (size_t i = 0; status == 0 && i < matches->gl_pathc; i++)
-        read_file(loader, arena_copy(arena, slice_from(matches->gl_pathv[i])), parent->depth + 1, origin);
+    for (size_t left = status == 0 ? matches->gl_pathc : 0; left > 0; left--) {
+        child.path = arena_copy(arena, slice_from(matches->gl_pathv[left - 1]));
+        child.next = new_source(arena, child);
+    }
+    return child.next;
+}
+
+void files_read(struct loader *loader, const char *path)
+{
+    struct source *source = new_source(loader->arena, (struct source){.path = path});
+
+    while (source) {
+        struct include include;
+        if (source->state == SOURCE_WAITING)
+            open_source(loader, source);
+        if (lines_read_to_include(loader, source, &include)) {
+            source = list_included(loader, source, include);
+        } else {
+            source->state = SOURCE_FINISHED;
+            source = source->next;
+        }
+    }
 }

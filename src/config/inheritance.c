@@ -1,7 +1,8 @@
-/* Defaults and policies, flattened into the sections that take them. */
-#include "config/loader.h"
+#include "config/inheritance.h"
 
-/* Puts copies of a level's settings before those that the heir has so far. */
+#include "config/references.h"
+
+/* Puts copies of a level's settings before those that a section has so far. */
 static void prepend(struct arena *arena, const struct setting **chain, const struct setting *settings,
                     unsigned distance)
 {
@@ -17,22 +18,22 @@ static void prepend(struct arena *arena, const struct setting **chain, const str
     *chain = nearer;
 }
 
-/* Fills the rows that `heir` does not set from those that `level` does. Apply the nearest level first. */
-static void inherit(struct arena *arena, struct draft *heir, const struct draft *level, unsigned distance)
+/* Fills the rows that `draft` does not set from those that `level` does. Apply the nearest level first. */
+static void inherit(struct arena *arena, struct draft *draft, const struct draft *level, unsigned distance)
 {
-    const struct section_type *type = heir->section->type;
+    const struct section_type *type = draft->section->type;
 
     for (size_t row = 0; row < type->key_count; row++) {
         const struct key *key = &type->keys[row];
-        struct origin *origin = &heir->section->origins[row];
-        void *member = (char *)heir->section + key->offset;
-        if (!level->section->origins[row].file || heir->slots[row].cleared)
+        struct origin *origin = &draft->section->origins[row];
+        void *member = (char *)draft->section + key->offset;
+        if (!level->section->origins[row].file || draft->rows[row].cleared)
             continue;
         if (key->flags & KEY_ADDS)
             prepend(arena, member, key_settings(key, level->section), distance);
         else if (!origin->file)
             memcpy(member, (const char *)level->section + key->offset, key->size);
-        heir->slots[row].cleared = level->slots[row].cleared;
+        draft->rows[row].cleared = level->rows[row].cleared;
         if (!origin->file)
             *origin = level->section->origins[row];
     }
@@ -55,9 +56,9 @@ static unsigned inherit_policies(struct loader *loader, struct draft *route)
 
 void inheritance_apply_to_routes(struct loader *loader)
 {
-    const struct draft *defaults = loader->shelves[SECTION_ROUTE_DEFAULTS].first;
+    const struct draft *defaults = loader->drafts[SECTION_ROUTE_DEFAULTS].first;
 
-    for (struct draft *route = loader->shelves[SECTION_ROUTE].first; route; route = route->next) {
+    for (struct draft *route = loader->drafts[SECTION_ROUTE].first; route; route = route->next) {
         unsigned distance = inherit_policies(loader, route);
         if (defaults)
             inherit(loader->arena, route, defaults, distance);
@@ -66,9 +67,9 @@ void inheritance_apply_to_routes(struct loader *loader)
 
 void inheritance_apply_to_upstreams(struct loader *loader)
 {
-    const struct draft *defaults = loader->shelves[SECTION_UPSTREAM_DEFAULTS].first;
+    const struct draft *defaults = loader->drafts[SECTION_UPSTREAM_DEFAULTS].first;
 
-    for (struct draft *upstream = loader->shelves[SECTION_UPSTREAM].first; defaults && upstream;
+    for (struct draft *upstream = loader->drafts[SECTION_UPSTREAM].first; defaults && upstream;
          upstream = upstream->next)
         inherit(loader->arena, upstream, defaults, 1);
 }

@@ -66,13 +66,13 @@ const struct section_type section_types[SECTION_KINDS] = {
     [SECTION_LISTENER] = {"listener", ROWS(listener), .named = true},
     [SECTION_UPSTREAM] = {"upstream", ROWS(upstream), .named = true},
     [SECTION_ROUTE] = {"route", ROWS(route), .named = true},
-    [SECTION_POLICY] = {"policy", ROWS(route), .named = true, .heirs = &section_types[SECTION_ROUTE]},
+    [SECTION_POLICY] = {"policy", ROWS(route), .named = true, .applies_to = &section_types[SECTION_ROUTE]},
     [SECTION_UPSTREAM_DEFAULTS] = {"upstream_defaults", ROWS(upstream),
-                                   .heirs = &section_types[SECTION_UPSTREAM]},
-    [SECTION_ROUTE_DEFAULTS] = {"route_defaults", ROWS(route), .heirs = &section_types[SECTION_ROUTE]},
+                                   .applies_to = &section_types[SECTION_UPSTREAM]},
+    [SECTION_ROUTE_DEFAULTS] = {"route_defaults", ROWS(route), .applies_to = &section_types[SECTION_ROUTE]},
 };
 
-static bool spells(struct slice written, const char *name)
+static bool names_match(struct slice written, const char *name)
 {
     for (size_t i = 0; i < written.length; i++)
         if (!name[i] || name[i] != (written.data[i] == '-' ? '_' : ascii_lower(written.data[i])))
@@ -83,7 +83,7 @@ static bool spells(struct slice written, const char *name)
 const struct section_type *section_type_find(struct slice name)
 {
     for (size_t kind = 0; kind < SECTION_KINDS; kind++)
-        if (spells(name, section_types[kind].name))
+        if (names_match(name, section_types[kind].name))
             return &section_types[kind];
     return NULL;
 }
@@ -91,7 +91,7 @@ const struct section_type *section_type_find(struct slice name)
 const struct key *key_find(const struct section_type *type, struct slice name)
 {
     for (size_t row = 0; row < type->key_count; row++)
-        if (spells(name, type->keys[row].name))
+        if (names_match(name, type->keys[row].name))
             return &type->keys[row];
     return NULL;
 }
@@ -100,5 +100,22 @@ bool key_is_allowed(const struct section_type *type, const struct key *key)
 {
     if (section_kind(type) == SECTION_POLICY && key->flags & KEY_NOT_IN_POLICY)
         return false;
-    return !type->heirs || !(key->flags & KEY_NOT_INHERITED);
+    return !type->applies_to || !(key->flags & KEY_NOT_INHERITED);
+}
+
+const struct section *config_section(const struct config *config, enum section_kind kind, size_t index)
+{
+    switch (kind) {
+    case SECTION_GLOBAL: return index ? NULL : &config->global->section;
+    case SECTION_LOG: return index ? NULL : &config->log->section;
+    case SECTION_ADMIN: return index ? NULL : &config->admin->section;
+    case SECTION_LISTENER: return index < config->listener_count ? &config->listeners[index]->section : NULL;
+    case SECTION_UPSTREAM: return index < config->upstream_count ? &config->upstreams[index]->section : NULL;
+    case SECTION_ROUTE: return index < config->route_count ? &config->routes[index]->section : NULL;
+    case SECTION_POLICY:
+    case SECTION_UPSTREAM_DEFAULTS:
+    case SECTION_ROUTE_DEFAULTS:
+    case SECTION_KINDS: break;
+    }
+    return NULL;
 }

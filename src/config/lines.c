@@ -3,21 +3,18 @@
  * empty sections nor any error but the first. So it gets one trimmed line at a time, up to where the value
  * starts.
  */
+#include "config/lines.h"
+
 #include <ini.h>
 #include <stdio.h>
 
-#include "config/loader.h"
-
-/* What remains of a file. */
-struct cursor {
-    char *next, *end;
-    unsigned line;
-};
+#include "config/sections.h"
+#include "config/text.h"
 
 /* One line on its way through inih. */
 struct assignment {
     struct slice line;
-    size_t handed_over; /* bytes of the line */
+    size_t fed_bytes; /* bytes of the line */
     struct slice name;
 };
 
@@ -129,14 +126,14 @@ static void read_header(struct loader *loader, struct source *source, struct sli
     sections_read_header(loader, source, header, origin);
 }
 
-static char *hand_over(char *room, int size, void *context)
+static char *feed_inih(char *room, int size, void *context)
 {
     struct assignment *assignment = context;
 
-    if (assignment->handed_over)
+    if (assignment->fed_bytes)
         return NULL;
-    assignment->handed_over = LESSER(length_through_separator(assignment->line), (size_t)size - 2);
-    snprintf(room, (size_t)size, "%.*s\n", (int)assignment->handed_over, assignment->line.data);
+    assignment->fed_bytes = LESSER(length_through_separator(assignment->line), (size_t)size - 2);
+    snprintf(room, (size_t)size, "%.*s\n", (int)assignment->fed_bytes, assignment->line.data);
     return room;
 }
 
@@ -149,22 +146,22 @@ static int take_name(void *context, const char *section, const char *name, const
     return *name && value;
 }
 
-static void read_assignment(struct loader *loader, struct source *source, struct slice line,
-                            struct origin origin)
+/* This and read_line return what sections_read_key does. */
+static struct slice read_assignment(struct loader *loader, struct source *source, struct slice line,
+                                    struct origin origin)
 {
     struct assignment assignment = {.line = line};
     bool parsed =
-        ini_parse_stream(hand_over, &assignment, take_name, &assignment) == 0 && assignment.name.length;
-    const char *lookalike = text_find_lookalike(slice_take(line, assignment.handed_over));
+        ini_parse_stream(feed_inih, &assignment, take_name, &assignment) == 0 && assignment.name.length;
+    const char *lookalike = text_find_lookalike(slice_take(line, assignment.fed_bytes));
     struct slice words = assignment.name;
 
     /* In `upstream 127.0.0.1:3000` the colon is no separator. */
     if (parsed && source->draft && key_find(source->draft->section->type, slice_next_word(&words)))
-        parsed = !words.length || line.data[assignment.handed_over - 1] == '=';
-    if (parsed && !lookalike) {
-        sections_read_key(loader, source, assignment.name, slice_skip(line, assignment.handed_over), origin);
-        return;
-    }
+        parsed = !words.length || line.data[assignment.fed_bytes - 1] == '=';
+    if (parsed && !lookalike)
+        return sections_read_key(loader, source, assignment.name, slice_skip(line, assignment.fed_bytes),
+                                 origin);
     if (lookalike)
         report_error(loader->report, origin, "\"%.*s\" holds %s; retype it in plain ASCII", EXCERPT(line),
                      lookalike);
@@ -173,9 +170,11 @@ static void read_assignment(struct loader *loader, struct source *source, struct
                      "\"%.*s\" is neither a key nor a section; write key = value, or start a comment with #",
                      EXCERPT(line));
     sections_excuse(source, line);
+    return NO_SLICE;
 }
 
-static void read_line(struct loader *loader, struct source *source, struct slice line, struct origin origin)
+static struct slice read_line(struct loader *loader, struct source *source, struct slice line,
+                              struct origin origin)
 {
     const char *damage = find_damage(loader->arena, line);
 
@@ -190,24 +189,34 @@ static void read_line(struct loader *loader, struct source *source, struct slice
     } else if (line.data[0] == '[') {
         read_header(loader, source, line, origin);
     } else if (!starts_comment(line)) {
-        read_assignment(loader, source, line, origin);
+        return read_assignment(loader, source, line, origin);
     }
+    return NO_SLICE;
 }
 
-void lines_read(struct loader *loader, struct source *source, char *bytes, size_t length)
+void lines_start(struct loader *loader, struct source *source, char *bytes, size_t length)
 {
-    struct cursor cursor = {bytes, bytes + length, 0};
-
     if (is_wide((struct slice){bytes, length})) {
         report_error(loader->report, (struct origin){source->path, 1},
                      "the file is encoded as UTF-16; save it as UTF-8");
         loader->incomplete = true;
         return;
     }
-    while (cursor.next < cursor.end) {
-        struct origin origin = {source->path, cursor.line + 1};
-        struct slice line = next_line(&cursor);
-        if (line.length)
-            read_line(loader, source, line, origin);
+    source->cursor = (struct cursor){bytes, bytes + length, 0};
+}
+
+bool lines_read_to_include(struct loader *loader, struct source *source, struct include *include)
+{
+    struct cursor *cursor = &source->cursor;
+
+    while (cursor->next != cursor->end) {
+        struct origin origin = {source->path, cursor->line + 1};
+        struct slice line = next_line(cursor);
+        struct slice pattern = line.length ? read_line(loader, source, line, origin) : NO_SLICE;
+        if (pattern.length) {
+            *include = (struct include){pattern, origin};
+            return true;
+        }
     }
+    return false;
 }

@@ -1,4 +1,7 @@
-#include "config/loader.h"
+#include "config/references.h"
+
+#include "config/paths.h"
+#include "config/sections.h"
 #include "config/suggest.h"
 
 /* Each suggestion looks at every name, so a flood of errors gets none. */
@@ -6,7 +9,7 @@ enum { MOST_SUGGESTIONS = 20 };
 
 static struct section *find_section(struct loader *loader, enum section_kind kind, const char *name)
 {
-    struct draft *draft = table_get(&loader->shelves[kind].by_name, slice_from(name));
+    struct draft *draft = table_get(&loader->drafts[kind].by_name, slice_from(name));
     return draft ? draft->section : NULL;
 }
 
@@ -20,7 +23,7 @@ static void refuse_name(struct loader *loader, enum section_kind kind, const str
         find_section(loader, kind, ""))
         return;
     if (loader->report->errors < MOST_SUGGESTIONS)
-        for (const struct draft *draft = loader->shelves[kind].first; draft; draft = draft->next)
+        for (const struct draft *draft = loader->drafts[kind].first; draft; draft = draft->next)
             suggestion_offer(&suggestion, slice_from(draft->section->name));
     if (suggestion.nearest.data)
         report_error(loader->report, name->origin, "unknown %s \"%.200s\"; did you mean \"%s\"?", type,
@@ -42,7 +45,7 @@ static const char *name_for_address(struct arena *arena, const struct setting *a
     if (!rest.length)
         return address->text;
     return arena_printf(arena, "%.*s%s", SLICE_ARGUMENTS(slice_between(address->text, rest.data)),
-                        files_absolute(arena, rest, address->origin.file));
+                        paths_absolute(arena, rest, address->origin.file));
 }
 
 static struct section *upstream_for_address(struct loader *loader, const struct setting *address)
@@ -61,7 +64,7 @@ static struct section *upstream_for_address(struct loader *loader, const struct 
 
 const struct draft *references_find_policy(struct loader *loader, const struct setting *name)
 {
-    const struct draft *policy = table_get(&loader->shelves[SECTION_POLICY].by_name, slice_from(name->text));
+    const struct draft *policy = table_get(&loader->drafts[SECTION_POLICY].by_name, slice_from(name->text));
 
     if (!policy)
         refuse_name(loader, SECTION_POLICY, name, "");
@@ -88,10 +91,10 @@ static void resolve_url(struct loader *loader, struct setting *url)
 
 static void resolve_urls(struct loader *loader, enum section_kind kind)
 {
-    for (struct draft *draft = loader->shelves[kind].first; draft; draft = draft->next)
+    for (struct draft *draft = loader->drafts[kind].first; draft; draft = draft->next)
         for (size_t row = 0; row < draft->section->type->key_count; row++)
-            if (draft->section->type->keys[row].flags & KEY_URL && draft->slots[row].last)
-                resolve_url(loader, draft->slots[row].last);
+            if (draft->section->type->keys[row].flags & KEY_URL && draft->rows[row].last)
+                resolve_url(loader, draft->rows[row].last);
 }
 
 void references_resolve_upstreams(struct loader *loader)
@@ -99,7 +102,7 @@ void references_resolve_upstreams(struct loader *loader)
     resolve_urls(loader, SECTION_ROUTE_DEFAULTS);
     resolve_urls(loader, SECTION_POLICY);
     resolve_urls(loader, SECTION_ROUTE);
-    for (struct draft *draft = loader->shelves[SECTION_ROUTE].first; draft; draft = draft->next) {
+    for (struct draft *draft = loader->drafts[SECTION_ROUTE].first; draft; draft = draft->next) {
         struct route_config *route = (struct route_config *)draft->section;
         if (!route->upstream)
             continue;
@@ -138,7 +141,7 @@ static void resolve_all_listeners(struct loader *loader)
 
     if (defaults)
         resolve_listeners(loader, defaults);
-    for (struct draft *draft = loader->shelves[SECTION_ROUTE].first; draft; draft = draft->next) {
+    for (struct draft *draft = loader->drafts[SECTION_ROUTE].first; draft; draft = draft->next) {
         struct route_config *route = (struct route_config *)draft->section;
         if (defaults && route->listener == defaults->listener) {
             route->listeners = defaults->listeners;
@@ -155,7 +158,7 @@ static void check_required(struct loader *loader, const struct draft *draft)
 
     for (size_t row = 0; row < section->type->key_count; row++) {
         const struct key *key = &section->type->keys[row];
-        if (key->flags & KEY_REQUIRED && key_is_allowed(section->type, key) && !draft->slots[row].attempted)
+        if (key->flags & KEY_REQUIRED && key_is_allowed(section->type, key) && !draft->rows[row].attempted)
             report_error(loader->report, section->origin, "%s has no \"%s\"; add a line %s = ...",
                          section_title(loader->arena, section), key->name, key->name);
     }
@@ -182,11 +185,11 @@ static void check_folder_keys(struct loader *loader, const struct draft *draft)
     const struct section *route = draft->section;
     const struct key *keys = route->type->keys;
 
-    if (draft->slots[key_find(route->type, SLICE("files")) - keys].attempted)
+    if (draft->rows[key_find(route->type, SLICE("files")) - keys].attempted)
         return;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         ptrdiff_t row = key_find(route->type, slice_from(names[i])) - keys;
-        if (draft->slots[row].attempted && route->origins[row].file)
+        if (draft->rows[row].attempted && route->origins[row].file)
             report_error(loader->report, route->origins[row],
                          "%s has \"%s\" but no \"files\"; add the folder, or remove this line",
                          section_title(loader->arena, route), names[i]);
@@ -202,7 +205,7 @@ static void check_answer(struct loader *loader, const struct draft *draft)
     for (size_t row = 0; row < route->type->key_count; row++) {
         if (!(keys[row].flags & KEY_ANSWER))
             continue;
-        attempted |= draft->slots[row].attempted;
+        attempted |= draft->rows[row].attempted;
         if (!route->origins[row].file)
             continue;
         if (answer && !go_together(answer, &keys[row]))
@@ -221,12 +224,12 @@ static void check_answer(struct loader *loader, const struct draft *draft)
 void references_check(struct loader *loader, const char *path)
 {
     for (size_t kind = 0; kind < SECTION_KINDS; kind++)
-        for (const struct draft *draft = loader->shelves[kind].first; draft; draft = draft->next)
+        for (const struct draft *draft = loader->drafts[kind].first; draft; draft = draft->next)
             check_required(loader, draft);
-    for (const struct draft *draft = loader->shelves[SECTION_ROUTE].first; draft; draft = draft->next)
+    for (const struct draft *draft = loader->drafts[SECTION_ROUTE].first; draft; draft = draft->next)
         check_answer(loader, draft);
     resolve_all_listeners(loader);
-    if (!loader->shelves[SECTION_LISTENER].count && !loader->incomplete)
+    if (!loader->drafts[SECTION_LISTENER].count && !loader->incomplete)
         report_error(loader->report, (struct origin){path, 1},
                      "there is no listener; add [listener NAME] with a line such as bind = :8080");
 }

@@ -1,5 +1,8 @@
-#include "config/loader.h"
+#include "config/sections.h"
+
 #include "config/suggest.h"
+#include "config/text.h"
+#include "config/values.h"
 
 const char *section_title(struct arena *arena, const struct section *section)
 {
@@ -18,20 +21,20 @@ static struct section *allocate(struct loader *loader, const struct section_type
 
 static const struct section *prototype_of(struct loader *loader, const struct section_type *type)
 {
-    struct shelf *shelf = &loader->shelves[section_kind(type)];
+    struct draft_list *list = &loader->drafts[section_kind(type)];
 
-    if (shelf->prototype)
-        return shelf->prototype;
-    shelf->prototype = allocate(loader, type);
-    *shelf->prototype = (struct section){.name = "", .type = type};
+    if (list->prototype)
+        return list->prototype;
+    list->prototype = allocate(loader, type);
+    *list->prototype = (struct section){.name = "", .type = type};
     for (const struct key *key = type->keys; key < type->keys + type->key_count; key++)
         if (key->fallback)
-            values_store(loader, shelf->prototype, key, &(struct slot){0}, slice_from(key->fallback),
+            values_store(loader, list->prototype, key, &(struct row_state){0}, slice_from(key->fallback),
                          (struct origin){0});
-    return shelf->prototype;
+    return list->prototype;
 }
 
-/* On no shelf: its keys are checked and have no effect. */
+/* On no list: its keys are checked and have no effect. */
 static struct draft *new_draft(struct loader *loader, const struct section_type *type, const char *name,
                                struct origin origin)
 {
@@ -41,20 +44,20 @@ static struct draft *new_draft(struct loader *loader, const struct section_type 
     draft->section->name = name;
     draft->section->origin = draft->opening = origin;
     draft->section->origins = ARENA_ARRAY(loader->arena, struct origin, type->key_count);
-    draft->slots = ARENA_ARRAY(loader->arena, struct slot, type->key_count);
+    draft->rows = ARENA_ARRAY(loader->arena, struct row_state, type->key_count);
     return draft;
 }
 
 struct draft *sections_add(struct loader *loader, enum section_kind kind, const char *name,
                            struct origin origin)
 {
-    struct shelf *shelf = &loader->shelves[kind];
+    struct draft_list *list = &loader->drafts[kind];
     struct draft *draft = new_draft(loader, &section_types[kind], name, origin);
 
-    draft->section->index = shelf->count++;
-    *(shelf->last ? &shelf->last->next : &shelf->first) = draft;
-    shelf->last = draft;
-    table_put(&shelf->by_name, loader->arena, slice_from(name), draft);
+    draft->section->index = list->count++;
+    *(list->last ? &list->last->next : &list->first) = draft;
+    list->last = draft;
+    table_put(&list->by_name, loader->arena, slice_from(name), draft);
     return draft;
 }
 
@@ -101,7 +104,7 @@ static struct slice split_header(struct slice *header)
 static struct draft *open_section(struct loader *loader, const struct section_type *type, const char *name,
                                   struct origin origin)
 {
-    struct draft *earlier = table_get(&loader->shelves[section_kind(type)].by_name, slice_from(name));
+    struct draft *earlier = table_get(&loader->drafts[section_kind(type)].by_name, slice_from(name));
 
     if (!earlier || (type->named && !*name))
         return sections_add(loader, section_kind(type), name, origin);
@@ -170,30 +173,30 @@ void sections_excuse(struct source *source, struct slice line)
     const struct section_type *type = source->draft->section->type;
     const struct key *key = nearest_key(type, slice_take(line, length));
     if (key)
-        source->draft->slots[key - type->keys].attempted = true;
+        source->draft->rows[key - type->keys].attempted = true;
 }
 
 /* The sections in which a key of this name may stand, or NULL. */
-static const char *homes_of(struct arena *arena, struct slice name)
+static const char *sections_with_key(struct arena *arena, struct slice name)
 {
-    const char *homes = NULL;
+    const char *sections = NULL;
 
     for (const struct section_type *type = section_types; type < section_types + SECTION_KINDS; type++)
-        if (!type->heirs && key_find(type, name))
-            homes = homes ? arena_printf(arena, "%s or %s", homes, type_title(arena, type))
-                          : type_title(arena, type);
-    return homes;
+        if (!type->applies_to && key_find(type, name))
+            sections = sections ? arena_printf(arena, "%s or %s", sections, type_title(arena, type))
+                                : type_title(arena, type);
+    return sections;
 }
 
 static void refuse_key(struct loader *loader, struct source *source, struct slice name, struct origin origin)
 {
     const char *title = section_title(loader->arena, source->draft->section);
-    const char *homes = homes_of(loader->arena, name);
+    const char *sections = sections_with_key(loader->arena, name);
     const struct key *nearest = nearest_key(source->draft->section->type, name);
 
-    if (homes)
+    if (sections)
         report_error(loader->report, origin, "\"%.*s\" does not belong in %s; move it to %s", EXCERPT(name),
-                     title, homes);
+                     title, sections);
     else if (nearest)
         report_error(loader->report, origin, "unknown key \"%.*s\" in %s; did you mean \"%s\"?",
                      EXCERPT(name), title, nearest->name);
@@ -203,12 +206,12 @@ static void refuse_key(struct loader *loader, struct source *source, struct slic
     sections_excuse(source, name);
 }
 
-static void refuse_homeless_key(struct loader *loader, struct slice name, struct origin origin)
+static void refuse_early_key(struct loader *loader, struct slice name, struct origin origin)
 {
-    const char *homes = homes_of(loader->arena, name);
+    const char *sections = sections_with_key(loader->arena, name);
 
     report_error(loader->report, origin, "\"%.*s\" stands before any section; put %s above it", EXCERPT(name),
-                 homes ? homes : "a section header");
+                 sections ? sections : "a section header");
 }
 
 void sections_set(struct loader *loader, struct draft *draft, const struct key *key, struct slice value,
@@ -224,31 +227,30 @@ void sections_set(struct loader *loader, struct draft *draft, const struct key *
     }
     if (!first->file)
         *first = origin;
-    draft->slots[row].attempted = true;
+    draft->rows[row].attempted = true;
     if (value.data)
-        values_store(loader, draft->section, key, &draft->slots[row], value, origin);
+        values_store(loader, draft->section, key, &draft->rows[row], value, origin);
 }
 
-void sections_read_key(struct loader *loader, struct source *source, struct slice name, struct slice value,
-                       struct origin origin)
+struct slice sections_read_key(struct loader *loader, struct source *source, struct slice name,
+                               struct slice value, struct origin origin)
 {
     if (!source->draft) {
         if (!source->past_header)
-            refuse_homeless_key(loader, name, origin);
-        return;
+            refuse_early_key(loader, name, origin);
+        return NO_SLICE;
     }
     const struct section_type *type = source->draft->section->type;
     const struct key *key = key_find(type, name);
     if (!key || !key_is_allowed(type, key)) {
         refuse_key(loader, source, name, origin);
-        return;
+        return NO_SLICE;
     }
     value = text_read_value(loader, key, value, origin);
     sections_set(loader, source->draft, key, value, origin);
     if (section_kind(type) != SECTION_GLOBAL || key->offset != offsetof(struct global_config, include))
-        return;
-    if (slice_trim(value).length)
-        files_include(loader, source, slice_trim(value), origin);
-    else
-        loader->incomplete = true;
+        return NO_SLICE;
+    value = slice_trim(value);
+    loader->incomplete |= !value.length;
+    return value;
 }

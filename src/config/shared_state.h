@@ -9,7 +9,7 @@
 /* Something that works in the background, on the control thread, while its config is being served. */
 struct background_service {
     void (*start)(struct background_service *service); /* before any request sees the config */
-    void (*stop)(struct background_service *service);  /* after the next config's residents have started */
+    void (*stop)(struct background_service *service);  /* after the next config's services have started */
     struct background_service *next;
 };
 

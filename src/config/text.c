@@ -1,6 +1,6 @@
-#include <stdlib.h>
+#include "config/text.h"
 
-#include "config/loader.h"
+#include <stdlib.h>
 
 enum { DEEPEST_FALLBACK = 8, LONGEST_VARIABLE = 255 };
 

@@ -1,6 +1,8 @@
+#include "config/values.h"
+
 #include <inttypes.h>
 
-#include "config/loader.h"
+#include "config/paths.h"
 #include "config/suggest.h"
 
 /* One value on its way into a member. */
@@ -232,10 +234,10 @@ static const char *read_path(const struct value *value)
                                                            value->key->flags & KEY_OFF ? "|off" : ""))));
         return NULL;
     }
-    return files_absolute(arena, value->text, value->origin.file);
+    return paths_absolute(arena, value->text, value->origin.file);
 }
 
-static void add_setting(const struct value *value, const struct section *section, struct slot *slot,
+static void add_setting(const struct value *value, const struct section *section, struct row_state *state,
                         const struct setting **member)
 {
     struct arena *arena = value->loader->arena;
@@ -246,35 +248,35 @@ static void add_setting(const struct value *value, const struct section *section
 
     struct setting *setting = ARENA_NEW(arena, struct setting);
     *setting = (struct setting){.text = text, .origin = value->origin, .section = section};
-    *(slot->last ? &slot->last->next : member) = setting;
-    slot->last = setting;
+    *(state->last ? &state->last->next : member) = setting;
+    state->last = setting;
 }
 
-static void store_settings(const struct value *value, const struct section *section, struct slot *slot,
+static void store_settings(const struct value *value, const struct section *section, struct row_state *state,
                            const struct setting **member)
 {
-    const struct setting *last = slot->last;
+    const struct setting *last = state->last;
     struct value item = *value;
 
     if (value->key->flags & KEY_OFF &&
         is_one_of(value->key->type == KEY_TYPE_PATH ? "off|no|false" : "off", value->text)) {
-        *member = slot->last = NULL;
-        slot->cleared = true;
+        *member = state->last = NULL;
+        state->cleared = true;
         return;
     }
     if (!(value->key->flags & KEY_LIST)) {
-        add_setting(value, section, slot, member);
+        add_setting(value, section, state, member);
         return;
     }
     for (struct slice rest = value->text; rest.data;)
         for (struct slice words = slice_cut(&rest, ','); (item.text = slice_next_word(&words)).length;)
-            add_setting(&item, section, slot, member);
-    if (slot->last == last)
+            add_setting(&item, section, state, member);
+    if (state->last == last)
         refuse(value, "is an empty list; write a value, or remove the line");
 }
 
-void values_store(struct loader *loader, struct section *section, const struct key *key, struct slot *slot,
-                  struct slice text, struct origin origin)
+void values_store(struct loader *loader, struct section *section, const struct key *key,
+                  struct row_state *state, struct slice text, struct origin origin)
 {
     struct value value = {loader, key, key->type == KEY_TYPE_TEXT ? text : slice_trim(text), origin};
     void *member = (char *)section + key->offset;
@@ -300,6 +302,6 @@ void values_store(struct loader *loader, struct section *section, const struct k
     case KEY_TYPE_MODE: store_mode(&value, member); return;
     case KEY_TYPE_WORDS:
     case KEY_TYPE_TEXT:
-    case KEY_TYPE_PATH: store_settings(&value, section, slot, member); return;
+    case KEY_TYPE_PATH: store_settings(&value, section, state, member); return;
     }
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "config/load.h"
 #include "listener/handshake.h"
 #include "loop/thread_index.h"
 #include "process/account.h"

@@ -1,4 +1,5 @@
 #include "fixture.h"
+#include "config/load.h"
 
 #include <ftw.h>
 #include <stdio.h>

@@ -1,3 +1,4 @@
+#include "config/load.h"
 #include "fixture.h"
 
 TEST(unset_keys_have_their_defaults)

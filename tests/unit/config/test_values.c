@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "config/loader.h"
+#include "config/values.h"
 #include "fixture.h"
 
 static const struct key duration = {"k", KEY_TYPE_DURATION, .flags = KEY_OFF};
@@ -76,7 +76,7 @@ TEST_EACH(a_value_is_read_or_explained, i, COUNT_OF(values))
     } holder = {0};
 
     key.offset = offsetof(struct holder, number);
-    values_store(&loader, &holder.section, &key, &(struct slot){0}, slice_from(values[i].text),
+    values_store(&loader, &holder.section, &key, &(struct row_state){0}, slice_from(values[i].text),
                  (struct origin){0});
 
     const char *said = buffer_string(&report.text);

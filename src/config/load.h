@@ -1,0 +1,15 @@
+/* Makes a config, from files or from the command line. */
+#pragma once
+
+#include "config/config.h"
+
+/*
+ * Reads a file and those it includes. Blocks. Never NULL: after errors, what could be read is there and the
+ * rest has its default (so a required key may be NULL), and the modules can still add their own errors.
+ */
+const struct config *config_load(struct arena *arena, const char *path, struct report *report);
+
+/* The config of `--listen` and `--to`: one listener, one upstream, one route. Origins name the options. */
+const struct config *config_from_addresses(struct arena *arena, const char *const *listen,
+                                           size_t listen_count, const char *const *to, size_t to_count,
+                                           struct report *report);

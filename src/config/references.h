@@ -1,0 +1,11 @@
+/* What holds between keys and between sections. */
+#pragma once
+
+#include "config/loader.h"
+
+/* Both run once every file is read. The first may add upstreams, and so comes before inheritance. */
+void references_resolve_upstreams(struct loader *loader);
+void references_check(struct loader *loader, const char *path);
+
+/* Reports a name that no policy has, and returns NULL. */
+const struct draft *references_find_policy(struct loader *loader, const struct setting *name);

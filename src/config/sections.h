@@ -1,0 +1,24 @@
+/* Makes sections of headers, and finds the row of each key. */
+#pragma once
+
+#include "config/loader.h"
+
+/* `header` is what stands between the brackets. */
+void sections_read_header(struct loader *loader, struct source *source, struct slice header,
+                          struct origin origin);
+
+/* `value` is all that follows the = sign. Returns it trimmed for an `include`, and else an empty slice. */
+struct slice sections_read_key(struct loader *loader, struct source *source, struct slice name,
+                               struct slice value, struct origin origin);
+
+/* Keeps the key that a faulty line starts with from being reported as missing too. */
+void sections_excuse(struct source *source, struct slice line);
+
+/* Keeps `name`. */
+struct draft *sections_add(struct loader *loader, enum section_kind kind, const char *name,
+                           struct origin origin);
+void sections_set(struct loader *loader, struct draft *draft, const struct key *key, struct slice value,
+                  struct origin origin);
+
+/* Such as "[route app]". */
+const char *section_title(struct arena *arena, const struct section *section);
