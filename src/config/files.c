@@ -1,3 +1,10 @@
+/*
+ * Files wait in a list, and the first is the one being read. An `include` puts its files in front.
+ *
+ *     WAITING   Only named so far.
+ *     OPEN      Its bytes are in memory, or it was refused and has none. To include it now is a cycle.
+ *     FINISHED  Read to its end, and off the list.
+ */
 #include "config/files.h"
 
 #include <errno.h>

@@ -211,7 +211,7 @@ static struct worker_listener *listener_for(const struct listener_address *entry
 {
     struct listener_slot *slot = &entry->socket->slots[thread_index()];
 
-    if (slot->open && terminator_admits_alike(slot->open->terminator, entry->terminator))
+    if (slot->open && terminator_same_client_auth(slot->open->terminator, entry->terminator))
         return slot->open;
     if (slot->open) {
         slot->open->superseded = true;

@@ -1,3 +1,13 @@
+/*
+ * A discovery goes round these states, and only the last runs its timer:
+ *
+ *     asking for the name     One lookup, of addresses or of SRV records.
+ *     asking for the targets  After SRV records: a lookup for each target, a few at a time.
+ *     drafting                In one go, the results become a sorted answer. A target whose lookup failed
+ *                             keeps its old addresses, and an empty draft replaces nothing.
+ *     pausing                 For the TTL or refresh_ms, whichever is less. After a failure it is no longer
+ *                             than a backoff that doubles.
+ */
 #include "dns/discovery.h"
 
 #include <stdio.h>
@@ -14,7 +24,7 @@ enum {
     MOST_LOGGED_ADDRESSES = 8,
     LEAST_TTL_MS = 1000,
     LEAST_REFRESH_MS = 10,
-    HURRY_INTERVAL_MS = 1000,
+    SOON_MS = 1000,
     FIRST_BACKOFF_MS = 500,
     LAST_BACKOFF_MS = 8000,
 };
@@ -43,7 +53,7 @@ struct discovery {
     struct round round;
     uint64_t ended_ms, valid_ms, backoff_ms;
     const char *logged_why;
-    bool settled;
+    bool looked_up;
     struct discovered *answer; /* followed by its hosts */
     size_t count;
     char name[];
@@ -129,7 +139,7 @@ static int primaries_first(const void *left, const void *right)
 }
 
 /* Sorting comes before cutting, so that what is kept does not depend on the order of the records. */
-static void draft_tidy(struct draft *draft)
+static void draft_sort_and_cut(struct draft *draft)
 {
     struct discovered *entries = draft->entries;
     size_t kept = 0;
@@ -146,7 +156,7 @@ static void draft_tidy(struct draft *draft)
 static void draft_add(struct draft *draft, struct discovered entry, const struct address *address)
 {
     if (draft->count == 2 * (size_t)MOST_ADDRESSES)
-        draft_tidy(draft);
+        draft_sort_and_cut(draft);
     entry.address = *address;
     draft->entries[draft->count++] = entry;
 }
@@ -204,7 +214,7 @@ static void draft_fill(struct draft *draft, const struct discovery *discovery)
                                    .backup = service->priority != name->services[0].priority};
         draft_add_host(draft, discovery, round->targets[i], entry, service->port);
     }
-    draft_tidy(draft);
+    draft_sort_and_cut(draft);
     if (!draft->count && !draft->why)
         draft->why = "no target has an address";
 }
@@ -312,8 +322,8 @@ static void run(struct task *task)
     /* A lookup that ended at once has woken this task, which would begin the next round. */
     task_cancel(task);
     schedule(discovery);
-    if (changed || !discovery->settled) {
-        discovery->settled = true;
+    if (changed || !discovery->looked_up) {
+        discovery->looked_up = true;
         discovery->options.changed(discovery->options.context);
     }
 }
@@ -359,15 +369,15 @@ void discovery_set_refresh(struct discovery *discovery, uint64_t refresh_ms)
 
 void discovery_refresh_soon(struct discovery *discovery)
 {
-    if (!timer_is_running(&discovery->refresh) || discovery->valid_ms <= HURRY_INTERVAL_MS)
+    if (!timer_is_running(&discovery->refresh) || discovery->valid_ms <= SOON_MS)
         return;
-    discovery->valid_ms = HURRY_INTERVAL_MS;
+    discovery->valid_ms = SOON_MS;
     schedule(discovery);
 }
 
 bool discovery_has_looked_up(const struct discovery *discovery)
 {
-    return discovery->settled;
+    return discovery->looked_up;
 }
 
 const struct discovered *discovery_answer(const struct discovery *discovery, size_t *count)

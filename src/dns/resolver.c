@@ -1,3 +1,11 @@
+/*
+ * The resolver is closed until a lookup begins, which opens c-ares's channel. While it is open, c-ares is
+ * called when one of its sockets is ready or its timeout comes. The upkeep task follows each call, and sets
+ * the next timeout or, if no lookup is pending, closes the channel.
+ *
+ * A lookup is PENDING, and then for good FOUND, ABSENT or FAILED. It is freed once it has both ended and been
+ * released, in either order.
+ */
 #include "dns/resolver.h"
 
 /* What replaces the calls that later versions deprecate does not exist in 1.18. */
@@ -14,7 +22,7 @@
 enum { FIRST_TIMEOUT_MS = 500, TRIES = 3 };
 
 static void on_timeout(struct timer *timer);
-static void tend(struct task *task);
+static void upkeep(struct task *task);
 
 static struct {
     ares_channel channel;
@@ -22,13 +30,13 @@ static struct {
     char servers[MOST_NAME_SERVERS * sizeof(struct address_text)];
     struct watcher sockets[MOST_NAME_SERVERS * 2]; /* UDP and TCP; one that watches nothing is free */
     struct timer timeout;
-    struct task tend;
-} resolver = {.timeout.expire = on_timeout, .tend.run = tend};
+    struct task upkeep;
+} resolver = {.timeout.expire = on_timeout, .upkeep.run = upkeep};
 
 static void process(ares_socket_t readable, ares_socket_t writable)
 {
     ares_process_fd(resolver.channel, readable, writable);
-    task_wake(&resolver.tend);
+    task_wake(&resolver.upkeep);
 }
 
 static void on_timeout(struct timer *timer)
@@ -67,7 +75,7 @@ static void on_socket_state(void *context, ares_socket_t fd, int readable, int w
     }
 }
 
-static void tend(struct task *task)
+static void upkeep(struct task *task)
 {
     struct timeval wait = {.tv_sec = 1}, room;
 
@@ -111,7 +119,7 @@ void resolver_close(void)
     ares_destroy(resolver.channel);
     resolver.channel = NULL;
     timer_stop(&resolver.timeout);
-    task_cancel(&resolver.tend);
+    task_cancel(&resolver.upkeep);
 }
 
 bool resolver_set_servers(const struct address *servers, size_t count)
@@ -181,7 +189,7 @@ static struct lookup *lookup_begin(struct task *task)
     int status = open_channel();
     if (status == ARES_SUCCESS) {
         resolver.pending++;
-        task_wake(&resolver.tend);
+        task_wake(&resolver.upkeep);
     } else {
         note_status(lookup, status);
         task_wake(task);

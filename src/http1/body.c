@@ -1,3 +1,17 @@
+/*
+ * A stream's two directions are independent.
+ *
+ * Reading goes from HEAD to BODY to DONE, as the stream's holder consumes the head and then the body's end.
+ * Sending starts at HEAD. The head that is sent chooses how the body is framed, and the body's end makes it
+ * DONE:
+ *
+ *     NOTHING      The message has no body, and data is dropped.
+ *     COUNTED      As many bytes as the head said. More or fewer fail the connection.
+ *     CHUNKS       Each piece is a chunk, and the end is the last chunk with any trailers.
+ *     UNTIL_CLOSE  Bytes as they are, and the end closes the sending side.
+ *
+ * A tunnel is a body in each direction that lasts until a close.
+ */
 #include "http1/body.h"
 
 #include <errno.h>

@@ -1,3 +1,11 @@
+/*
+ * The request is sent as body.c describes, and meanwhile the response is read:
+ *
+ *     HEAD  Wait for a head. After an interim one, wait for another. A 101 must answer an upgrade that the
+ *           request offered, and makes the stream a tunnel.
+ *     BODY  Pass on the body, up to its end.
+ *     DONE  Nothing more is read. The rest of the request may still be leaving, and can still fail.
+ */
 #include "http1/fetch.h"
 
 #include "http1/body.h"

@@ -73,7 +73,7 @@ static bool offers_http(const struct head *request)
            offers(request, SLICE("TLS"));
 }
 
-static bool relays_upgrade(const struct head *head, const struct options *options)
+static bool forwards_upgrade(const struct head *head, const struct options *options)
 {
     if (!head_get(head, FIELD_UPGRADE).length)
         return false;
@@ -99,7 +99,7 @@ enum http_error hop_fields_take(struct head *head, bool *keep_alive)
     if (options.name_count)
         drop_named(head, &options);
     *keep_alive = !options.close && (*keep_alive || options.keep_alive);
-    head->upgrades = relays_upgrade(head, &options);
+    head->upgrades = forwards_upgrade(head, &options);
     head_drop_all(head, fields_with(TRAIT_HOP) & ~(head->upgrades ? FIELD_BIT(FIELD_UPGRADE) : 0));
     return options.count <= MOST_OPTIONS ? HTTP_OK : HTTP_ERROR_HEAD_TOO_LARGE;
 }

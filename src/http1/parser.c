@@ -1,3 +1,16 @@
+/*
+ * One message, in these states. A fault in any of them sets `error`, and nothing more is read.
+ *
+ *     HEAD              Gather lines up to the empty one, and parse them. They choose one of the next three
+ *                       states, or COMPLETE if there is no body.
+ *     COUNTED_BODY      Pass on as many bytes as Content-Length said, then COMPLETE.
+ *     BODY_UNTIL_CLOSE  Pass on every byte. Only the caller can tell when the connection ends.
+ *     CHUNK_SIZE        Read a chunk's first line, then CHUNK_DATA; or TRAILERS if the size is 0.
+ *     CHUNK_DATA        Pass on that many bytes, then CHUNK_END.
+ *     CHUNK_END         Read the CR LF after them, then CHUNK_SIZE.
+ *     TRAILERS          Gather lines up to the empty one, then COMPLETE.
+ *     COMPLETE          What is left in the input belongs to the next message.
+ */
 #include "http1/parser.h"
 
 #include "http1/fields.h"

@@ -1,3 +1,15 @@
+/*
+ * A client's connection carries one request at a time. The client's task and `codec` tell the state:
+ *
+ *     waiting       No byte of a request has come, so there is no stream. A timeout or a close ends it.
+ *     reading head  The first byte has made a stream. A head that is malformed, late or over the budget
+ *                   goes on like a whole one, as a stream that has failed, so that it gets its answer.
+ *     serving       The stream's holder reads the body, sends the response and keeps the time.
+ *
+ * The stream's release leads back to waiting if the response was whole and the connection is kept alive.
+ * Otherwise it closes: with a reset if the connection broke or a cut response could pass for a whole one,
+ * lingering if the client may still be sending, and else as soon as the output has left.
+ */
 #include "http1/serve.h"
 
 #include <errno.h>
@@ -176,7 +188,7 @@ static void wait_for_release(struct task *task)
     (void)task;
 }
 
-static void hand_over(struct client *client, struct http1_stream *self)
+static void begin_request(struct client *client, struct http1_stream *self)
 {
     client_work(client);
     client->requests += client->requests < UINT32_MAX;
@@ -216,7 +228,7 @@ static void wait_for_head(struct client *client, struct http1_stream *self)
     self->parser.error = client->expired ? HTTP_ERROR_HEAD_TIMEOUT : HTTP_ERROR_OVER_BUDGET;
     /* Now, or it would count against the whole requests of this turn. */
     buffer_clear(&client_connection(client)->input);
-    hand_over(client, self);
+    begin_request(client, self);
 }
 
 void http1_serve(struct task *task)
@@ -231,7 +243,7 @@ void http1_serve(struct task *task)
     struct http1_stream *self = client->codec;
     bool gone = connection->ended || connection->write_error;
     if (self && result != HTTP1_MORE)
-        hand_over(client, self);
+        begin_request(client, self);
     else if (self && gone)
         release(&self->stream, HTTP_ERROR_CLIENT_GONE);
     else if (self)

@@ -3,5 +3,5 @@
 
 #include "client/client.h"
 
-/* A client's `task.run`: reads requests one after another, and hands each to the door as a stream. */
+/* A client's `task.run`: reads requests one after another, and hands each to the listener as a stream. */
 void http1_serve(struct task *task);

@@ -9,42 +9,42 @@
 #include "base/realloc_blocking.h"
 
 /* nghttp2 does not say how large a block was, so a word in front of it does. It needs no wider alignment. */
-struct label {
+struct prefix {
     _Alignas(8) uint32_t size;
     bool from_malloc;
 };
 
 static void *take(size_t size, void *unused)
 {
-    struct label *block = size < UINT32_MAX ? memory_take(sizeof *block + size) : NULL;
+    struct prefix *block = size < UINT32_MAX ? memory_take(sizeof *block + size) : NULL;
 
     (void)unused;
     if (!block)
         return NULL;
-    *block = (struct label){.size = (uint32_t)size};
+    *block = (struct prefix){.size = (uint32_t)size};
     return block + 1;
 }
 
 static void *take_blocking(size_t size)
 {
-    struct label *block = realloc_blocking(NULL, sizeof *block + size);
+    struct prefix *block = realloc_blocking(NULL, sizeof *block + size);
 
-    *block = (struct label){(uint32_t)size, true};
+    *block = (struct prefix){(uint32_t)size, true};
     return block + 1;
 }
 
-static struct label *label_of(void *memory)
+static struct prefix *prefix_of(void *memory)
 {
-    return (struct label *)memory - 1;
+    return (struct prefix *)memory - 1;
 }
 
 static void give(void *memory, void *unused)
 {
     (void)unused;
-    if (memory && label_of(memory)->from_malloc)
-        free(label_of(memory));
+    if (memory && prefix_of(memory)->from_malloc)
+        free(prefix_of(memory));
     else if (memory)
-        memory_give(label_of(memory), sizeof(struct label) + label_of(memory)->size);
+        memory_give(prefix_of(memory), sizeof(struct prefix) + prefix_of(memory)->size);
 }
 
 static void *take_zeroed(size_t count, size_t size, void *unused)
@@ -63,7 +63,7 @@ static void *resize(void *old, size_t size, void *unused)
     if (!memory && size < UINT32_MAX)
         memory = take_blocking(size);
     if (memory && old) {
-        memcpy(memory, old, LESSER(size, label_of(old)->size));
+        memcpy(memory, old, LESSER(size, prefix_of(old)->size));
         give(old, unused);
     }
     return memory;

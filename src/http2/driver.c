@@ -1,3 +1,12 @@
+/*
+ * A session is open or over.
+ *
+ *     open  Our SETTINGS are queued first. Each read feeds nghttp2, whose callbacks are in frames.c. At the
+ *           end of the turn the writer frames what is due, and then calls the role's after_write.
+ *     over  The connection ended or failed, nghttp2 has nothing left to do after a GOAWAY, the peer flooded
+ *           or broke the protocol, or the role ended it. Every stream is closed, and the role closes the
+ *           session once their holders have released them.
+ */
 #include "http2/driver.h"
 
 #include <errno.h>

@@ -1,3 +1,8 @@
+/*
+ * A session to an upstream takes requests while it has room for another stream, and until it is spent: it
+ * failed, heard a GOAWAY, ran out of ids, or sent nothing for the whole life of a stream that timed out. The
+ * watcher is then woken once, and the streams under way carry on as far as they can.
+ */
 #include "http2/fetch.h"
 
 #include "base/memory.h"

@@ -1,3 +1,11 @@
+/*
+ * Frames come at the peer's pace, and wait in the stream. The holder follows in three states:
+ *
+ *     HEAD  It is shown each interim head and then the final one.
+ *     BODY  It is shown the data so far. What it consumes reopens the window, which is all that holds the
+ *           peer back. The end, with any trailers, follows the last byte.
+ *     DONE  It has consumed the end.
+ */
 #include "http2/receive.h"
 
 #include "base/budget.h"

@@ -1,3 +1,11 @@
+/*
+ * After its head, nghttp2 asks a stream for data whenever the windows allow. The stream is then:
+ *
+ *     deferred  It had nothing, and is not asked again until the holder gives more.
+ *     queued    Up to a frame's worth is copied, and waits. With that much the holder waits too.
+ *     lent      A large piece is framed straight from the holder's memory, within http2_send_data.
+ *     ending    The holder has given all. The last frame ends the stream, or trailers follow it and do.
+ */
 #include "http2/send.h"
 
 #include <errno.h>

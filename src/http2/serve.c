@@ -1,3 +1,17 @@
+/*
+ * After each turn's writing, a client's session is found waiting for one thing, which sets its timeout:
+ *
+ *     HEAD     The preface, or the rest of a head. A timeout ends the session.
+ *     REQUEST  The next request, since it has no stream. A timeout begins the shutdown below.
+ *     READER   The client, to read what fills its socket. A timeout ends the session if it has stalled.
+ *     STREAMS  Its streams, whose holders keep their own time, or the end of a shutdown.
+ *
+ * A closing listener and max_requests begin the shutdown too. It has two steps:
+ *
+ *     WARNED   A first GOAWAY and a PING are sent. Requests that were on their way are still served.
+ *     FINAL    The PING was answered, or a second has passed. Another GOAWAY names the last request, and the
+ *              session is over when its streams are.
+ */
 #include "http2/serve.h"
 
 #include "base/budget.h"
@@ -9,10 +23,9 @@
 
 enum { PING_TIMEOUT_MS = 1000 };
 
-/* What the client's timer is running for. Streams' owners keep their own time. */
+/* What the client's timer is running for. */
 enum wait { WAIT_HEAD, WAIT_REQUEST, WAIT_READER, WAIT_STREAMS };
 
-/* A first GOAWAY warns. A round trip later no request is on its way, and a second names the last one. */
 enum goaway { GOAWAY_NONE, GOAWAY_WARNED, GOAWAY_FINAL };
 
 struct server_session {

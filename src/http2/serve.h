@@ -6,5 +6,6 @@
 /* How a client's preface starts. No HTTP/1 request starts so. */
 #define HTTP2_PREFACE_LINE "PRI * HTTP/2.0\r\n"
 
-/* A client's `task.run`, with the preface still unconsumed: hands each request to the door as a stream. */
+/* A client's `task.run`, with the preface still unconsumed: hands each request to the listener as a stream.
+ */
 void http2_serve(struct task *task);

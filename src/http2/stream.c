@@ -1,3 +1,16 @@
+/*
+ * Two parties keep a stream alive: its holder, until the release, and nghttp2, until the close.
+ *
+ *     new        A request that we have yet to send, or one whose head is still arriving and has no holder.
+ *     open       Both messages flow, each at its own pace; see receive.c and send.c.
+ *     resetting  A RST_STREAM is queued, and the close follows when it leaves. Nothing more is taken in.
+ *     closed     Both messages ended, either side reset it, or the session is over. The holder can still
+ *                read what came.
+ *     released   The holder has gone first. Given limits, what is queued may leave and an upload gets a
+ *                moment to end. Without them, or once time is up, it is reset.
+ *
+ * It is freed when it is closed and has no holder, or on its release if nghttp2 never knew of it.
+ */
 #include "http2/stream.h"
 
 #include "base/memory.h"

@@ -1,3 +1,14 @@
+/*
+ * Bytes are appended to `back` and consumed from `front`. Between the two, a buffer does one thing at a time:
+ *
+ *     idle     With the file empty, `back` simply becomes the next `front`.
+ *     writing  `back` was full, and a helper adds it to the file while a new `back` fills.
+ *     reading  `front` was empty, and a helper fetches the next from the file.
+ *     closing  It has been freed. It waits for the helper, has the file closed, and then goes.
+ *
+ * A failed write puts its piece back, and from then on nothing is written: SPILL_FILE_FULL. A failed read, or
+ * a lack of memory, is SPILL_LOST.
+ */
 #include "loop/spill_buffer.h"
 
 #include <errno.h>
@@ -97,14 +108,14 @@ static void close_file(struct job *job)
     spill->fd = -1;
 }
 
-static void complain(struct spill_buffer *spill, enum spill_buffer_state state, const char *verb)
+static void note_failure(struct spill_buffer *spill, enum spill_buffer_state state, const char *verb)
 {
     spill->state = GREATER(spill->state, state);
     log_folded(LEVEL_ERROR, "%s: cannot %s a temporary file in %s: %s; make room there, or set TMPDIR",
                spill->key, verb, temporary_folder(), error_text(spill->error));
 }
 
-static void settle_write(struct spill_buffer *spill)
+static void finish_write(struct spill_buffer *spill)
 {
     if (!spill->error) {
         spill->file_length += buffer_length(&spill->piece);
@@ -115,13 +126,13 @@ static void settle_write(struct spill_buffer *spill)
     buffer_clear(&spill->back);
     spill->back = spill->piece;
     spill->piece = (struct buffer){0};
-    complain(spill, spill->back.failed ? SPILL_LOST : SPILL_FILE_FULL, "write");
+    note_failure(spill, spill->back.failed ? SPILL_LOST : SPILL_FILE_FULL, "write");
 }
 
-static void settle_read(struct spill_buffer *spill)
+static void finish_read(struct spill_buffer *spill)
 {
     if (spill->error) {
-        complain(spill, SPILL_LOST, "read");
+        note_failure(spill, SPILL_LOST, "read");
         return;
     }
     spill->front = spill->piece;
@@ -140,9 +151,9 @@ static void on_done(struct message *message)
         return;
     }
     if (spill->job.work == write_piece)
-        settle_write(spill);
+        finish_write(spill);
     else
-        settle_read(spill);
+        finish_read(spill);
     task_wake(spill->owner);
 }
 
@@ -186,7 +197,7 @@ static void write_out(struct spill_buffer *spill)
     spill->piece = spill->back;
     spill->back = (struct buffer){0};
     if (!submit(spill, write_piece))
-        settle_write(spill);
+        finish_write(spill);
 }
 
 size_t spill_buffer_append(struct spill_buffer *spill, struct slice data)
@@ -217,7 +228,7 @@ static void fetch(struct spill_buffer *spill)
     }
     buffer_commit(&spill->piece, count);
     if (!submit(spill, read_piece))
-        settle_read(spill);
+        finish_read(spill);
 }
 
 struct slice spill_buffer_peek(struct spill_buffer *spill)

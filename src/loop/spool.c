@@ -1,3 +1,13 @@
+/*
+ * A line passes through three states in its worker's ring:
+ *
+ *     gathering  A worker has copied it in and moved `added` past it. The writer sleeps.
+ *     due        A batch has gathered or the delay has passed, and the worker has woken the writer.
+ *     written    The writer has been through every ring and moved `written`, which frees the room. What the
+ *                file would not take is counted as lost.
+ *
+ * A close of the file, or a stop, takes effect after one more such pass.
+ */
 #include "loop/spool.h"
 
 #include <errno.h>
@@ -14,14 +24,13 @@
 #include "loop/thread_index.h"
 #include "loop/timer.h"
 
-/* The writer is roused when a batch has gathered, or when a line has waited for the delay. */
 enum { RING_BYTES = 1 << 20, BATCH_BYTES = 128 * 1024, DELAY_MS = 50 };
 
 /* Positions count bytes since the start, and wrap only when they index `bytes`. */
 struct ring {
     _Alignas(CACHE_LINE) _Atomic uint64_t added;
     _Atomic uint64_t lost;
-    uint64_t roused_at;
+    uint64_t woken_at;
     struct timer timer;
     _Alignas(CACHE_LINE) _Atomic uint64_t written;
     _Alignas(CACHE_LINE) char bytes[RING_BYTES];
@@ -31,21 +40,21 @@ static struct {
     struct ring *rings;
     int fd;
     pthread_t writer;
-    sem_t roused;
+    sem_t wake;
     atomic_bool stopping;
     _Atomic uint64_t unwritten_lines;
     bool line_is_cut;
     pthread_mutex_t lock; /* keeps a spool_close_file from undoing a later spool_redirect */
-    atomic_bool letting_go;
+    atomic_bool closing_file;
 } spool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void rouse_writer(struct timer *timer)
+static void wake_writer(struct timer *timer)
 {
     struct ring *ring = CONTAINER_OF(timer, struct ring, timer);
 
     timer_stop(timer);
-    ring->roused_at = atomic_load_explicit(&ring->added, memory_order_relaxed);
-    sem_post(&spool.roused);
+    ring->woken_at = atomic_load_explicit(&ring->added, memory_order_relaxed);
+    sem_post(&spool.wake);
 }
 
 void spool_add(const struct buffer *line)
@@ -66,9 +75,9 @@ void spool_add(const struct buffer *line)
     memcpy(ring->bytes, text.data + first, text.length - first);
     atomic_store_explicit(&ring->added, added + text.length, memory_order_release);
 
-    ring->timer.expire = rouse_writer;
-    if (added - ring->roused_at >= BATCH_BYTES)
-        rouse_writer(&ring->timer);
+    ring->timer.expire = wake_writer;
+    if (added - ring->woken_at >= BATCH_BYTES)
+        wake_writer(&ring->timer);
     else if (!timer_is_running(&ring->timer))
         timer_start(&ring->timer, DELAY_MS);
 }
@@ -111,12 +120,12 @@ static void write_ring(struct ring *ring)
 }
 
 /* The descriptor keeps its number, so that spool_redirect cannot fail. */
-static void let_go(void)
+static void close_file(void)
 {
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
 
     pthread_mutex_lock(&spool.lock);
-    if (atomic_exchange(&spool.letting_go, false) && nowhere >= 0)
+    if (atomic_exchange(&spool.closing_file, false) && nowhere >= 0)
         dup3(nowhere, spool.fd, O_CLOEXEC);
     pthread_mutex_unlock(&spool.lock);
     file_close(nowhere);
@@ -125,13 +134,13 @@ static void let_go(void)
 static void *run_writer(void *unused)
 {
     for (bool last = false; !last;) {
-        sem_wait(&spool.roused);
+        sem_wait(&spool.wake);
         last = spool.stopping;
-        bool letting_go = spool.letting_go;
+        bool closing_file = spool.closing_file;
         for (size_t i = 0; i < worker_count; i++)
             write_ring(&spool.rings[i]);
-        if (letting_go)
-            let_go();
+        if (closing_file)
+            close_file();
     }
     return unused;
 }
@@ -142,7 +151,7 @@ bool spool_start(void)
     spool.rings = mmap(NULL, worker_count * sizeof *spool.rings, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     spool.fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    sem_init(&spool.roused, 0, 0);
+    sem_init(&spool.wake, 0, 0);
     return spool.rings != MAP_FAILED && spool.fd >= 0 &&
            thread_start(&spool.writer, "access log", run_writer, NULL);
 }
@@ -150,22 +159,22 @@ bool spool_start(void)
 void spool_stop(void)
 {
     spool.stopping = true;
-    sem_post(&spool.roused);
+    sem_post(&spool.wake);
     thread_join_within(spool.writer, 2);
 }
 
 void spool_redirect(int fd)
 {
     pthread_mutex_lock(&spool.lock);
-    spool.letting_go = false;
+    spool.closing_file = false;
     dup3(fd, spool.fd, O_CLOEXEC);
     pthread_mutex_unlock(&spool.lock);
 }
 
 void spool_close_file(void)
 {
-    spool.letting_go = true;
-    sem_post(&spool.roused);
+    spool.closing_file = true;
+    sem_post(&spool.wake);
 }
 
 uint64_t spool_lost_lines(void)

@@ -1,3 +1,10 @@
+/*
+ * A task is on at most one queue, and stays on the first that it was put on until it runs:
+ *
+ *     woken     These run first, with those that they wake.
+ *     deferred  These run next. What they wake waits for the next turn.
+ *     yielded   These join the woken at the end of the turn.
+ */
 #include "loop/task.h"
 
 #include "base/context.h"

@@ -1,3 +1,7 @@
+/*
+ * A job is queued, then worked on by a helper thread, and then posted back to the loop that submitted it. A
+ * helper waits for jobs until its pool stops. Another starts when a job finds none idle, up to the most.
+ */
 #include "loop/thread_pool.h"
 
 #include <sched.h>

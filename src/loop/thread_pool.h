@@ -1,4 +1,4 @@
-/* Threads for work that may block. Each kind of work has a crew and a bounded queue of its own. */
+/* Threads for work that may block. Each kind of work has a pool and a bounded queue of its own. */
 #pragma once
 
 #include <pthread.h>
@@ -15,7 +15,7 @@ struct job {
     struct loop *home;
 };
 
-/* Define with CREW. Threads start when they are first needed. */
+/* Define with THREAD_POOL. Threads start when they are first needed. */
 struct thread_pool {
     const char *name;
     size_t most_threads, most_queued;

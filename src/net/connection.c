@@ -1,3 +1,20 @@
+/*
+ * A connection may start out connecting, until the socket is first writable. Its two directions are then
+ * independent, unless connection_fail ends both. Input is:
+ *
+ *     watched   Waiting for the socket.
+ *     readable  The owner has been woken, and its one read leads back to watched. If the socket is reported
+ *               again before that read, the watch is dropped until it comes.
+ *     ended     By the peer's close, the transport's, or `read_error`. What the buffer holds is still good.
+ *
+ * Output is:
+ *
+ *     flowing   What was appended leaves at the end of the turn: the buffer, sealed by any transport, and
+ *               then the pipe.
+ *     blocked   The kernel took only a part. It flows again when the socket is writable.
+ *     shutting  As those two, and the sending side closes after the last byte.
+ *     failed    `write_error` is set, and all output is dropped.
+ */
 #include "net/connection.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* The header of the PROXY protocol, in which a relay says whose connection it carries. No I/O. */
+/* The header of the PROXY protocol, in which a balancer says whose connection it carries. No I/O. */
 #pragma once
 
 #include "base/buffer.h"

@@ -13,7 +13,7 @@
 
 enum { LEAST_SECURITY_BITS = 112, MOST_PUBLIC_KEY_BYTES = 4096, SUBJECT_BYTES = 256 };
 
-struct examiner {
+struct der_reader {
     struct arena *arena;
     struct table seen;
     /* Reading a certificate sets up decoders for its key, which is nearly all of the cost. In a library
@@ -22,68 +22,68 @@ struct examiner {
     OSSL_PROVIDER *no_algorithms;
     OSSL_DECODER_CTX *public_decoder, *private_decoder;
 
-    /* What is being examined. */
+    /* What is being read. */
     EVP_PKEY *key;
     X509 *x509;
     GENERAL_NAMES *names;
 };
 
-static void clear_desk(struct examiner *examiner)
+static void clear_current(struct der_reader *reader)
 {
-    EVP_PKEY_free(examiner->key);
-    X509_free(examiner->x509);
-    GENERAL_NAMES_free(examiner->names);
-    examiner->key = NULL;
-    examiner->x509 = NULL;
-    examiner->names = NULL;
+    EVP_PKEY_free(reader->key);
+    X509_free(reader->x509);
+    GENERAL_NAMES_free(reader->names);
+    reader->key = NULL;
+    reader->x509 = NULL;
+    reader->names = NULL;
     ERR_clear_error();
 }
 
-static void free_examiner(void *resource)
+static void free_reader(void *resource)
 {
-    struct examiner *examiner = resource;
+    struct der_reader *reader = resource;
 
-    clear_desk(examiner);
-    OSSL_DECODER_CTX_free(examiner->public_decoder);
-    OSSL_DECODER_CTX_free(examiner->private_decoder);
-    if (examiner->no_algorithms)
-        OSSL_PROVIDER_unload(examiner->no_algorithms);
-    OSSL_LIB_CTX_free(examiner->bare_library);
+    clear_current(reader);
+    OSSL_DECODER_CTX_free(reader->public_decoder);
+    OSSL_DECODER_CTX_free(reader->private_decoder);
+    if (reader->no_algorithms)
+        OSSL_PROVIDER_unload(reader->no_algorithms);
+    OSSL_LIB_CTX_free(reader->bare_library);
 }
 
-struct examiner *examiner_create(struct arena *arena)
+struct der_reader *der_reader_create(struct arena *arena)
 {
-    struct examiner *examiner = arena_defer(arena, free_examiner, ARENA_NEW(arena, struct examiner));
+    struct der_reader *reader = arena_defer(arena, free_reader, ARENA_NEW(arena, struct der_reader));
 
-    examiner->arena = arena;
-    examiner->public_decoder = OSSL_DECODER_CTX_new_for_pkey(&examiner->key, "DER", "SubjectPublicKeyInfo",
-                                                             NULL, EVP_PKEY_PUBLIC_KEY, NULL, NULL);
-    examiner->private_decoder =
-        OSSL_DECODER_CTX_new_for_pkey(&examiner->key, "DER", NULL, NULL, EVP_PKEY_KEYPAIR, NULL, NULL);
-    examiner->bare_library = OSSL_LIB_CTX_new();
-    if (examiner->bare_library)
-        examiner->no_algorithms = OSSL_PROVIDER_load(examiner->bare_library, "null");
-    if (!examiner->public_decoder || !examiner->private_decoder || !examiner->no_algorithms)
+    reader->arena = arena;
+    reader->public_decoder = OSSL_DECODER_CTX_new_for_pkey(&reader->key, "DER", "SubjectPublicKeyInfo", NULL,
+                                                           EVP_PKEY_PUBLIC_KEY, NULL, NULL);
+    reader->private_decoder =
+        OSSL_DECODER_CTX_new_for_pkey(&reader->key, "DER", NULL, NULL, EVP_PKEY_KEYPAIR, NULL, NULL);
+    reader->bare_library = OSSL_LIB_CTX_new();
+    if (reader->bare_library)
+        reader->no_algorithms = OSSL_PROVIDER_load(reader->bare_library, "null");
+    if (!reader->public_decoder || !reader->private_decoder || !reader->no_algorithms)
         arena_give_up(arena);
-    return examiner;
+    return reader;
 }
 
-/* Leaves the key with the examiner, and returns a hash of its public half, or 0. */
-static uint64_t identify_key(struct examiner *examiner, OSSL_DECODER_CTX *decoder, struct slice der)
+/* Leaves the key with the reader, and returns a hash of its public half, or 0. */
+static uint64_t identify_key(struct der_reader *reader, OSSL_DECODER_CTX *decoder, struct slice der)
 {
     unsigned char bytes[MOST_PUBLIC_KEY_BYTES];
     const unsigned char *data = (const unsigned char *)der.data;
     size_t length = sizeof bytes;
     BIGNUM *number = NULL;
 
-    if (!OSSL_DECODER_from_data(decoder, &data, &der.length) || !examiner->key)
+    if (!OSSL_DECODER_from_data(decoder, &data, &der.length) || !reader->key)
         return 0;
-    /* A whole point has several spellings. */
+    /* A whole point has several encodings. */
     if (EVP_PKEY_get_bn_param(
-            examiner->key,
-            EVP_PKEY_is_a(examiner->key, "EC") ? OSSL_PKEY_PARAM_EC_PUB_X : OSSL_PKEY_PARAM_RSA_N, &number))
+            reader->key, EVP_PKEY_is_a(reader->key, "EC") ? OSSL_PKEY_PARAM_EC_PUB_X : OSSL_PKEY_PARAM_RSA_N,
+            &number))
         length = (size_t)BN_num_bytes(number) <= sizeof bytes ? (size_t)BN_bn2bin(number, bytes) : 0;
-    else if (!EVP_PKEY_get_raw_public_key(examiner->key, bytes, &length))
+    else if (!EVP_PKEY_get_raw_public_key(reader->key, bytes, &length))
         length = 0;
     BN_free(number);
     return length ? hash_bytes((struct slice){(const char *)bytes, length}, 0) : 0;
@@ -94,18 +94,18 @@ static void free_key(void *key)
     EVP_PKEY_free(((struct private_key *)key)->decoded);
 }
 
-struct private_key *examine_key(struct examiner *examiner, struct slice der)
+struct private_key *der_read_key(struct der_reader *reader, struct slice der)
 {
-    struct private_key *key = ARENA_NEW(examiner->arena, struct private_key);
+    struct private_key *key = ARENA_NEW(reader->arena, struct private_key);
 
     key->der = der;
-    key->key_id = identify_key(examiner, examiner->private_decoder, der);
+    key->key_id = identify_key(reader, reader->private_decoder, der);
     if (key->key_id) {
-        key->algorithm = EVP_PKEY_get_base_id(examiner->key);
-        key->weak = EVP_PKEY_get_security_bits(examiner->key) < LEAST_SECURITY_BITS;
+        key->algorithm = EVP_PKEY_get_base_id(reader->key);
+        key->weak = EVP_PKEY_get_security_bits(reader->key) < LEAST_SECURITY_BITS;
     }
-    clear_desk(examiner);
-    return key->key_id ? arena_defer(examiner->arena, free_key, key) : NULL;
+    clear_current(reader);
+    return key->key_id ? arena_defer(reader->arena, free_key, key) : NULL;
 }
 
 static struct slice bytes_of(const ASN1_STRING *string)
@@ -120,29 +120,29 @@ static void add_name(struct arena *arena, struct certificate *certificate, const
     certificate->names[certificate->name_count++] = slice_lower(name, arena_copy(arena, name));
 }
 
-static void read_names(struct examiner *examiner, struct certificate *certificate)
+static void read_names(struct der_reader *reader, struct certificate *certificate)
 {
-    const X509_NAME *subject = X509_get_subject_name(examiner->x509);
+    const X509_NAME *subject = X509_get_subject_name(reader->x509);
     int common_name = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
     char text[SUBJECT_BYTES] = "";
 
     X509_NAME_oneline(subject, text, sizeof text);
-    certificate->subject = arena_copy(examiner->arena, slice_from(text + (*text == '/')));
-    examiner->names = X509_get_ext_d2i(examiner->x509, NID_subject_alt_name, NULL, NULL);
+    certificate->subject = arena_copy(reader->arena, slice_from(text + (*text == '/')));
+    reader->names = X509_get_ext_d2i(reader->x509, NID_subject_alt_name, NULL, NULL);
 
-    int count = examiner->names ? sk_GENERAL_NAME_num(examiner->names) : 0;
-    certificate->names = ARENA_ARRAY(examiner->arena, struct slice, (size_t)count + 1);
+    int count = reader->names ? sk_GENERAL_NAME_num(reader->names) : 0;
+    certificate->names = ARENA_ARRAY(reader->arena, struct slice, (size_t)count + 1);
     for (int i = 0; i < count; i++) {
-        const GENERAL_NAME *name = sk_GENERAL_NAME_value(examiner->names, i);
+        const GENERAL_NAME *name = sk_GENERAL_NAME_value(reader->names, i);
         if (name->type == GEN_DNS)
-            add_name(examiner->arena, certificate, name->d.dNSName);
+            add_name(reader->arena, certificate, name->d.dNSName);
     }
     if (!certificate->name_count && common_name >= 0)
-        add_name(examiner->arena, certificate,
+        add_name(reader->arena, certificate,
                  X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, common_name)));
 }
 
-static void read_lineage(const X509 *x509, struct certificate *certificate)
+static void read_issuer(const X509 *x509, struct certificate *certificate)
 {
     ASN1_OCTET_STRING *own = X509_get_ext_d2i(x509, NID_subject_key_identifier, NULL, NULL);
     AUTHORITY_KEYID *issuer = X509_get_ext_d2i(x509, NID_authority_key_identifier, NULL, NULL);
@@ -167,19 +167,19 @@ static int64_t unix_time(const ASN1_TIME *time)
     return ASN1_TIME_to_tm(time, &parts) ? timegm(&parts) : 0;
 }
 
-static void read_certificate(struct examiner *examiner, struct certificate *certificate)
+static void read_certificate(struct der_reader *reader, struct certificate *certificate)
 {
     unsigned char *public_key = NULL;
-    int length = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(examiner->x509), &public_key);
+    int length = i2d_X509_PUBKEY(X509_get_X509_PUBKEY(reader->x509), &public_key);
 
     if (length > 0)
-        certificate->key_id = identify_key(examiner, examiner->public_decoder,
+        certificate->key_id = identify_key(reader, reader->public_decoder,
                                            (struct slice){(const char *)public_key, (size_t)length});
     OPENSSL_free(public_key);
-    certificate->starts_s = unix_time(X509_get0_notBefore(examiner->x509));
-    certificate->expires_s = unix_time(X509_get0_notAfter(examiner->x509));
-    read_lineage(examiner->x509, certificate);
-    read_names(examiner, certificate);
+    certificate->starts_s = unix_time(X509_get0_notBefore(reader->x509));
+    certificate->expires_s = unix_time(X509_get0_notAfter(reader->x509));
+    read_issuer(reader->x509, certificate);
+    read_names(reader, certificate);
 }
 
 static void free_certificate(void *certificate)
@@ -187,23 +187,23 @@ static void free_certificate(void *certificate)
     X509_free(((struct certificate *)certificate)->decoded);
 }
 
-struct certificate *examine_certificate(struct examiner *examiner, struct slice der)
+struct certificate *der_read_certificate(struct der_reader *reader, struct slice der)
 {
-    struct certificate *certificate = table_get(&examiner->seen, der);
+    struct certificate *certificate = table_get(&reader->seen, der);
     const unsigned char *data = (const unsigned char *)der.data;
 
     if (certificate)
         return certificate;
-    examiner->x509 = (X509 *)ASN1_item_d2i_ex(NULL, &data, (long)der.length, ASN1_ITEM_rptr(X509),
-                                              examiner->bare_library, NULL);
-    if (examiner->x509) {
+    reader->x509 = (X509 *)ASN1_item_d2i_ex(NULL, &data, (long)der.length, ASN1_ITEM_rptr(X509),
+                                            reader->bare_library, NULL);
+    if (reader->x509) {
         certificate =
-            arena_defer(examiner->arena, free_certificate, ARENA_NEW(examiner->arena, struct certificate));
+            arena_defer(reader->arena, free_certificate, ARENA_NEW(reader->arena, struct certificate));
         certificate->der = der;
-        read_certificate(examiner, certificate);
-        table_put(&examiner->seen, examiner->arena, der, certificate);
+        read_certificate(reader, certificate);
+        table_put(&reader->seen, reader->arena, der, certificate);
     }
-    clear_desk(examiner);
+    clear_current(reader);
     return certificate;
 }
 

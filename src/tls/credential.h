@@ -36,11 +36,11 @@ struct credential {
 };
 
 /* Reads many certificates and keys quickly. For one thread; it lives as long as the arena. */
-struct examiner *examiner_create(struct arena *arena);
+struct der_reader *der_reader_create(struct arena *arena);
 
-/* Both keep `der`, and return NULL if it is malformed. The same certificate is examined only once. */
-struct certificate *examine_certificate(struct examiner *examiner, struct slice der);
-struct private_key *examine_key(struct examiner *examiner, struct slice der);
+/* Both keep `der`, and return NULL if it is malformed. The same certificate is read only once. */
+struct certificate *der_read_certificate(struct der_reader *reader, struct slice der);
+struct private_key *der_read_key(struct der_reader *reader, struct slice der);
 
 /* By names, and by key identifiers or else the signature. A root counts as issued by nobody. */
 bool certificate_issued(struct certificate *issuer, struct certificate *subject);

@@ -1,10 +1,20 @@
+/*
+ * While a step reads the client's hello, OpenSSL calls back for three decisions:
+ *
+ *     check_name           With strict SNI, refuse a name that no certificate covers, or no name.
+ *     choose_certificates  Offer the name's certificates, or else the fallback: those of the first
+ *                          certificate's first name. OpenSSL picks the one whose algorithm suits the client.
+ *     choose_protocol      By ALPN: h2 if it is on, then http/1.1, then http/1.0.
+ *
+ * The handshake's own states are in transport.c.
+ */
 #include "tls/terminator.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
 #include "base/context.h"
-#include "tls/catalog.h"
+#include "tls/certificate_index.h"
 #include "tls/ticket.h"
 
 #define TLS12_CIPHERS                                                                          \
@@ -16,25 +26,26 @@ enum { SECURITY_LEVEL = 2 }; /* 112 bits: no SHA-1 signatures, no RSA under 2048
 
 struct terminator {
     SSL_CTX *context;
-    struct catalog catalog;
+    struct certificate_index certificates;
     struct pem_file *files;
-    unsigned char rules[SHA256_DIGEST_LENGTH]; /* a digest of whom it admits */
+    unsigned char client_auth_digest[SHA256_DIGEST_LENGTH]; /* a digest of whom it admits */
     bool strict_sni, http2;
 };
 
 /* Set only within a step. Without renegotiation, no callback comes after the handshake. */
-CONTEXT_SLOT(const struct terminator *, acting)
+CONTEXT_SLOT(const struct terminator *, current_terminator)
 
-static const struct offer *offer_for(const SSL *ssl)
+static const struct candidate *candidates_for(const SSL *ssl)
 {
-    return catalog_find(&(*acting())->catalog, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
+    return certificate_index_find(&(*current_terminator())->certificates,
+                                  SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
 }
 
 static int check_name(SSL *ssl, int *alert, void *unused)
 {
     (void)unused;
     *alert = SSL_AD_UNRECOGNIZED_NAME;
-    if (*acting() && (!(*acting())->strict_sni || offer_for(ssl)))
+    if (*current_terminator() && (!(*current_terminator())->strict_sni || candidates_for(ssl)))
         return SSL_TLSEXT_ERR_OK;
     ERR_raise(ERR_LIB_SSL, SSL_R_TLSV1_UNRECOGNIZED_NAME);
     return SSL_TLSEXT_ERR_ALERT_FATAL;
@@ -42,11 +53,12 @@ static int check_name(SSL *ssl, int *alert, void *unused)
 
 static int choose_certificates(SSL *ssl, void *unused)
 {
-    const struct offer *offer = offer_for(ssl);
+    const struct candidate *candidate = candidates_for(ssl);
 
     (void)unused;
-    for (offer = offer ? offer : (*acting())->catalog.fallback; offer; offer = offer->next)
-        if (!credential_offer(offer->credential, ssl))
+    for (candidate = candidate ? candidate : (*current_terminator())->certificates.fallback; candidate;
+         candidate = candidate->next)
+        if (!credential_offer(candidate->credential, ssl))
             return 0;
     return 1;
 }
@@ -55,7 +67,7 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
                            const unsigned char *offered, unsigned offered_length, void *unused)
 {
     static const unsigned char spoken[] = "\x02h2\x08http/1.1\x08http/1.0";
-    unsigned skipped = (*acting())->http2 ? 0 : 1U + spoken[0];
+    unsigned skipped = (*current_terminator())->http2 ? 0 : 1U + spoken[0];
 
     (void)ssl, (void)unused;
     return SSL_select_next_proto((unsigned char **)chosen, length, spoken + skipped,
@@ -121,13 +133,13 @@ static void set_algorithms(struct arena *arena, SSL_CTX *context, const struct t
 }
 
 /* Folds more bytes into the digest. */
-static void add_rule(struct arena *arena, struct terminator *terminator, struct slice bytes)
+static void add_to_digest(struct arena *arena, struct terminator *terminator, struct slice bytes)
 {
     unsigned char both[2][SHA256_DIGEST_LENGTH];
 
-    memcpy(both[0], terminator->rules, sizeof both[0]);
+    memcpy(both[0], terminator->client_auth_digest, sizeof both[0]);
     if (!SHA256((const unsigned char *)bytes.data, bytes.length, both[1]) ||
-        !SHA256((const unsigned char *)both, sizeof both, terminator->rules))
+        !SHA256((const unsigned char *)both, sizeof both, terminator->client_auth_digest))
         arena_give_up(arena);
 }
 
@@ -151,7 +163,7 @@ static void trust_file(struct arena *arena, struct terminator *terminator, const
         if (block->kind != PEM_CERTIFICATE)
             continue;
         sound = trust(terminator->context, block->der);
-        add_rule(arena, terminator, block->der);
+        add_to_digest(arena, terminator, block->der);
     }
     if (!sound && !file->faulty)
         report_error(report, file->origin, "\"%s\" holds no sound certificate; name the authority's PEM file",
@@ -160,7 +172,7 @@ static void trust_file(struct arena *arena, struct terminator *terminator, const
 
 static void ask_for_client_certificates(struct arena *arena, struct terminator *terminator, bool optional)
 {
-    add_rule(arena, terminator, optional ? SLICE("optional") : SLICE("require"));
+    add_to_digest(arena, terminator, optional ? SLICE("optional") : SLICE("require"));
     SSL_CTX_set_verify(terminator->context,
                        SSL_VERIFY_PEER | (optional ? 0 : SSL_VERIFY_FAIL_IF_NO_PEER_CERT), NULL);
     /* Whoever names an intermediate means to trust it, and not all that its root has signed. */
@@ -188,7 +200,7 @@ const struct terminator *terminator_compile(struct arena *arena, const struct te
     terminator->strict_sni = settings->strict_sni;
     terminator->http2 = settings->http2;
     set_algorithms(arena, terminator->context, settings, report);
-    catalog_load(&terminator->catalog, arena, terminator->files, keys, report);
+    certificate_index_load(&terminator->certificates, arena, terminator->files, keys, report);
     if (settings->client_ca.text) {
         pem_read(arena, settings->client_ca, after_keys, report);
         for (const struct pem_file *file = *after_keys; file; file = file->next)
@@ -197,7 +209,8 @@ const struct terminator *terminator_compile(struct arena *arena, const struct te
     }
     *after_certificates = keys;
     /* A session records this, and resumes only where it is the same. */
-    SSL_CTX_set_session_id_context(terminator->context, terminator->rules, sizeof terminator->rules);
+    SSL_CTX_set_session_id_context(terminator->context, terminator->client_auth_digest,
+                                   sizeof terminator->client_auth_digest);
     ERR_clear_error();
     return terminator;
 }
@@ -207,9 +220,10 @@ const struct pem_file *terminator_files(const struct terminator *terminator)
     return terminator ? terminator->files : NULL;
 }
 
-bool terminator_admits_alike(const struct terminator *a, const struct terminator *b)
+bool terminator_same_client_auth(const struct terminator *a, const struct terminator *b)
 {
-    return a && b ? memcmp(a->rules, b->rules, sizeof a->rules) == 0 : a == b;
+    return a && b ? memcmp(a->client_auth_digest, b->client_auth_digest, sizeof a->client_auth_digest) == 0
+                  : a == b;
 }
 
 static bool attach(const struct terminator *terminator, struct connection *connection)
@@ -223,11 +237,11 @@ static bool attach(const struct terminator *terminator, struct connection *conne
 
 enum handshake terminator_step(const struct terminator *terminator, struct connection *connection)
 {
-    *acting() = terminator;
+    *current_terminator() = terminator;
 
     enum handshake result = connection->transport || attach(terminator, connection)
                                 ? tls_handshake(connection)
                                 : HANDSHAKE_FAILED;
-    *acting() = NULL;
+    *current_terminator() = NULL;
     return result;
 }

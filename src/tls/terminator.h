@@ -21,10 +21,10 @@ const struct terminator *terminator_compile(struct arena *arena, const struct te
 const struct pem_file *terminator_files(const struct terminator *terminator);
 
 /* Whether a client that one has admitted is good for the other. NULL stands for a plain listener. */
-bool terminator_admits_alike(const struct terminator *a, const struct terminator *b);
+bool terminator_same_client_auth(const struct terminator *a, const struct terminator *b);
 
 /*
  * Starts or continues a handshake. The connection keeps no pointer to the terminator, so a later step may
- * come from another that admits alike.
+ * come from another with the same client authentication.
  */
 enum handshake terminator_step(const struct terminator *terminator, struct connection *connection);

@@ -1,3 +1,12 @@
+/*
+ * OpenSSL never touches the socket: it reads what the connection received, and writes into `sealed`.
+ *
+ *     handshaking  Each piece received takes the handshake a step on. A client writes its hello as it is
+ *                  attached. No data can be sealed yet.
+ *     established  Records are opened into the input, and output is sealed into records. The input ends
+ *                  cleanly at a close_notify, or at the socket's end if that falls between two records.
+ *     failed       From either of those. `failure` keeps the first reason, and no more data is sealed.
+ */
 #include "tls/transport.h"
 
 #include <openssl/err.h>
@@ -68,7 +77,7 @@ static void make_bio_method(void)
 }
 
 /* OpenSSL's error queue belongs to the thread, and what is left in it is blamed on the next connection. */
-static enum transport_state judge(struct tls *tls, int result)
+static enum transport_state classify_result(struct tls *tls, int result)
 {
     int error = SSL_get_error(tls->ssl, result);
 
@@ -87,7 +96,7 @@ static enum transport_state decrypt(struct tls *tls, struct buffer *input)
     if (!tls->established) {
         int result = SSL_do_handshake(tls->ssl);
         if (result != 1)
-            return judge(tls, result);
+            return classify_result(tls, result);
         tls->established = true;
     }
     while (tls->received.length || SSL_pending(tls->ssl)) {
@@ -96,7 +105,7 @@ static enum transport_state decrypt(struct tls *tls, struct buffer *input)
         if (!end)
             return TRANSPORT_BROKEN;
         if (!SSL_read_ex(tls->ssl, end, buffer_room(input), &count))
-            return judge(tls, 0);
+            return classify_result(tls, 0);
         buffer_commit(input, count);
     }
     return TRANSPORT_OPEN;
@@ -146,7 +155,7 @@ static bool seal_records(struct transport *transport, struct slice data)
     }
     if (SSL_write_ex(tls->ssl, data.data, data.length, &count))
         return true;
-    judge(tls, 0);
+    classify_result(tls, 0);
     return false;
 }
 

@@ -51,7 +51,7 @@ void fuzz_one(struct slice input)
     struct proxy_header header, early;
     enum proxy_parse_result result = proxy_header_parse(&header, input);
 
-    /* Where the bytes are split changes no verdict. */
+    /* Where the bytes are split changes no result. */
     for (size_t length = 0; length < LESSER(input.length, MOST_PREFIXES); length++) {
         enum proxy_parse_result so_far = parse(&early, slice_take(input, length));
         ASSERT(so_far == PROXY_INCOMPLETE || so_far == result);

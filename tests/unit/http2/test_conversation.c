@@ -165,7 +165,7 @@ TEST(a_stalled_stream_is_bounded_and_blocks_no_neighbour)
     ck_assert_uint_eq(expect(accepted, STREAM_DATA).data.length, 3);
 }
 
-TEST(a_closing_door_spends_the_origin_but_lets_its_streams_finish)
+TEST(a_closing_listener_spends_the_origin_but_lets_its_streams_finish)
 {
     connect_roles();
 

@@ -1,4 +1,4 @@
-#include "tls/catalog.h"
+#include "tls/certificate_index.h"
 
 #include <time.h>
 
@@ -12,10 +12,10 @@ struct loose_key {
 };
 
 struct loading {
-    struct catalog *catalog;
+    struct certificate_index *index;
     struct arena *arena;
     struct report *report;
-    struct examiner *examiner;
+    struct der_reader *reader;
     struct table keys_by_id, paths;
     struct loose_key *keys;
     bool keys_missing; /* through an error that has been reported */
@@ -36,7 +36,7 @@ static struct slice id_bytes(const uint64_t *id)
 
 static void add_key(struct loading *loading, const struct pem_file *file, struct slice der)
 {
-    struct private_key *key = examine_key(loading->examiner, der);
+    struct private_key *key = der_read_key(loading->reader, der);
 
     if (!key || key->weak) {
         report_error(loading->report, file->origin,
@@ -100,7 +100,7 @@ static void build_chain(const struct loading *loading, struct credential *creden
         credential->chain[link] = chain[link];
 }
 
-static void judge_certificate(const struct loading *loading, struct pem_file *file,
+static void check_certificate(const struct loading *loading, struct pem_file *file,
                               const struct certificate *certificate)
 {
     bool early = certificate->starts_s > loading->now_s;
@@ -132,20 +132,20 @@ static bool is_current(const struct loading *loading, const struct credential *c
 }
 
 /* Of two with the same name and algorithm the first stays, unless it is out of date and the other is not. */
-static const struct offer *file_under(struct loading *loading, struct slice name,
-                                      const struct credential *credential)
+static const struct candidate *add_under_name(struct loading *loading, struct slice name,
+                                              const struct credential *credential)
 {
-    struct slice heading = slice_skip(name, slice_starts_with(name, SLICE("*.")));
-    struct offer *first = table_get(&loading->catalog->offers, heading), **place = &first;
+    struct slice filed_name = slice_skip(name, slice_starts_with(name, SLICE("*.")));
+    struct candidate *first = table_get(&loading->index->by_name, filed_name), **place = &first;
 
     while (*place && (*place)->credential->key->algorithm != credential->key->algorithm)
         place = &(*place)->next;
     if (!*place)
-        *place = ARENA_NEW(loading->arena, struct offer);
+        *place = ARENA_NEW(loading->arena, struct candidate);
     if (!(*place)->credential ||
         (!is_current(loading, (*place)->credential) && is_current(loading, credential)))
         (*place)->credential = credential;
-    table_put(&loading->catalog->offers, loading->arena, heading, first);
+    table_put(&loading->index->by_name, loading->arena, filed_name, first);
     return first;
 }
 
@@ -157,19 +157,19 @@ static void add_credential(struct loading *loading, const struct bundle *bundle,
     credential->key = key;
     build_chain(loading, credential, bundle, leaf);
     for (size_t i = 0; i < credential->chain_length; i++)
-        judge_certificate(loading, bundle->file, credential->chain[i]);
+        check_certificate(loading, bundle->file, credential->chain[i]);
     if (credential->chain_length == 1 && leaf->points_to_issuer && leaf->issuer_id != leaf->subject_id)
         report_warning(
             loading->report, bundle->file->origin,
             "\"%s\" has no chain, so clients may not trust it; add its issuer, as in fullchain.pem",
             bundle->file->path);
 
-    const struct offer *offer =
-        file_under(loading, leaf->name_count ? leaf->names[0] : SLICE(""), credential);
-    if (!loading->catalog->fallback)
-        loading->catalog->fallback = offer;
+    const struct candidate *candidate =
+        add_under_name(loading, leaf->name_count ? leaf->names[0] : SLICE(""), credential);
+    if (!loading->index->fallback)
+        loading->index->fallback = candidate;
     for (size_t i = 1; i < leaf->name_count; i++)
-        file_under(loading, leaf->names[i], credential);
+        add_under_name(loading, leaf->names[i], credential);
 }
 
 /* Whatever issued nothing else in its file is a leaf, and needs a key. */
@@ -213,7 +213,7 @@ static void add_certificates(struct loading *loading, struct pem_file *file)
     for (const struct pem_block *block = file->blocks; block; block = block->next) {
         if (block->kind != PEM_CERTIFICATE)
             continue;
-        struct certificate *certificate = examine_certificate(loading->examiner, block->der);
+        struct certificate *certificate = der_read_certificate(loading->reader, block->der);
         if (!certificate)
             count = 0;
         else if (!is_among(bundle.members, bundle.count, certificate))
@@ -226,10 +226,11 @@ static void add_certificates(struct loading *loading, struct pem_file *file)
                      "\"%s\" holds no sound certificate; name a PEM file that does", file->path);
 }
 
-void catalog_load(struct catalog *catalog, struct arena *arena, struct pem_file *certificate_files,
-                  const struct pem_file *key_files, struct report *report)
+void certificate_index_load(struct certificate_index *index, struct arena *arena,
+                            struct pem_file *certificate_files, const struct pem_file *key_files,
+                            struct report *report)
 {
-    struct loading loading = {catalog, arena, report, examiner_create(arena), .now_s = time(NULL)};
+    struct loading loading = {index, arena, report, der_reader_create(arena), .now_s = time(NULL)};
     unsigned errors_before = report->errors;
 
     for (const struct pem_file *file = key_files; file; file = file->next)
@@ -240,7 +241,7 @@ void catalog_load(struct catalog *catalog, struct arena *arena, struct pem_file 
         add_certificates(&loading, file);
     if (!certificate_files || loading.keys_missing)
         return;
-    if (!catalog->fallback && report->errors == errors_before)
+    if (!index->fallback && report->errors == errors_before)
         report_error(report, certificate_files->origin,
                      "\"%s\" holds no certificate; name a PEM file that does", certificate_files->path);
     for (const struct loose_key *loose = loading.keys; loose; loose = loose->next)
@@ -251,7 +252,7 @@ void catalog_load(struct catalog *catalog, struct arena *arena, struct pem_file 
                 loose->file->path);
 }
 
-const struct offer *catalog_find(const struct catalog *catalog, const char *name)
+const struct candidate *certificate_index_find(const struct certificate_index *index, const char *name)
 {
     char lower[MOST_NAME_BYTES];
     struct slice host = {lower, name ? strlen(name) : 0};
@@ -261,7 +262,7 @@ const struct offer *catalog_find(const struct catalog *catalog, const char *name
     slice_lower((struct slice){name, host.length}, lower);
     host.length -= name[host.length - 1] == '.';
 
-    const struct offer *exact = table_get(&catalog->offers, host);
+    const struct candidate *exact = table_get(&index->by_name, host);
     const char *dot = slice_find(host, '.');
-    return exact || !dot ? exact : table_get(&catalog->offers, slice_between(dot, slice_end(host)));
+    return exact || !dot ? exact : table_get(&index->by_name, slice_between(dot, slice_end(host)));
 }

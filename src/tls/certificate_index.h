@@ -6,20 +6,21 @@
 #include "tls/pem.h"
 
 /* The credentials for one name: one for each algorithm, among which the handshake chooses. */
-struct offer {
-    struct offer *next;
+struct candidate {
+    struct candidate *next;
     const struct credential *credential;
 };
 
 /* Once loaded, any thread may read it. */
-struct catalog {
-    struct table offers; /* by name; a wildcard is filed without its star */
-    const struct offer *fallback;
+struct certificate_index {
+    struct table by_name; /* by name; a wildcard is filed without its star */
+    const struct candidate *fallback;
 };
 
 /* Blocks. Keys may lie in either list. Sets the certificate files' `expires_s`. */
-void catalog_load(struct catalog *catalog, struct arena *arena, struct pem_file *certificate_files,
-                  const struct pem_file *key_files, struct report *report);
+void certificate_index_load(struct certificate_index *index, struct arena *arena,
+                            struct pem_file *certificate_files, const struct pem_file *key_files,
+                            struct report *report);
 
 /* NULL if no certificate covers the name, which may be NULL. A wildcard covers one label. */
-const struct offer *catalog_find(const struct catalog *catalog, const char *name);
+const struct candidate *certificate_index_find(const struct certificate_index *index, const char *name);
