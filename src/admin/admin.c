@@ -23,12 +23,12 @@ struct reply {
 };
 
 /* The clients that came since an admin port was last closed. Freed when closing and empty. */
-struct lobby {
+struct admin_listener {
     struct listener listener;
     size_t client_count;
 };
 
-static struct lobby *open_lobby;
+static struct admin_listener *open_listener;
 static size_t client_count;
 
 static struct stream *open_answer(struct stream *client)
@@ -119,11 +119,11 @@ static struct task *serve(struct client *client, struct stream *stream)
 
 static void on_left(struct listener *listener)
 {
-    struct lobby *lobby = CONTAINER_OF(listener, struct lobby, listener);
+    struct admin_listener *admin = CONTAINER_OF(listener, struct admin_listener, listener);
 
     client_count--;
-    if (!--lobby->client_count && listener->closing)
-        free(lobby);
+    if (!--admin->client_count && listener->closing)
+        free(admin);
 }
 
 static const struct listener admin_defaults = {
@@ -141,25 +141,25 @@ static const struct listener admin_defaults = {
 
 void admin_adopt(int fd, struct ip ip)
 {
-    if (!open_lobby && (open_lobby = malloc(sizeof *open_lobby)))
-        *open_lobby = (struct lobby){.listener = admin_defaults};
+    if (!open_listener && (open_listener = malloc(sizeof *open_listener)))
+        *open_listener = (struct admin_listener){.listener = admin_defaults};
 
     bool has_room = client_count < USUAL_CLIENTS || (clients_evict(1) && client_count < MOST_CLIENTS);
-    if (!open_lobby || !has_room || !socket_client_adopt(&open_lobby->listener, fd, ip, http1_serve)) {
+    if (!open_listener || !has_room || !socket_client_adopt(&open_listener->listener, fd, ip, http1_serve)) {
         close(fd);
         return;
     }
-    open_lobby->client_count++;
+    open_listener->client_count++;
     client_count++;
 }
 
 void admin_dismiss_clients(void)
 {
-    if (open_lobby && open_lobby->client_count)
-        listener_close(&open_lobby->listener);
+    if (open_listener && open_listener->client_count)
+        listener_close(&open_listener->listener);
     else
-        free(open_lobby);
-    open_lobby = NULL;
+        free(open_listener);
+    open_listener = NULL;
 }
 
 bool admin_has_clients(void)

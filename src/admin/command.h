@@ -1,9 +1,10 @@
-/* How a command to the daemon ended, and those who wait to hear it. On the control thread. */
+/* How a command to the daemon ended, and those who wait for that. On the control thread. */
 #pragma once
 
 #include "base/list.h"
 #include "base/slice.h"
 
+/* The numbers are sent over the control socket. */
 enum command_result {
     COMMAND_DONE,
     COMMAND_FAILED,
@@ -13,15 +14,18 @@ enum command_result {
 /* To stop waiting, remove `link`. The text is whole lines, valid during the call. */
 struct command_waiter {
     struct list link;
-    void (*on_result)(struct command_waiter *command_waiter, enum command_result result, struct slice text);
+    void (*on_result)(struct command_waiter *waiter, enum command_result result, struct slice text);
 };
 
-/* Empties the list. */
-static inline void command_waiters_answer(struct list *command_waiters, enum command_result result,
-                                          struct slice text)
+static inline void command_waiter_answer(struct command_waiter *waiter, enum command_result result,
+                                         struct slice text)
 {
-    for (struct list *link; (link = list_shift(command_waiters));) {
-        struct command_waiter *command_waiter = CONTAINER_OF(link, struct command_waiter, link);
-        command_waiter->on_result(command_waiter, result, text);
-    }
+    waiter->on_result(waiter, result, text);
+}
+
+/* Empties the list. */
+static inline void command_waiters_answer(struct list *waiters, enum command_result result, struct slice text)
+{
+    for (struct list *link; (link = list_shift(waiters));)
+        command_waiter_answer(CONTAINER_OF(link, struct command_waiter, link), result, text);
 }

@@ -1,32 +1,39 @@
+/*
+ * A connection to the control socket:
+ *
+ *     READING    its command, for at most TRANSFER_MS
+ *     RUNNING    the command, which may wait for a reload or an upgrade, for at most CONTROL_RESULT_MS
+ *     WRITING    the answer, for at most TRANSFER_MS
+ *     DONE       it is closed and freed when its task next runs
+ *
+ * A command that is too long goes straight to WRITING. An error or a deadline leads from any state to DONE.
+ */
 #include "admin/control.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "admin/status.h"
 #include "base/log.h"
-#include "daemon/draining.h"
-#include "daemon/reload.h"
-#include "daemon/upgrade.h"
 #include "listener/acceptor.h"
 #include "loop/fd_waiter.h"
 #include "net/socket.h"
 #include "process/account.h"
+#include "process/handover.h"
 
-enum { MOST_CALLERS = 32, MOST_WORDS = 3, BACKLOG = 128, TRANSFER_MS = 5000 };
+enum { MOST_CLIENTS = 32, BACKLOG = 128, TRANSFER_MS = 5000 };
 
-enum caller_state { CALLER_ASKING, CALLER_WAITING, CALLER_HEARING, CALLER_GONE };
+enum control_state { CONTROL_READING, CONTROL_RUNNING, CONTROL_WRITING, CONTROL_DONE };
 
-struct caller {
+struct control_client {
     struct list link;
-    enum caller_state state;
-    struct fd_waiter waiter;
+    enum control_state state;
+    struct fd_waiter socket;
     struct task task;
     struct timer deadline;
-    struct command_waiter command_waiter;
+    struct command_waiter waiter;
     struct buffer answer;
-    bool is_owed_text; /* a verdict alone would not answer its command */
+    bool is_query;
     size_t length;
     char request[CONTROL_REQUEST_BYTES];
 };
@@ -34,10 +41,11 @@ struct caller {
 static struct {
     struct address address;
     struct acceptor acceptor;
+    const struct control_command *commands;
     bool accepting, owns_file;
-    struct list callers;
-    size_t caller_count;
-} state = {.acceptor.fd = -1, .callers = {&state.callers, &state.callers}};
+    struct list clients;
+    size_t client_count;
+} state = {.acceptor.fd = -1, .clients = {&state.clients, &state.clients}};
 
 /* Needs no memory. */
 static void send_bare_result(int fd, enum command_result result)
@@ -47,186 +55,130 @@ static void send_bare_result(int fd, enum command_result result)
     send(fd, line, sizeof line, 0);
 }
 
-static void answer(struct caller *caller, enum command_result result, struct slice text)
+static void answer(struct control_client *client, enum command_result result, struct slice text)
 {
-    buffer_printf(&caller->answer, "%d %zu\n", (int)result, text.length);
-    buffer_append(&caller->answer, text);
-    caller->state = CALLER_HEARING;
-    if (caller->answer.failed) {
-        send_bare_result(fd_waiter_fd(&caller->waiter), caller->is_owed_text ? COMMAND_ASK_AGAIN : result);
-        buffer_clear(&caller->answer);
-        caller->state = CALLER_GONE;
+    buffer_printf(&client->answer, "%d %zu\n", (int)result, text.length);
+    buffer_append(&client->answer, text);
+    client->state = CONTROL_WRITING;
+    if (client->answer.failed) {
+        send_bare_result(fd_waiter_fd(&client->socket), client->is_query ? COMMAND_ASK_AGAIN : result);
+        buffer_clear(&client->answer);
+        client->state = CONTROL_DONE;
     }
-    timer_start(&caller->deadline, TRANSFER_MS);
-    task_wake(&caller->task);
+    timer_start(&client->deadline, TRANSFER_MS);
+    task_wake(&client->task);
 }
 
-static void on_result(struct command_waiter *command_waiter, enum command_result result, struct slice text)
+static void on_result(struct command_waiter *waiter, enum command_result result, struct slice text)
 {
-    answer(CONTAINER_OF(command_waiter, struct caller, command_waiter), result, text);
+    answer(CONTAINER_OF(waiter, struct control_client, waiter), result, text);
 }
 
-static void answer_and_clear(struct caller *caller, bool done, struct buffer *text)
+static void run_command(struct control_client *client)
 {
-    if (text->failed)
-        answer(caller, COMMAND_FAILED, SLICE("out of memory\n"));
-    else
-        answer(caller, done ? COMMAND_DONE : COMMAND_FAILED, buffer_slice(text));
-    buffer_clear(text);
-}
-
-static void run_reload(struct caller *caller, const char *const *words)
-{
-    (void)words;
-    reload_request(&caller->command_waiter);
-}
-
-static void run_upgrade(struct caller *caller, const char *const *words)
-{
-    (void)words;
-    upgrade_request(&caller->command_waiter);
-}
-
-static void run_status(struct caller *caller, const char *const *words)
-{
-    struct buffer text = {0};
-
-    caller->is_owed_text = true;
-    if (strcmp(words[1], "json") == 0)
-        status_write_json(&text);
-    else
-        status_write_table(&text);
-    answer_and_clear(caller, true, &text);
-}
-
-static void run_drain(struct caller *caller, const char *const *words)
-{
-    struct buffer text = {0};
-
-    /* The successor has its list of drains, and would never hear of this one. */
-    if (upgrade_is_under_way()) {
-        answer(caller, COMMAND_ASK_AGAIN, SLICE(""));
-        return;
-    }
-    bool done = draining_set(words[1], words[2], strcmp(words[0], "drain") == 0, &text);
-    if (done)
-        log_lines(LEVEL_INFO, buffer_slice(&text));
-    answer_and_clear(caller, done, &text);
-}
-
-static const struct {
-    const char *verb;
-    size_t word_count;
-    void (*run)(struct caller *caller, const char *const *words);
-} commands[] = {
-    {"reload", 1, run_reload}, {"upgrade", 1, run_upgrade}, {"status", 2, run_status},
-    {"drain", 3, run_drain},   {"undrain", 3, run_drain},
-};
-
-static void obey(struct caller *caller)
-{
-    const char *words[MOST_WORDS + 1] = {""};
+    const char *words[CONTROL_MOST_WORDS + 1] = {""};
     size_t count = 0;
 
-    for (const char *word = caller->request; *word && count < COUNT_OF(words); word += strlen(word) + 1)
+    for (const char *word = client->request; *word && count < COUNT_OF(words); word += strlen(word) + 1)
         words[count++] = word;
-    caller->state = CALLER_WAITING;
-    fd_waiter_set(&caller->waiter, 0);
-    timer_start(&caller->deadline, CONTROL_RESULT_MS);
+    client->state = CONTROL_RUNNING;
+    fd_waiter_set(&client->socket, 0);
+    timer_start(&client->deadline, CONTROL_RESULT_MS);
     if (!state.accepting) {
-        answer(caller, COMMAND_ASK_AGAIN, SLICE(""));
+        answer(client, COMMAND_ASK_AGAIN, SLICE(""));
         return;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (count == commands[i].word_count && strcmp(words[0], commands[i].verb) == 0) {
-            commands[i].run(caller, words);
+    for (const struct control_command *command = state.commands; command->verb; command++) {
+        if (count == command->word_count && strcmp(words[0], command->verb) == 0) {
+            client->is_query = command->is_query;
+            command->run(words, &client->waiter);
             return;
         }
     }
-    answer(caller, COMMAND_FAILED, SLICE("the daemon, version " HEADRACE_VERSION ", has no such command\n"));
+    answer(client, COMMAND_FAILED, SLICE("the daemon, version " HEADRACE_VERSION ", has no such command\n"));
 }
 
-static void read_request(struct caller *caller)
+static void read_request(struct control_client *client)
 {
-    ssize_t count = read(fd_waiter_fd(&caller->waiter), caller->request + caller->length,
-                         sizeof caller->request - caller->length);
+    ssize_t count = read(fd_waiter_fd(&client->socket), client->request + client->length,
+                         sizeof client->request - client->length);
 
     if (count == 0 || (count < 0 && errno != EAGAIN))
-        caller->state = CALLER_GONE;
+        client->state = CONTROL_DONE;
     if (count <= 0)
         return;
-    caller->length += (size_t)count;
-    if (memmem(caller->request, caller->length, "\0", 2))
-        obey(caller);
-    else if (caller->length == sizeof caller->request)
-        answer(caller, COMMAND_FAILED, SLICE("the command is too long\n"));
+    client->length += (size_t)count;
+    if (memmem(client->request, client->length, "\0", 2))
+        run_command(client);
+    else if (client->length == sizeof client->request)
+        answer(client, COMMAND_FAILED, SLICE("the command is too long\n"));
 }
 
-static void write_answer(struct caller *caller)
+static void write_answer(struct control_client *client)
 {
-    struct slice rest = buffer_slice(&caller->answer);
-    ssize_t count = write(fd_waiter_fd(&caller->waiter), rest.data, rest.length);
+    struct slice rest = buffer_slice(&client->answer);
+    ssize_t count = write(fd_waiter_fd(&client->socket), rest.data, rest.length);
 
     if (count > 0)
-        buffer_consume(&caller->answer, (size_t)count);
-    if (!buffer_length(&caller->answer) || (count < 0 && errno != EAGAIN))
-        caller->state = CALLER_GONE;
+        buffer_consume(&client->answer, (size_t)count);
+    if (!buffer_length(&client->answer) || (count < 0 && errno != EAGAIN))
+        client->state = CONTROL_DONE;
     else
-        fd_waiter_set(&caller->waiter, WATCH_WRITE);
+        fd_waiter_set(&client->socket, WATCH_WRITE);
 }
 
-static void dismiss(struct caller *caller)
+static void close_client(struct control_client *client)
 {
-    list_remove(&caller->link);
-    list_remove(&caller->command_waiter.link);
-    task_cancel(&caller->task);
-    timer_stop(&caller->deadline);
-    fd_waiter_set(&caller->waiter, 0);
-    close(fd_waiter_fd(&caller->waiter));
-    buffer_clear(&caller->answer);
-    free(caller);
-    state.caller_count--;
+    list_remove(&client->link);
+    list_remove(&client->waiter.link);
+    task_cancel(&client->task);
+    timer_stop(&client->deadline);
+    fd_waiter_set(&client->socket, 0);
+    close(fd_waiter_fd(&client->socket));
+    buffer_clear(&client->answer);
+    free(client);
+    state.client_count--;
 }
 
-static void run_caller(struct task *task)
+static void run_client(struct task *task)
 {
-    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+    struct control_client *client = CONTAINER_OF(task, struct control_client, task);
 
-    switch (caller->state) {
-    case CALLER_ASKING: read_request(caller); break;
-    case CALLER_HEARING: write_answer(caller); break;
-    case CALLER_WAITING:
-    case CALLER_GONE: break;
+    switch (client->state) {
+    case CONTROL_READING: read_request(client); break;
+    case CONTROL_WRITING: write_answer(client); break;
+    case CONTROL_RUNNING:
+    case CONTROL_DONE: break;
     }
-    if (caller->state == CALLER_GONE)
-        dismiss(caller);
+    if (client->state == CONTROL_DONE)
+        close_client(client);
 }
 
 static void on_deadline(struct timer *timer)
 {
-    struct caller *caller = CONTAINER_OF(timer, struct caller, deadline);
+    struct control_client *client = CONTAINER_OF(timer, struct control_client, deadline);
 
-    caller->state = CALLER_GONE;
-    task_wake(&caller->task);
+    client->state = CONTROL_DONE;
+    task_wake(&client->task);
 }
 
 static void adopt(int fd, struct ip ip)
 {
-    struct caller *caller = state.caller_count < MOST_CALLERS ? calloc(1, sizeof *caller) : NULL;
+    struct control_client *client = state.client_count < MOST_CLIENTS ? calloc(1, sizeof *client) : NULL;
 
     (void)ip;
-    if (!caller) {
+    if (!client) {
         send_bare_result(fd, COMMAND_ASK_AGAIN);
         close(fd);
         return;
     }
-    state.caller_count++;
-    list_append(&state.callers, &caller->link);
-    caller->task.run = run_caller;
-    caller->deadline.expire = on_deadline;
-    caller->command_waiter.on_result = on_result;
-    timer_start(&caller->deadline, TRANSFER_MS);
-    fd_waiter_start(&caller->waiter, fd, &caller->task);
+    state.client_count++;
+    list_append(&state.clients, &client->link);
+    client->task.run = run_client;
+    client->deadline.expire = on_deadline;
+    client->waiter.on_result = on_result;
+    timer_start(&client->deadline, TRANSFER_MS);
+    fd_waiter_start(&client->socket, fd, &client->task);
 }
 
 /* Returns NULL, or why not. */
@@ -248,10 +200,7 @@ static const char *listen_at(const char *path, struct account account)
 void control_open(const struct global_config *global, struct report *report)
 {
     const struct setting *path = global->control_socket;
-    struct handover_record record = {0};
 
-    if (handover_next("control", &record) && address_from_path(&state.address, record.value))
-        state.acceptor.fd = record.fd;
     if (handover_channel() >= 0 || (!path && access(CONTROL_DEFAULT_FOLDER, W_OK | X_OK) != 0))
         return;
 
@@ -265,28 +214,23 @@ void control_open(const struct global_config *global, struct report *report)
                        why);
 }
 
-void control_start(void)
+void control_start(const struct control_command *commands)
 {
     if (state.acceptor.fd < 0)
         return;
+    state.commands = commands;
     state.accepting = state.owns_file = true;
     state.acceptor.adopt = adopt;
     acceptor_start(&state.acceptor);
 }
 
-void control_save(struct handover *handover)
-{
-    if (state.acceptor.fd >= 0)
-        handover_add(handover, "control", state.acceptor.fd, slice_from(state.address.local.sun_path));
-}
-
-void control_close(bool handed_over)
+void control_close(void)
 {
     if (state.acceptor.fd < 0)
         return;
     if (state.accepting)
         acceptor_stop(&state.acceptor);
-    if (state.owns_file && !handed_over)
+    if (state.owns_file)
         unlink(state.address.local.sun_path);
     close(state.acceptor.fd);
     state.acceptor.fd = -1;
@@ -295,18 +239,43 @@ void control_close(bool handed_over)
 
 bool control_is_busy(void)
 {
-    LIST_EACH(link, &state.callers)
-        if (CONTAINER_OF(link, struct caller, link)->state != CALLER_ASKING)
+    LIST_EACH(link, &state.clients)
+        if (CONTAINER_OF(link, struct control_client, link)->state != CONTROL_READING)
             return true;
     return false;
 }
 
 void control_finish(void)
 {
-    LIST_EACH(link, &state.callers) {
-        struct caller *caller = CONTAINER_OF(link, struct caller, link);
-        answer(caller, COMMAND_ASK_AGAIN, SLICE(""));
-        write_answer(caller);
-        dismiss(caller);
+    LIST_EACH(link, &state.clients) {
+        struct control_client *client = CONTAINER_OF(link, struct control_client, link);
+        answer(client, COMMAND_ASK_AGAIN, SLICE(""));
+        write_answer(client);
+        close_client(client);
     }
 }
+
+static void save(struct handover *handover)
+{
+    if (state.acceptor.fd >= 0)
+        handover_add(handover, state.acceptor.fd, slice_from(state.address.local.sun_path));
+}
+
+static void restore(struct handover_record record, struct report *report)
+{
+    (void)report;
+    if (address_from_path(&state.address, record.value))
+        state.acceptor.fd = record.fd;
+    else
+        close(record.fd);
+}
+
+static void release(pid_t successor)
+{
+    (void)successor;
+    state.owns_file = false;
+    control_close();
+}
+
+HANDOVER_KIND(control_kind, .name = "control", .rank = 3, .save = save, .restore = restore,
+              .release = release)

@@ -1,4 +1,4 @@
-/* What the daemon is doing, in three forms. On the control thread, while a generation is being served. */
+/* What the daemon is doing, in three forms. On the control thread, after status_set_config. */
 #pragma once
 
 #include "base/buffer.h"

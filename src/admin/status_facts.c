@@ -5,6 +5,7 @@
 
 #include "loop/thread_index.h"
 
+static struct daemon_facts daemon_facts;
 static uint64_t started_at_s, started_after_boot_s;
 
 static uint64_t read_clock_s(clockid_t clock)
@@ -29,6 +30,26 @@ uint64_t status_started_at_s(void)
 uint64_t status_uptime_s(void)
 {
     return read_clock_s(CLOCK_BOOTTIME) - started_after_boot_s;
+}
+
+void status_set_config(const struct runtime_config *runtime, const struct listener_set *listeners)
+{
+    daemon_facts.runtime = runtime;
+    daemon_facts.listeners = listeners;
+}
+
+void status_count_reload(bool succeeded)
+{
+    if (succeeded)
+        daemon_facts.reloads_succeeded++;
+    else
+        daemon_facts.reloads_failed++;
+    daemon_facts.last_reload_failed = !succeeded;
+}
+
+const struct daemon_facts *status_daemon(void)
+{
+    return &daemon_facts;
 }
 
 bool status_route(const struct runtime_config *runtime, size_t index, struct route_facts *facts)

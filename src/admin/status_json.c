@@ -3,8 +3,7 @@
 #include "admin/status.h"
 #include "admin/status_facts.h"
 #include "base/escape.h"
-#include "daemon/reload.h"
-#include "daemon/worker.h"
+#include "listener/client_count.h"
 #include "loop/spool.h"
 #include "loop/thread_index.h"
 
@@ -58,20 +57,20 @@ static void put_process(struct buffer *out)
     put_number(out, "pid", (uint64_t)getpid());
     put_number(out, "uptime_seconds", status_uptime_s());
     put_number(out, "workers", worker_count);
-    put_number(out, "clients", clients_count());
+    put_number(out, "clients", client_count_total());
     put_number(out, "log_lines_dropped", spool_lost_lines());
     put_open(out, "reloads", '{');
-    put_number(out, "succeeded", reload_count(true));
-    put_number(out, "failed", reload_count(false));
-    put_boolean(out, "last_succeeded", reload_last_succeeded());
+    put_number(out, "succeeded", status_daemon()->reloads_succeeded);
+    put_number(out, "failed", status_daemon()->reloads_failed);
+    put_boolean(out, "last_succeeded", !status_daemon()->last_reload_failed);
     buffer_append_byte(out, '}');
 }
 
-static void put_listeners(struct buffer *out, const struct generation *generation)
+static void put_listeners(struct buffer *out, const struct listener_set *listeners)
 {
     put_open(out, "listeners", '[');
-    for (size_t i = 0; i < generation->address_count; i++) {
-        const struct listener_address *entry = &generation->addresses[i];
+    for (size_t i = 0; i < listeners->address_count; i++) {
+        const struct listener_address *entry = &listeners->addresses[i];
         put_open(out, NULL, '{');
         put_text(out, "name", entry->config->section.name);
         put_text(out, "address", address_format(&entry->address).text);
@@ -150,14 +149,14 @@ static void put_upstream(struct buffer *out, const struct upstream *upstream)
 
 void status_write_json(struct buffer *out)
 {
-    const struct generation *generation = reload_current();
+    const struct runtime_config *runtime = status_daemon()->runtime;
 
     buffer_append_byte(out, '{');
     put_process(out);
-    put_listeners(out, generation);
-    put_routes(out, generation->runtime);
+    put_listeners(out, status_daemon()->listeners);
+    put_routes(out, runtime);
     put_open(out, "upstreams", '[');
-    for (size_t i = 0; i < generation->config->upstream_count; i++)
-        put_upstream(out, generation->runtime->upstreams[i]);
+    for (size_t i = 0; i < runtime->config->upstream_count; i++)
+        put_upstream(out, runtime->upstreams[i]);
     buffer_append(out, SLICE("]}\n"));
 }

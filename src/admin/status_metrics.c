@@ -2,8 +2,7 @@
 
 #include "admin/status.h"
 #include "admin/status_facts.h"
-#include "daemon/reload.h"
-#include "daemon/worker.h"
+#include "listener/client_count.h"
 #include "loop/spool.h"
 #include "loop/thread_index.h"
 #include "metrics/exposition.h"
@@ -26,12 +25,12 @@ static uint64_t read_workers(void)
 
 static uint64_t read_clients(void)
 {
-    return clients_count();
+    return client_count_total();
 }
 
 static uint64_t read_last_reload(void)
 {
-    return reload_last_succeeded();
+    return !status_daemon()->last_reload_failed;
 }
 
 static void write_build(struct exposition *text)
@@ -41,21 +40,21 @@ static void write_build(struct exposition *text)
 
 static void write_reloads(struct exposition *text)
 {
-    exposition_sample_by(text, "result", "success", reload_count(true));
-    exposition_sample_by(text, "result", "failure", reload_count(false));
+    exposition_sample_by(text, "result", "success", status_daemon()->reloads_succeeded);
+    exposition_sample_by(text, "result", "failure", status_daemon()->reloads_failed);
 }
 
 static void write_expiries(struct exposition *text)
 {
-    const struct generation *generation = reload_current();
+    const struct runtime_config *runtime = status_daemon()->runtime;
 
-    for (size_t i = 0; i < generation->config->listener_count; i++) {
-        for (const struct pem_file *file = terminator_files(generation->terminators[i]); file;
+    for (size_t i = 0; i < runtime->config->listener_count; i++) {
+        for (const struct pem_file *file = terminator_files(status_daemon()->listeners->terminators[i]); file;
              file = file->next) {
             if (file->expires_s <= 0)
                 continue;
             exposition_clear_labels(text);
-            exposition_add_label(text, "listener", generation->config->listeners[i]->section.name);
+            exposition_add_label(text, "listener", runtime->config->listeners[i]->section.name);
             exposition_add_label(text, "file", file->path);
             exposition_sample(text, (uint64_t)file->expires_s);
         }
@@ -215,5 +214,5 @@ static void write_metric(struct buffer *out, const struct metric *metric,
 void status_write_metrics(struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(metrics); i++)
-        write_metric(out, &metrics[i], reload_current()->runtime);
+        write_metric(out, &metrics[i], status_daemon()->runtime);
 }

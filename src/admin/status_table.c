@@ -4,8 +4,7 @@
 #include "admin/status.h"
 #include "admin/status_facts.h"
 #include "base/escape.h"
-#include "daemon/reload.h"
-#include "daemon/worker.h"
+#include "listener/client_count.h"
 #include "loop/spool.h"
 #include "loop/thread_index.h"
 
@@ -108,8 +107,8 @@ static const char *plural(uint64_t count)
 
 static void write_summary(struct buffer *out)
 {
-    uint64_t up_s = status_uptime_s(), days = up_s / 86400, reloads = reload_count(true);
-    size_t clients = clients_count();
+    uint64_t up_s = status_uptime_s(), days = up_s / 86400, reloads = status_daemon()->reloads_succeeded;
+    size_t clients = client_count_total();
 
     buffer_printf(out, "headrace %s, pid %d, up ", HEADRACE_VERSION, (int)getpid());
     if (days)
@@ -117,21 +116,21 @@ static void write_summary(struct buffer *out)
     buffer_printf(out, "%d:%02d:%02d, %zu worker%s, %zu client%s, %" PRIu64 " reload%s\n",
                   (int)(up_s / 3600 % 24), (int)(up_s / 60 % 60), (int)(up_s % 60), worker_count,
                   plural(worker_count), clients, plural(clients), reloads, plural(reloads));
-    if (!reload_last_succeeded())
+    if (status_daemon()->last_reload_failed)
         buffer_printf(
             out, "The last reload failed, so an older config is being served. The error log says why.\n");
     if (spool_lost_lines())
         buffer_printf(out, "Access-log lines lost: %" PRIu64 "\n", spool_lost_lines());
 }
 
-static void write_listeners(struct buffer *out, const struct generation *generation)
+static void write_listeners(struct buffer *out, const struct listener_set *listeners)
 {
     struct buffer rows = {0};
 
     buffer_append(&rows, SLICE("LISTENER\tADDRESS"));
-    for (size_t i = 0; i < generation->address_count; i++) {
-        begin_row(&rows, generation->addresses[i].config->section.name);
-        add_text(&rows, address_format(&generation->addresses[i].address).text);
+    for (size_t i = 0; i < listeners->address_count; i++) {
+        begin_row(&rows, listeners->addresses[i].config->section.name);
+        add_text(&rows, address_format(&listeners->addresses[i].address).text);
     }
     align(out, &rows, "<<");
 }
@@ -221,11 +220,11 @@ static void write_upstreams(struct buffer *out, const struct runtime_config *run
 
 void status_write_table(struct buffer *out)
 {
-    const struct generation *generation = reload_current();
+    const struct runtime_config *runtime = status_daemon()->runtime;
 
     write_summary(out);
-    write_listeners(out, generation);
-    write_routes(out, generation->runtime);
-    if (generation->config->upstream_count)
-        write_upstreams(out, generation->runtime);
+    write_listeners(out, status_daemon()->listeners);
+    write_routes(out, runtime);
+    if (runtime->config->upstream_count)
+        write_upstreams(out, runtime);
 }

@@ -60,8 +60,8 @@ static const struct listener_address *find_address(const struct generation *gene
     struct slice host = NO_SLICE;
 
     authority_host(question->authority, &host);
-    for (size_t i = 0; i < generation->address_count; i++) {
-        const struct listener_address *entry = &generation->addresses[i];
+    for (size_t i = 0; i < generation->listeners.address_count; i++) {
+        const struct listener_address *entry = &generation->listeners.addresses[i];
         struct address_text label = address_format(&entry->address);
         struct slice bound = NO_SLICE;
         if (entry->admin || address_port(&entry->address) != question->port)

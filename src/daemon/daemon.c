@@ -1,3 +1,13 @@
+/*
+ * The life of the process:
+ *
+ *     starting    restores what a predecessor left, reads the config, starts the threads, and binds; an error
+ *                 ends it here, and goes to standard error or to the predecessor
+ *     serving     signals and commands reload or upgrade it; a successor serves at once, but takes over the
+ * pid file, the control socket and systemd only when its predecessor lets go stopping    after a signal or a
+ * hand-over: accepts nothing, and waits for the requests under way; shutdown_timeout or a second signal
+ * aborts them
+ */
 #include "daemon/daemon.h"
 
 #include <errno.h>
@@ -11,17 +21,20 @@
 #include "admin/admin.h"
 #include "admin/control.h"
 #include "base/log.h"
-#include "daemon/draining.h"
+#include "daemon/commands.h"
 #include "daemon/reload.h"
+#include "daemon/serving.h"
 #include "daemon/systemd.h"
 #include "daemon/upgrade.h"
 #include "daemon/worker.h"
 #include "listener/acceptor.h"
+#include "listener/client_count.h"
 #include "listener/inherited_socket.h"
 #include "loop/fd_waiter.h"
 #include "loop/spool.h"
 #include "loop/thread_index.h"
 #include "loop/thread_pool.h"
+#include "process/handover.h"
 #include "process/logs.h"
 #include "process/machine.h"
 #include "process/pid_file.h"
@@ -39,20 +52,19 @@ static struct {
 static void poll_stop(struct timer *timer)
 {
     /* Only an upgrade promises the admin port's clients their answers. */
-    if (clients_count() || (!state.told_to_stop && admin_has_clients()) || reload_is_busy() ||
+    if (client_count_total() || (!state.told_to_stop && admin_has_clients()) || reload_is_busy() ||
         control_is_busy())
         timer_start(timer, STOP_POLL_MS);
     else
         loop_stop();
 }
 
-static void cut_clients(struct timer *timer)
+static void abort_clients(struct timer *timer)
 {
     timer_stop(timer);
-    if (clients_count())
-        log_write(LEVEL_WARN, "closing %zu connections that have not finished", clients_count());
-    workers_abort_clients();
-    admin_stop();
+    if (client_count_total())
+        log_write(LEVEL_WARN, "closing %zu connections that have not finished", client_count_total());
+    serving_abort_clients();
 }
 
 static void stop(void)
@@ -64,19 +76,20 @@ static void stop(void)
         systemd_notify_ready("Serving");
     systemd_notify_stopping();
     upgrade_cancel();
-    control_close(false);
-    reload_end_serving();
-    state.stop_deadline.expire = cut_clients;
-    timer_start(&state.stop_deadline, reload_current()->config->global->shutdown_timeout_ms);
+    control_close();
+    reload_stop();
+    serving_stop();
+    state.stop_deadline.expire = abort_clients;
+    timer_start(&state.stop_deadline, serving_current()->config->global->shutdown_timeout_ms);
     state.stop_poll.expire = poll_stop;
     poll_stop(&state.stop_poll);
 }
 
 /* A process that is retiring after an upgrade has had no signal yet, so its first one cuts nobody off. */
-static void obey_stop_signal(void)
+static void on_stop_signal(void)
 {
     if (state.told_to_stop)
-        cut_clients(&state.stop_deadline);
+        abort_clients(&state.stop_deadline);
     else if (!state.stopping)
         stop();
     state.told_to_stop = true;
@@ -97,7 +110,7 @@ static void read_signals(struct task *task)
         else if (info.ssi_signo == SIGCHLD)
             upgrade_reap();
         else
-            obey_stop_signal();
+            on_stop_signal();
     }
 }
 
@@ -157,10 +170,10 @@ static void stop_threads(struct loop *loop)
     log_stop();
 }
 
-static void announce(const struct generation *generation)
+static void log_ready(const struct listener_set *listeners)
 {
-    for (size_t i = 0; i < generation->address_count; i++) {
-        const struct listener_address *entry = &generation->addresses[i];
+    for (size_t i = 0; i < listeners->address_count; i++) {
+        const struct listener_address *entry = &listeners->addresses[i];
         log_write(LEVEL_INFO, "%s%s is on %s", entry->admin ? "" : "listener ", entry->config->section.name,
                   address_format(&entry->address).text);
     }
@@ -188,12 +201,23 @@ static int refuse_to_start(struct report *report)
 /* What only one process of the service may do at a time. */
 static void take_over(void)
 {
-    handover_forget();
-    inherited_sockets_release(reload_current());
+    handover_close_channel();
+    inherited_sockets_release(&serving_current()->listeners);
     pid_file_write(getpid());
-    control_start();
+    control_start(daemon_commands);
     systemd_begin();
-    announce(reload_current());
+    log_ready(&serving_current()->listeners);
+}
+
+static bool commit_first(struct generation *first, struct report *report)
+{
+    struct logs logs = logs_open(first->config->log, report);
+
+    if (serving_commit(first, logs, report))
+        return true;
+    logs_close(logs);
+    generation_free(first);
+    return false;
 }
 
 /* Takes over `first`. */
@@ -203,15 +227,15 @@ static bool begin_serving(const struct source *source, struct generation *first,
 
     restart_only_init(global);
     restart_only_check(global, report);
-    draining_restore(report);
     control_open(global, report);
     if (!report->errors)
         pid_file_open(global->pid_file, report);
-    handover_check(report);
     if (global->user && geteuid() == 0)
         logs_create_for(first->config->log, account_find(global, report), report);
-    if (!reload_begin_serving(source, first, report))
+    if (!commit_first(first, report))
         return false;
+    report_log(report);
+    reload_start(source);
     if (handover_channel() >= 0)
         upgrade_report_ready(buffer_slice(&report->text), take_over);
     else
@@ -242,10 +266,10 @@ int daemon_run(const struct source *source, char **arguments)
         loop_run();
         admin_stop();
         control_finish();
-        reload_finish();
+        serving_finish();
         log_write(LEVEL_INFO, "stopped");
     }
-    control_close(false);
+    control_close();
     pid_file_close();
     stop_threads(loop);
     return serving ? EXIT_SUCCESS : refuse_to_start(&report);

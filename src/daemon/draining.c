@@ -1,6 +1,7 @@
 #include "daemon/draining.h"
 
-#include "daemon/reload.h"
+#include "daemon/serving.h"
+#include "process/handover.h"
 #include "upstream/drain.h"
 #include "upstream/state.h"
 
@@ -20,7 +21,7 @@ static void refuse_address(const char *name, const char *address, const struct s
 bool draining_set(const char *upstream_name, const char *address, bool drained, struct buffer *text)
 {
     const struct upstream *upstream =
-        table_get(&reload_current()->runtime->upstreams_by_name, slice_from(upstream_name));
+        table_get(&serving_current()->runtime->upstreams_by_name, slice_from(upstream_name));
     const struct server_set *set = upstream ? upstream->state->servers : NULL;
     struct address_text label = {""};
     struct endpoint endpoint;
@@ -55,23 +56,25 @@ bool draining_set(const char *upstream_name, const char *address, bool drained, 
 }
 
 /* A record holds the address and the upstream's name, each ended by a NUL. */
-void draining_save(struct handover *handover)
+static void save(struct handover *handover)
 {
     for (const struct drain *drain = drains_first(); drain; drain = drain->next) {
         struct buffer value = {0};
         buffer_printf(&value, "%s%c%s%c", drain->label, '\0', drain->upstream_name, '\0');
-        handover_add(handover, "drain", -1, buffer_slice(&value));
-        handover->records.failed |= value.failed;
+        handover_add(handover, -1, buffer_slice(&value));
+        if (value.failed)
+            handover_fail(handover);
         buffer_clear(&value);
     }
 }
 
-void draining_restore(struct report *report)
+static void restore(struct handover_record record, struct report *report)
 {
-    for (struct handover_record record = {0}; handover_next("drain", &record);) {
-        struct slice rest = record.value;
-        const char *label = slice_cut(&rest, '\0').data;
-        if (!slice_find(rest, '\0') || !drain_mark(rest.data, label))
-            report_error(report, (struct origin){0}, "cannot take over a drained server; restart instead");
-    }
+    struct slice rest = record.value;
+    const char *label = slice_cut(&rest, '\0').data;
+
+    if (!slice_find(rest, '\0') || !drain_mark(rest.data, label))
+        report_error(report, (struct origin){0}, "cannot take over a drained server; restart instead");
 }
+
+HANDOVER_KIND(drain_kind, .name = "drain", .rank = 6, .save = save, .restore = restore)

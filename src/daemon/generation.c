@@ -3,14 +3,11 @@
 #include <stdlib.h>
 
 #include "config/load.h"
-#include "listener/handshake.h"
 #include "loop/thread_index.h"
 #include "process/account.h"
 #include "process/logs.h"
 #include "process/machine.h"
 #include "process/restart_only.h"
-
-enum { MOST_ADDRESSES_OF_NAME = 8 };
 
 struct generation_ref {
     struct config_ref ref;
@@ -23,83 +20,6 @@ struct loading {
     const struct generation *previous;
     struct report *report;
 };
-
-static const struct listener_config admin_listener = {
-    .section.name = "admin", .socket_mode = 0660, .backlog = 128, .tcp_keepalive_ms = UNLIMITED};
-
-static void add_address(struct generation *generation, const struct listener_address *entry,
-                        struct report *report)
-{
-    for (size_t i = 0; i < generation->address_count; i++) {
-        const struct listener_address *other = &generation->addresses[i];
-        if (address_overlaps(&other->address, &entry->address)) {
-            report_error(report, entry->origin,
-                         "\"%s\" is taken by %s of listener \"%s\" at line %u; choose another port",
-                         address_format(&entry->address).text, address_format(&other->address).text,
-                         other->config->section.name, other->origin.line);
-            return;
-        }
-    }
-    generation->addresses[generation->address_count++] = *entry;
-}
-
-static void add_addresses(struct generation *generation, const struct listener_config *listener,
-                          const struct setting *bind, struct report *report)
-{
-    struct address addresses[MOST_ADDRESSES_OF_NAME];
-    struct endpoint endpoint;
-    const char *why = endpoint_parse(&endpoint, slice_from(bind->text), ENDPOINT_BIND,
-                                     setting_folder(&generation->arena, bind));
-    bool admin = listener == &admin_listener;
-    const struct terminator *terminator = admin ? NULL : generation->terminators[listener->section.index];
-
-    if (!why && endpoint.https && !terminator)
-        why = admin ? "asks for TLS, which [admin] does not have; leave https:// out"
-                    : "asks for TLS, which needs a certificate; add tls_cert, or leave https:// out";
-    if (why) {
-        report_error(report, bind->origin, "\"%s\" %s", bind->text, why);
-        return;
-    }
-    if (admin && slice_to_number(slice_from(bind->text), &(uint64_t){0})) {
-        endpoint.address = (struct address){0};
-        address_from_host(&endpoint.address, "127.0.0.1", endpoint.port);
-    }
-    size_t count = endpoint_resolve(&endpoint, addresses, COUNT_OF(addresses), &why);
-    if (!count)
-        report_error(report, bind->origin, "\"%s\" does not resolve (%s); bind an IP address", endpoint.host,
-                     why);
-    for (size_t i = 0; i < count; i++)
-        add_address(generation,
-                    &(struct listener_address){addresses[i], listener, bind->origin, NULL, admin, terminator},
-                    report);
-}
-
-static void compile_terminators(struct generation *generation, struct report *report)
-{
-    const struct config *config = generation->config;
-
-    generation->terminators =
-        ARENA_ARRAY(&generation->arena, const struct terminator *, config->listener_count);
-    for (size_t i = 0; i < config->listener_count; i++)
-        generation->terminators[i] =
-            handshake_compile(&generation->arena, config, config->listeners[i], report);
-}
-
-static void compile_addresses(struct generation *generation, struct report *report)
-{
-    const struct config *config = generation->config;
-    size_t count = setting_count(config->admin->bind);
-
-    for (size_t i = 0; i < config->listener_count; i++)
-        count += setting_count(config->listeners[i]->bind);
-    generation->addresses =
-        ARENA_ARRAY(&generation->arena, struct listener_address, count * MOST_ADDRESSES_OF_NAME);
-    for (size_t i = 0; i < config->listener_count; i++)
-        SETTING_EACH(bind, config->listeners[i]->bind)
-            add_addresses(generation, config->listeners[i], bind, report);
-    SETTING_EACH(bind, config->admin->bind)
-        add_addresses(generation, &admin_listener, bind, report);
-}
 
 static void fix_worker_count(const struct global_config *global, const struct generation *previous,
                              struct report *report)
@@ -139,10 +59,10 @@ static void build(void *context)
     fix_worker_count(generation->config->global, loading->previous, report);
     generation->runtime = runtime_config_compile(
         arena, generation->config, loading->previous ? loading->previous->runtime : NULL, report);
-    compile_terminators(generation, report);
-    compile_addresses(generation, report);
+    listener_set_compile(&generation->listeners, arena, generation->config, report);
     account_find(generation->config->global, report);
-    restart_only_check(generation->config->global, report);
+    if (loading->previous)
+        restart_only_check(generation->config->global, report);
     logs_check(generation->config->log, report);
     generation->refs = ARENA_ARRAY(arena, struct generation_ref, worker_count);
     for (size_t i = 0; i < worker_count; i++)
@@ -192,13 +112,4 @@ void generation_retire(struct generation *generation)
 struct config_ref *generation_ref(const struct generation *generation, size_t worker)
 {
     return &generation->refs[worker].ref;
-}
-
-struct listener_address *generation_find_address(const struct generation *generation,
-                                                 const struct address *address)
-{
-    for (size_t i = 0; generation && i < generation->address_count; i++)
-        if (address_equal(&generation->addresses[i].address, address))
-            return &generation->addresses[i];
-    return NULL;
 }

@@ -1,11 +1,14 @@
-/* One reading of the config, with all that was compiled from it. */
+/*
+ * One reading of the config, with all that was compiled from it. It is loaded on any thread, published when
+ * it is to be served, and retired when another replaces it. It lives on until the last request under it ends.
+ */
 #pragma once
 
 #include <stdatomic.h>
 
+#include "listener/listener_set.h"
 #include "loop/loop.h"
 #include "proxy/runtime_config.h"
-#include "tls/terminator.h"
 
 /* Where the config comes from: a file, or else addresses from the command line. */
 struct source {
@@ -14,23 +17,11 @@ struct source {
     size_t listen_count, to_count;
 };
 
-/* One address of one listener, or of the admin port. */
-struct listener_address {
-    struct address address;
-    const struct listener_config *config;
-    struct origin origin;
-    struct listen_socket *socket;        /* once bound */
-    bool admin;                          /* then `listener` holds only a name and socket options */
-    const struct terminator *terminator; /* NULL for plain HTTP */
-};
-
 struct generation {
     struct arena arena;
     const struct config *config;
     const struct runtime_config *runtime;
-    const struct terminator **terminators; /* by listener */
-    struct listener_address *addresses;
-    size_t address_count;
+    struct listener_set listeners;
 
     struct generation_ref *refs;
     atomic_size_t holders;
@@ -48,13 +39,9 @@ struct generation *generation_load(const struct source *source, const struct gen
 /* For one that was never published. */
 void generation_free(struct generation *generation);
 
-/* On the control thread. It is freed there, once it is retired and no worker's view is pinned. */
+/* On the control thread. It is freed there, once it is retired and no worker's config_ref is pinned. */
 void generation_publish(struct generation *generation);
 void generation_retire(struct generation *generation);
 
-/* Each worker pins its view at least once. */
+/* Each worker must pin its own at least once. */
 struct config_ref *generation_ref(const struct generation *generation, size_t worker);
-
-/* NULL if the generation, which may be NULL, has none for that address. */
-struct listener_address *generation_find_address(const struct generation *generation,
-                                                 const struct address *address);

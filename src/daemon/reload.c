@@ -1,25 +1,32 @@
+/*
+ * A request only notes that a reload, or a reopening of the logs, is wanted. One job runs at a time:
+ *
+ *     idle         starts the job as soon as either is wanted
+ *     busy         a helper thread reads the config and opens the logs; this thread then commits the outcome
+ *
+ * Two conditions keep a job from starting, and neither interrupts one that is busy:
+ *
+ *     suspended    an upgrade is under way
+ *     not serving  before the start, and for good after a stop; a config that was still being read is dropped
+ */
 #include "daemon/reload.h"
 
 #include <signal.h>
 
+#include "admin/status_facts.h"
 #include "base/log.h"
 #include "daemon/changes.h"
+#include "daemon/serving.h"
 #include "daemon/systemd.h"
-#include "daemon/ticket_rotation.h"
-#include "listener/listen_socket.h"
 #include "loop/thread_pool.h"
-#include "process/logs.h"
 
 static THREAD_POOL(loaders, "config", 1, 1);
 
-/* The job's members belong to the helper thread while it is busy. */
 static struct {
     const struct source *source;
-    struct generation *current;
     bool serving, suspended, busy, reload_wanted, reopen_wanted;
-    uint64_t counts[2]; /* by success */
-    bool last_failed;
 
+    /* These belong to the helper thread while it is busy. */
     struct job job;
     bool reloading; /* and not only reopening logs */
     struct generation *next;
@@ -29,74 +36,33 @@ static struct {
 } state;
 
 /* Those who wait for the next reload, and for the one under way. */
-static struct list queued = {&queued, &queued}, heard = {&heard, &heard};
-
-const struct generation *reload_current(void)
-{
-    return state.current;
-}
+static struct list queued = {&queued, &queued}, running = {&running, &running};
 
 bool reload_is_busy(void)
 {
     return state.busy;
 }
 
-uint64_t reload_count(bool succeeded)
-{
-    return state.counts[succeeded];
-}
-
-bool reload_last_succeeded(void)
-{
-    return !state.last_failed;
-}
-
-/* Binding and dropping privileges are the last things that can fail. False leaves `next` and `logs` with the
- * caller. */
-static bool commit(struct generation *next, struct logs logs, struct report *report)
-{
-    struct generation *old = state.current;
-
-    if (report->errors || !listen_sockets_prepare(next, old, report))
-        return false;
-    if (!old && handover_channel() < 0 && !account_assume(next, report)) {
-        listen_sockets_undo(next);
-        return false;
-    }
-    logs_commit(logs, next->config->log);
-    generation_publish(next);
-    runtime_config_commit(next->runtime, old ? old->runtime : NULL);
-    ticket_rotation_schedule(next->config->global->tls_ticket_lifetime_ms);
-    workers_open_listeners(next);
-    listen_sockets_commit(next, old);
-    state.current = next;
-    if (old) {
-        workers_close_listeners(old, next);
-        listen_sockets_retire(old, next);
-        generation_retire(old);
-    }
-    return true;
-}
-
 /* A bad file must not keep a rotated log from being reopened, so the logs then follow the config being
  * served. */
-static void prepare(struct job *job)
+static void load(struct job *job)
 {
+    const struct generation *current = serving_current();
+
     (void)job;
-    state.next = state.reloading ? generation_load(state.source, state.current, &state.report) : NULL;
-    state.logs = logs_open((state.next ? state.next : state.current)->config->log, &state.report);
+    state.next = state.reloading ? generation_load(state.source, current, &state.report) : NULL;
+    state.logs = logs_open((state.next ? state.next : current)->config->log, &state.report);
     if (state.next)
-        changes_describe(&state.changes, state.current->config, state.next->config);
+        changes_describe(&state.changes, current->config, state.next->config);
 }
 
-static void announce(bool succeeded)
+static void give_result(bool succeeded)
 {
     struct slice last_line =
         succeeded ? SLICE("reloaded\n") : SLICE("reload failed; the previous config is still being served\n");
     struct buffer *text = &state.report.text;
 
-    state.counts[succeeded]++;
-    state.last_failed = !succeeded;
+    status_count_reload(succeeded);
     if (succeeded) {
         log_lines(LEVEL_INFO, buffer_slice(&state.changes));
         buffer_append(text, buffer_slice(&state.changes));
@@ -104,19 +70,19 @@ static void announce(bool succeeded)
     log_lines(succeeded ? LEVEL_INFO : LEVEL_ERROR, last_line);
     buffer_append(text, last_line);
     systemd_notify_ready(succeeded ? "Serving" : "Serving the previous config; the last reload failed");
-    command_waiters_answer(&heard, succeeded ? COMMAND_DONE : COMMAND_FAILED, buffer_slice(text));
+    command_waiters_answer(&running, succeeded ? COMMAND_DONE : COMMAND_FAILED, buffer_slice(text));
 }
 
 static void submit_if_wanted(void);
 
-static void conclude(struct message *message)
+static void on_loaded(struct message *message)
 {
-    bool succeeded = state.next && state.serving && commit(state.next, state.logs, &state.report);
+    bool succeeded = state.next && state.serving && serving_commit(state.next, state.logs, &state.report);
 
     (void)message;
     state.busy = false;
     if (!state.next) {
-        logs_commit(state.logs, state.current->config->log);
+        logs_commit(state.logs, serving_current()->config->log);
     } else if (!succeeded) {
         state.reopen_wanted = true;
         logs_close(state.logs);
@@ -124,7 +90,7 @@ static void conclude(struct message *message)
     }
     report_log(&state.report);
     if (state.reloading)
-        announce(succeeded);
+        give_result(succeeded);
     report_free(&state.report);
     buffer_clear(&state.changes);
     submit_if_wanted();
@@ -136,10 +102,10 @@ static void submit_if_wanted(void)
         return;
     state.reloading = state.reload_wanted;
     state.reload_wanted = state.reopen_wanted = false;
-    list_splice(&heard, &queued);
+    list_splice(&running, &queued);
     if (state.reloading)
         systemd_notify_reloading();
-    state.job = (struct job){.done.deliver = conclude, .work = prepare};
+    state.job = (struct job){.done.deliver = on_loaded, .work = load};
     state.busy = thread_pool_submit(&loaders, &state.job);
     if (state.busy)
         return;
@@ -147,14 +113,14 @@ static void submit_if_wanted(void)
                  "no thread could be started to read the config or open logs");
     report_log(&state.report);
     if (state.reloading)
-        announce(false);
+        give_result(false);
     report_free(&state.report);
 }
 
-void reload_request(struct command_waiter *command_waiter)
+void reload_request(struct command_waiter *waiter)
 {
-    if (command_waiter)
-        list_append(&queued, &command_waiter->link);
+    if (waiter)
+        list_append(&queued, &waiter->link);
     state.reload_wanted = true;
     submit_if_wanted();
 }
@@ -182,33 +148,14 @@ void reload_reopen_logs(void)
     submit_if_wanted();
 }
 
-bool reload_begin_serving(const struct source *source, struct generation *first, struct report *report)
+void reload_start(const struct source *source)
 {
-    struct logs logs = logs_open(first->config->log, report);
-
     state.source = source;
-    state.serving = commit(first, logs, report);
-    if (state.serving) {
-        report_log(report);
-        return true;
-    }
-    logs_close(logs);
-    generation_free(first);
-    return false;
+    state.serving = true;
 }
 
-void reload_end_serving(void)
+void reload_stop(void)
 {
     state.serving = false;
     command_waiters_answer(&queued, COMMAND_ASK_AGAIN, SLICE(""));
-    listen_sockets_commit(NULL, state.current);
-    workers_close_listeners(state.current, NULL);
-    listen_sockets_retire(state.current, NULL);
-}
-
-void reload_finish(void)
-{
-    ticket_rotation_stop();
-    runtime_config_commit(NULL, state.current->runtime);
-    generation_retire(state.current);
 }

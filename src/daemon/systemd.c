@@ -7,12 +7,12 @@
 #include "daemon/worker.h"
 #include "loop/timer.h"
 
-enum { ROLL_CALLS_PER_TIMEOUT = 4 };
+enum { PINGS_PER_TIMEOUT = 4 };
 
 static struct {
-    bool speaking;
-    uint64_t roll_call_ms; /* 0 without a watchdog */
-    struct timer roll_call;
+    bool notifying;
+    uint64_t ping_interval_ms; /* 0 without a watchdog */
+    struct timer watchdog;
 } state;
 
 void systemd_init(void)
@@ -21,57 +21,57 @@ void systemd_init(void)
 
     if (sd_watchdog_enabled(false, &timeout_us) <= 0)
         return;
-    state.roll_call_ms = GREATER(timeout_us / 1000 / ROLL_CALLS_PER_TIMEOUT, 1);
+    state.ping_interval_ms = GREATER(timeout_us / 1000 / PINGS_PER_TIMEOUT, 1);
     /* A successor would take our pid to mean that the watchdog is not its business. */
     unsetenv("WATCHDOG_PID"); // NOLINT(concurrency-mt-unsafe): no thread yet
 }
 
-static void call_roll(struct timer *timer)
+static void feed_watchdog(struct timer *timer)
 {
-    if (workers_call_roll())
+    if (workers_ping())
         sd_notify(false, "WATCHDOG=1");
     else
         log_folded(LEVEL_WARN, "a worker makes no progress, so systemd's watchdog is not fed");
-    timer_start(timer, state.roll_call_ms);
+    timer_start(timer, state.ping_interval_ms);
 }
 
 void systemd_begin(void)
 {
-    state.speaking = true;
+    state.notifying = true;
     systemd_notify_ready("Serving");
-    state.roll_call.expire = call_roll;
-    if (state.roll_call_ms)
-        call_roll(&state.roll_call);
+    state.watchdog.expire = feed_watchdog;
+    if (state.ping_interval_ms)
+        feed_watchdog(&state.watchdog);
 }
 
 void systemd_notify_reloading(void)
 {
-    if (state.speaking)
+    if (state.notifying)
         sd_notify(false, "RELOADING=1\nSTATUS=Reloading");
 }
 
 void systemd_notify_ready(const char *status)
 {
-    if (state.speaking)
+    if (state.notifying)
         sd_notifyf(false, "READY=1\nSTATUS=%s", status);
 }
 
-static void fall_silent(void)
+static void stop_notifying(void)
 {
-    state.speaking = false;
-    timer_stop(&state.roll_call);
+    state.notifying = false;
+    timer_stop(&state.watchdog);
 }
 
 void systemd_notify_stopping(void)
 {
-    if (state.speaking)
+    if (state.notifying)
         sd_notify(false, "STOPPING=1\nSTATUS=Finishing the requests under way");
-    fall_silent();
+    stop_notifying();
 }
 
 void systemd_notify_successor(pid_t pid)
 {
-    if (state.speaking)
+    if (state.notifying)
         sd_notifyf(false, "MAINPID=%d", (int)pid);
-    fall_silent();
+    stop_notifying();
 }

@@ -6,7 +6,8 @@
 /* Before any thread starts. */
 void systemd_init(void);
 
-/* This process is now the service: it may speak, and feeds the watchdog while every worker makes progress. */
+/* This process is now the service: it may notify, and feeds the watchdog while every worker makes progress.
+ */
 void systemd_begin(void);
 
 void systemd_notify_reloading(void);

@@ -2,12 +2,12 @@
 
 #include "daemon/worker.h"
 #include "loop/timer.h"
+#include "process/handover.h"
 #include "tls/ticket.h"
-
-#define RECORD "ticket-keys"
 
 static struct {
     struct ticket_keys keys;
+    bool has_keys;
     uint64_t period_ms;
     struct timer timer;
 } state;
@@ -31,23 +31,18 @@ static void rotate_if_due(struct timer *timer)
     timer_start(timer, state.period_ms - age_ms);
 }
 
-static void find_first_keys(void)
+static void make_first_keys(void)
 {
-    struct handover_record record = {0};
-
-    if (handover_next(RECORD, &record) && record.value.length == sizeof state.keys) {
-        memcpy(&state.keys, record.value.data, sizeof state.keys);
-        return;
-    }
     /* Twice, so that neither key is all zeros. */
     ticket_keys_rotate(&state.keys, clock_calendar_ms());
     ticket_keys_rotate(&state.keys, clock_calendar_ms());
+    state.has_keys = true;
 }
 
 void ticket_rotation_schedule(uint64_t period_ms)
 {
-    if (!state.period_ms)
-        find_first_keys();
+    if (!state.has_keys)
+        make_first_keys();
     state.period_ms = period_ms;
     state.timer.expire = rotate_if_due;
     rotate_if_due(&state.timer);
@@ -58,7 +53,19 @@ void ticket_rotation_stop(void)
     timer_stop(&state.timer);
 }
 
-void ticket_rotation_save(struct handover *handover)
+static void save(struct handover *handover)
 {
-    handover_add(handover, RECORD, -1, (struct slice){(const char *)&state.keys, sizeof state.keys});
+    handover_add(handover, -1, (struct slice){(const char *)&state.keys, sizeof state.keys});
 }
+
+static void restore(struct handover_record record, struct report *report)
+{
+    (void)report;
+    if (record.value.length != sizeof state.keys)
+        return;
+    memcpy(&state.keys, record.value.data, sizeof state.keys);
+    state.has_keys = true;
+}
+
+/* Ranked last, so that the buffer of records does not grow again and leave a copy of the keys behind. */
+HANDOVER_KIND(ticket_keys_kind, .name = "ticket-keys", .rank = 7, .save = save, .restore = restore)

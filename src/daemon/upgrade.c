@@ -1,26 +1,32 @@
+/*
+ * The phases of the old process:
+ *
+ *     IDLE                  the only one in which an upgrade may be asked for
+ *     AWAITING_RELOAD       further reloads are suspended, and one that is under way finishes first
+ *     AWAITING_SUCCESSOR    the new process has been started; if it exits, or is not ready within
+ *                           SILENCE_SECONDS, this one goes back to IDLE
+ *     OVER                  it has handed over, or is stopping; a stop leads here from every phase
+ *
+ * The new process has one more, which ends in IDLE:
+ *
+ *     AWAITING_HANDOVER     it accepts and has said so, and waits for the old one to close the channel
+ */
 #include "daemon/upgrade.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "admin/control.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "daemon/draining.h"
 #include "daemon/reload.h"
 #include "daemon/systemd.h"
-#include "daemon/ticket_rotation.h"
-#include "listener/inherited_socket.h"
-#include "listener/listen_socket.h"
 #include "loop/fd_waiter.h"
 #include "net/socket.h"
+#include "process/handover.h"
 #include "process/machine.h"
-#include "process/pid_file.h"
-#include "process/restart_only.h"
 
 enum { SILENCE_SECONDS = 30, RELOAD_POLL_MS = 5, MOST_REPORT_BYTES = 1 << 20, READ_BYTES = 4096 };
 
@@ -28,7 +34,7 @@ enum phase {
     PHASE_IDLE,
     PHASE_AWAITING_RELOAD,
     PHASE_AWAITING_SUCCESSOR,
-    PHASE_AWAITING_HANDOVER, /* this process is the successor */
+    PHASE_AWAITING_HANDOVER,
     PHASE_OVER,
 };
 
@@ -40,12 +46,12 @@ static struct {
     enum phase phase;
     pid_t successor;
     int channel;
-    struct fd_waiter waiter;
+    struct fd_waiter channel_waiter;
     struct task task;
     struct timer timer;
     struct buffer text;
-    struct list command_waiters;
-} state = {.channel = -1, .command_waiters = {&state.command_waiters, &state.command_waiters}};
+    struct list waiters;
+} state = {.channel = -1, .waiters = {&state.waiters, &state.waiters}};
 
 void upgrade_init(char **arguments, void (*retire)(void))
 {
@@ -62,13 +68,13 @@ bool upgrade_is_under_way(void)
 static void conclude(enum phase phase, enum command_result result)
 {
     if (state.channel >= 0)
-        fd_waiter_set(&state.waiter, 0);
+        fd_waiter_set(&state.channel_waiter, 0);
     file_close(state.channel);
     state.channel = -1;
     state.phase = phase;
     task_cancel(&state.task);
     timer_stop(&state.timer);
-    command_waiters_answer(&state.command_waiters, result, buffer_slice(&state.text));
+    command_waiters_answer(&state.waiters, result, buffer_slice(&state.text));
     buffer_clear(&state.text);
 }
 
@@ -100,9 +106,7 @@ static void hand_over(void)
     pid_t successor = state.successor;
 
     systemd_notify_successor(successor);
-    pid_file_write(successor);
-    control_close(true);
-    listen_sockets_disown();
+    handover_release(successor);
     reload_forward(successor);
     log_write(LEVEL_INFO, "upgraded: process %d serves from now on", (int)successor);
     buffer_printf(&state.text, "upgraded: process %d serves from now on\n", (int)successor);
@@ -128,7 +132,7 @@ static bool read_report(void)
             return true;
     }
     if (count == 0 || (count < 0 && errno != EAGAIN && !socket_error_is_ours(errno)))
-        fd_waiter_set(&state.waiter, 0);
+        fd_waiter_set(&state.channel_waiter, 0);
     return false;
 }
 
@@ -148,7 +152,7 @@ void upgrade_reap(void)
     }
 }
 
-static void hear_successor(struct task *task)
+static void read_successor(struct task *task)
 {
     (void)task;
     upgrade_reap();
@@ -159,58 +163,25 @@ static void hear_successor(struct task *task)
 static void watch(int channel, void (*run)(struct task *))
 {
     state.task.run = run;
-    fd_waiter_start(&state.waiter, channel, &state.task);
+    fd_waiter_start(&state.channel_waiter, channel, &state.task);
 }
 
-/* Returns an errno value, or 0. */
-static int spawn(struct handover *handover, int channel)
+/* False with errno set. */
+static bool start_successor(void)
 {
-    char variable[sizeof HANDOVER_VARIABLE + NUMBER_DIGITS + NUMBER_DIGITS];
-    size_t count = 0;
-    int records_fd = handover_seal(handover);
-
-    if (records_fd < 0)
-        return errno;
-    while (environ[count])
-        count++;
-
-    char **environment = calloc(count + 2, sizeof *environment);
-    int error = environment ? posix_spawn_file_actions_adddup2(&handover->actions, channel, channel) : ENOMEM;
-    if (!error) {
-        snprintf(variable, sizeof variable, HANDOVER_VARIABLE "=%d %d", records_fd, channel);
-        memcpy(environment, environ, count * sizeof *environment);
-        environment[count] = variable;
-        error = posix_spawn(&state.successor, state.program, &handover->actions, NULL, state.arguments,
-                            environment);
-    }
-    free(environment);
-    close(records_fd);
-    return error;
-}
-
-static int start_successor(void)
-{
-    struct handover handover;
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
-        return errno;
+        return false;
     state.channel = ends[0];
-    watch(state.channel, hear_successor);
+    watch(state.channel, read_successor);
 
-    handover_init(&handover);
-    listen_sockets_save(reload_current(), &handover);
-    inherited_sockets_save(&handover);
-    control_save(&handover);
-    pid_file_save(&handover);
-    restart_only_save(&handover);
-    draining_save(&handover);
-    ticket_rotation_save(&handover);
-
-    int error = spawn(&handover, ends[1]);
-    handover_free(&handover);
+    pid_t pid = handover_spawn(state.program, state.arguments, ends[1]);
+    int error = errno;
     close(ends[1]);
-    return error;
+    state.successor = GREATER(pid, 0);
+    errno = error;
+    return pid > 0;
 }
 
 static void on_silence(struct timer *timer)
@@ -228,11 +199,8 @@ static void begin(struct timer *timer)
         return;
     }
     log_write(LEVEL_INFO, "upgrading: starting %s", state.program);
-
-    int error = start_successor();
-    if (error) {
-        state.successor = 0;
-        fail("cannot start %s: %s; the old process serves on", state.program, error_text(error));
+    if (!start_successor()) {
+        fail("cannot start %s: %s; the old process serves on", state.program, error_text(errno));
         resume();
         return;
     }
@@ -241,17 +209,17 @@ static void begin(struct timer *timer)
     timer_start(timer, (uint64_t)SILENCE_SECONDS * 1000);
 }
 
-void upgrade_request(struct command_waiter *command_waiter)
+void upgrade_request(struct command_waiter *waiter)
 {
     if (state.phase != PHASE_IDLE) {
         struct slice why = SLICE("upgrade refused: an upgrade or a stop is under way\n");
         log_lines(LEVEL_WARN, why);
-        if (command_waiter)
-            command_waiter->on_result(command_waiter, COMMAND_FAILED, why);
+        if (waiter)
+            command_waiter_answer(waiter, COMMAND_FAILED, why);
         return;
     }
-    if (command_waiter)
-        list_append(&state.command_waiters, &command_waiter->link);
+    if (waiter)
+        list_append(&state.waiters, &waiter->link);
     state.phase = PHASE_AWAITING_RELOAD;
     reload_suspend();
     state.timer.expire = begin;
@@ -264,7 +232,7 @@ void upgrade_cancel(void)
     case PHASE_AWAITING_RELOAD:
     case PHASE_AWAITING_SUCCESSOR: fail("the daemon is stopping"); break;
     case PHASE_AWAITING_HANDOVER:
-        fd_waiter_set(&state.waiter, 0);
+        fd_waiter_set(&state.channel_waiter, 0);
         task_cancel(&state.task);
         break;
     case PHASE_IDLE:
@@ -279,10 +247,10 @@ void upgrade_report_failure(struct slice errors)
 }
 
 /* The predecessor never writes, so the channel is readable only once it has let go, or died. */
-static void hear_predecessor(struct task *task)
+static void read_predecessor(struct task *task)
 {
     (void)task;
-    fd_waiter_set(&state.waiter, 0);
+    fd_waiter_set(&state.channel_waiter, 0);
     state.phase = PHASE_IDLE;
     state.take_over();
 }
@@ -295,5 +263,5 @@ void upgrade_report_ready(struct slice warnings, void (*take_over)(void))
     /* A predecessor that lives and hears nothing would wait, and then kill this process with its clients. */
     if (!file_write(handover_channel(), (struct slice){"", 1}) && errno != EPIPE)
         kill(getpid(), SIGTERM);
-    watch(handover_channel(), hear_predecessor);
+    watch(handover_channel(), read_predecessor);
 }

@@ -1,18 +1,19 @@
 /*
  * Replacing this process with the binary that is now at its path. On the control thread.
  *
- * The successor gets the heritage and a channel. It writes its warnings or errors there, and a NUL once it
- * accepts. This process then hands over by closing the channel, and stops. Until then it serves as before.
+ * The successor gets the hand-over's records and a channel. It writes its warnings or errors there, and a NUL
+ * once it accepts. This process then hands over by closing the channel, and stops. Until then it serves as
+ * before.
  */
 #pragma once
 
 #include "admin/command.h"
 
-/* `arguments` are main's. `retire` is called after the handover, to stop this process. */
+/* `arguments` are main's. `retire` is called after the hand-over, to stop this process. */
 void upgrade_init(char **arguments, void (*retire)(void));
 
-/* Waits for a reload that is under way. The petitioner may be NULL. */
-void upgrade_request(struct command_waiter *command_waiter);
+/* Waits for a reload that is under way. The waiter may be NULL. */
+void upgrade_request(struct command_waiter *waiter);
 
 bool upgrade_is_under_way(void);
 

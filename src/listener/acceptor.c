@@ -1,3 +1,12 @@
+/*
+ * An acceptor that has been started is in one of two states:
+ *
+ *     watching    accepts a batch whenever its socket is readable
+ *     paused      for PAUSE_MS, because every inbox is full, max_connections is reached, descriptors or
+ * memory are short, or the socket could not be watched
+ *
+ * New connections wait in the kernel's queue meanwhile.
+ */
 #include "listener/acceptor.h"
 
 #include <errno.h>
@@ -5,7 +14,8 @@
 #include "base/context.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "daemon/worker.h"
+#include "listener/client_count.h"
+#include "listener/inbox.h"
 #include "net/socket.h"
 
 enum { BATCH = 64, LAST_BATCH = 4096, PAUSE_MS = 10 };
@@ -42,20 +52,20 @@ static enum outcome accept_for_control(struct acceptor *acceptor)
 
 static enum outcome accept_one(struct acceptor *acceptor)
 {
-    struct worker *worker = acceptor->worker ? acceptor->worker : worker_choose();
+    struct inbox *inbox = acceptor->inbox ? acceptor->inbox : inbox_choose();
     struct address peer = {.length = sizeof peer.ipv6};
 
-    if (!worker)
+    if (!inbox)
         return OUTCOME_WORKERS_BEHIND;
-    if (!clients_reserve())
+    if (!client_count_reserve())
         return OUTCOME_AT_LIMIT;
 
     int fd = accept4(acceptor->fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        worker_adopt(worker, acceptor->socket, fd, ip_from_address(&peer));
+        inbox_add(inbox, acceptor->slots, fd, ip_from_address(&peer));
         return OUTCOME_NEXT;
     }
-    clients_unreserve();
+    client_count_unreserve();
     return outcome_of_error(errno);
 }
 
@@ -68,8 +78,8 @@ static enum outcome accept_batch(struct acceptor *acceptor, size_t most)
         return first;
     while (--most && accept_one(acceptor) == OUTCOME_NEXT)
         continue;
-    if (!acceptor->worker)
-        workers_notify();
+    if (!acceptor->inbox)
+        inboxes_notify();
     return OUTCOME_NEXT;
 }
 
@@ -84,12 +94,12 @@ static void run_acceptor(struct task *task)
     case OUTCOME_AT_LIMIT:
         log_folded(LEVEL_WARN, "at max_connections: idle clients are closed and new ones wait; raise it, or "
                                "the descriptor limit");
-        workers_make_room(socket_accept_queue(acceptor->fd));
+        inboxes_ask_for_room(socket_accept_queue(acceptor->fd));
         break;
     case OUTCOME_SHORTAGE:
         log_folded(LEVEL_ERROR, "cannot accept: %s; lower max_connections, or raise the descriptor limit",
                    error_text(errno));
-        workers_make_room(socket_accept_queue(acceptor->fd));
+        inboxes_ask_for_room(socket_accept_queue(acceptor->fd));
         break;
     }
     /* The socket stays readable, so the loop would spin. */
@@ -135,14 +145,14 @@ static void stop_watching(void *argument)
     struct acceptor *acceptor = argument;
 
     for (size_t i = 0; i < LAST_BATCH / BATCH && accept_batch(acceptor, BATCH) != OUTCOME_NONE_WAITING; i++)
-        if (!acceptor->worker)
-            workers_catch_up();
+        if (!acceptor->inbox)
+            inboxes_wait_until_read();
     unwatch(acceptor);
 }
 
 static struct loop *loop_of(const struct acceptor *acceptor)
 {
-    return acceptor->worker ? worker_loop(acceptor->worker) : acceptor_loop;
+    return acceptor->inbox ? inbox_loop(acceptor->inbox) : acceptor_loop;
 }
 
 void acceptor_start(struct acceptor *acceptor)

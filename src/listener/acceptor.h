@@ -1,5 +1,7 @@
-/* Accepting from one listening socket: on the acceptor thread for all workers, on a worker for itself, or on
- * the control thread. */
+/*
+ * Accepting from one listening descriptor: on the acceptor thread for all workers, on a worker for itself, or
+ * on the control thread. Everything here is called on the control thread.
+ */
 #pragma once
 
 #include "loop/task.h"
@@ -9,21 +11,22 @@
 
 struct acceptor {
     int fd;
-    struct listen_socket *socket;
-    struct worker *worker; /* NULL for the acceptor */
-    /* If set, takes each on the control thread, outside max_connections. */
+    struct listener_slot *slots; /* of its address, by worker */
+    struct inbox *inbox;         /* of the worker that it runs on; NULL for the acceptor thread */
+    /* If set, in place of those two: takes each connection on the control thread, outside max_connections. */
     void (*adopt)(int fd, struct ip ip);
     struct watcher watcher;
     struct task task;
     struct timer pause;
 };
 
-/* All of these run on the control thread. */
+/* False with errno set. */
 bool acceptor_thread_start(void);
 void acceptor_thread_stop(void);
 
 /* Set the members above `watcher` first. */
 void acceptor_start(struct acceptor *acceptor);
 
-/* First accepts the waiting clients, whom closing the socket would reset. The socket stays open. */
+/* One for workers first accepts the waiting clients, whom closing the socket would reset. The socket stays
+ * open. */
 void acceptor_stop(struct acceptor *acceptor);

@@ -1,3 +1,13 @@
+/*
+ * A new client's state is its `task.run`. It skips those that its listener has no use for:
+ *
+ *     run_reading_proxy_header    waiting for the PROXY header; an untrusted peer or a bad header is closed
+ *     run_counting                taking a place under max_connections_per_ip, which never waits
+ *     run_refused                 there was no place: its input is read away while a 429 reaches it
+ *
+ * A client that has its place goes on to handshake_run or protocol_detect_run. One that would speak TLS
+ * cannot be sent a 429, and is closed at once.
+ */
 #include "listener/admission.h"
 
 #include <errno.h>
@@ -16,7 +26,7 @@ enum { REFUSED_LINGER_MS = 1000, MOST_REFUSED_LINGERING = 32 };
 
 CONTEXT_SLOT(unsigned, refused_lingering)
 
-static const struct listener_config *listener_of(struct client *client)
+static const struct listener_config *config_of(struct client *client)
 {
     return worker_listener_of(client->listener)->http.config;
 }
@@ -30,13 +40,13 @@ static bool is_trusted(struct client *client)
 
 static bool is_limited(struct client *client)
 {
-    return listener_of(client)->max_connections_per_ip != UNLIMITED && !is_trusted(client);
+    return config_of(client)->max_connections_per_ip != UNLIMITED && !is_trusted(client);
 }
 
 /* By name, so that a listener's addresses share their counts, and its counts outlive a reload. */
 static uint64_t scope_of(struct client *client)
 {
-    return hash_bytes(slice_from(listener_of(client)->section.name), 0);
+    return hash_bytes(slice_from(config_of(client)->section.name), 0);
 }
 
 /* False with errno set. */
@@ -85,7 +95,7 @@ static void log_refusal(struct client *client, const char *why)
     struct ip ip = ip_of_one_client(*client_ip(client));
     struct slice text = ip_format(&ip, room);
 
-    log_folded(LEVEL_WARN, "listener %s: refused %.*s%s: %s", listener_of(client)->section.name,
+    log_folded(LEVEL_WARN, "listener %s: refused %.*s%s: %s", config_of(client)->section.name,
                SLICE_ARGUMENTS(text), ip_is_v4(&ip) ? "" : "/64", why);
 }
 
@@ -100,7 +110,7 @@ static void run_counting(struct task *task)
     struct client *client = client_of(task);
     bool secure = worker_listener_of(client->listener)->terminator;
 
-    if (!is_limited(client) || count(client, listener_of(client)->max_connections_per_ip)) {
+    if (!is_limited(client) || count(client, config_of(client)->max_connections_per_ip)) {
         task->run = secure ? handshake_run : protocol_detect_run;
         task->run(task);
     } else if (errno == EUSERS) {
@@ -111,7 +121,7 @@ static void run_counting(struct task *task)
     }
 }
 
-static void believe(struct client *client, const struct proxy_header *header)
+static void accept_proxy_header(struct client *client, const struct proxy_header *header)
 {
     if (header->has_ends) {
         struct client_details *details = client_open_details(client);
@@ -151,7 +161,7 @@ static void run_reading_proxy_header(struct task *task)
     connection_fill(client_connection(client));
     switch (proxy_header_parse(&header, buffer_slice(&client_connection(client)->input))) {
     case PROXY_INCOMPLETE: await_proxy_header(client); break;
-    case PROXY_COMPLETE: believe(client, &header); break;
+    case PROXY_COMPLETE: accept_proxy_header(client, &header); break;
     case PROXY_ABSENT: refuse(client, "it sent no PROXY header, which proxy_protocol requires"); break;
     case PROXY_MALFORMED: refuse(client, "its PROXY header is malformed"); break;
     case PROXY_TOO_LARGE: refuse(client, "its PROXY header is too large"); break;

@@ -1,10 +1,10 @@
 /* Whether a new client is let in: a listener's proxy_protocol and max_connections_per_ip. On a worker. */
 #pragma once
 
-#include "daemon/worker.h"
+#include "listener/worker_listener.h"
 
-/* What a new client behind this gate starts with as its `task.run`. */
+/* What a new client of this listener starts with as its `task.run`. */
 void (*admission_first_step(const struct worker_listener *listener))(struct task *);
 
-/* After a reload: counts the gate's clients by its present rules. None of them is turned away. */
+/* After a reload: counts the listener's clients by its present rules. None of them is turned away. */
 void admission_recount(struct worker_listener *listener);

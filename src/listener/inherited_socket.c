@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "net/socket.h"
+#include "process/handover.h"
 
 static struct inherited_socket *sockets;
 
@@ -44,18 +45,13 @@ static void add_activated(int fd, struct report *report)
 
 void inherited_sockets_collect(struct report *report)
 {
-    struct endpoint endpoint;
-
     for (int i = 0, count = sd_listen_fds(true); i < count; i++)
         add_activated(SD_LISTEN_FDS_START + i, report);
-    for (struct handover_record record = {0}; handover_next("activated", &record);)
-        add_activated(record.fd, report);
-    for (struct handover_record record = {0}; handover_next("socket", &record);) {
-        if (endpoint_parse(&endpoint, record.value, ENDPOINT_BIND, NULL))
-            close(record.fd);
-        else
-            add(record.fd, &endpoint.address, false, report);
-    }
+}
+
+void inherited_socket_add(int fd, const struct address *address, struct report *report)
+{
+    add(fd, address, false, report);
 }
 
 static bool is_wildcard(const struct address *address)
@@ -103,15 +99,14 @@ bool inherited_sockets_share(const struct address *address, bool shared)
     return found;
 }
 
-void inherited_sockets_release(const struct generation *current)
+void inherited_sockets_release(const struct listener_set *current)
 {
     for (struct inherited_socket **place = &sockets, *inherited; (inherited = *place);) {
         if (inherited->activated) {
             place = &inherited->next;
             continue;
         }
-        if (inherited->address.any.sa_family == AF_UNIX &&
-            !generation_find_address(current, &inherited->address))
+        if (inherited->address.any.sa_family == AF_UNIX && !listener_set_find(current, &inherited->address))
             unlink(inherited->address.local.sun_path);
         close(inherited->fd);
         *place = inherited->next;
@@ -119,14 +114,18 @@ void inherited_sockets_release(const struct generation *current)
     }
 }
 
-void inherited_sockets_save(struct handover *handover)
+/* Whether in use or not: a later config may want one, and systemd passes them only once. */
+static void save_activated(struct handover *handover)
 {
     for (const struct inherited_socket *inherited = sockets; inherited; inherited = inherited->next)
         if (inherited->activated)
-            handover_add(handover, "activated", inherited->fd, SLICE(""));
+            handover_add(handover, inherited->fd, SLICE(""));
 }
 
-void inherited_socket_save(struct handover *handover, const struct address *address, int fd)
+static void restore_activated(struct handover_record record, struct report *report)
 {
-    handover_add(handover, "socket", fd, slice_from(address_format(address).text));
+    add_activated(record.fd, report);
 }
+
+HANDOVER_KIND(activated_kind, .name = "activated", .rank = 2, .save = save_activated,
+              .restore = restore_activated)

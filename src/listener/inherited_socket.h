@@ -1,11 +1,10 @@
 /*
  * Listening sockets that this process was given: by systemd for good, or by its predecessor, whose they
- * remain until it hands over. Ports use duplicates of them. On the control thread.
+ * remain until it hands over. A listen_socket uses duplicates of them. On the control thread.
  */
 #pragma once
 
-#include "daemon/generation.h"
-#include "process/handover.h"
+#include "listener/listener_set.h"
 
 struct inherited_socket {
     struct inherited_socket *next;
@@ -14,8 +13,11 @@ struct inherited_socket {
     bool activated; /* systemd's */
 };
 
-/* After handover_receive, and before any thread starts. */
+/* Takes the sockets that systemd passed. Before any thread starts. */
 void inherited_sockets_collect(struct report *report);
+
+/* Takes over one that the predecessor bound. */
+void inherited_socket_add(int fd, const struct address *address, struct report *report);
 
 /* The first socket after `previous`, which may be NULL, that can stand in for this address; or NULL. */
 const struct inherited_socket *inherited_socket_find(const struct address *address,
@@ -25,10 +27,4 @@ const struct inherited_socket *inherited_socket_find(const struct address *addre
 bool inherited_sockets_share(const struct address *address, bool shared);
 
 /* Once the predecessor has handed over. Removes the files of its sockets that `current` has no use for. */
-void inherited_sockets_release(const struct generation *current);
-
-/* Leaves systemd's sockets to a successor, in use or not. */
-void inherited_sockets_save(struct handover *handover);
-
-/* Leaves it one socket of a port. */
-void inherited_socket_save(struct handover *handover, const struct address *address, int fd);
+void inherited_sockets_release(const struct listener_set *current);

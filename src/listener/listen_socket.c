@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "admin/admin.h"
 #include "base/log.h"
+#include "listener/inbox.h"
 #include "listener/inherited_socket.h"
 #include "loop/thread_index.h"
 #include "net/socket.h"
+#include "process/handover.h"
 
-static bool disowned;
+static const struct listener_set *committed;
+static bool handed_over; /* a successor has the sockets, so their files stay when they are closed */
 
 static size_t count_inherited(const struct address *address)
 {
@@ -35,31 +37,22 @@ static struct listen_socket *listen_socket_create(const struct address *address)
         return NULL;
     }
     socket->address = *address;
-    socket->holders = 1;
     socket->acceptors = acceptors;
     return socket;
 }
 
-struct listen_socket *listen_socket_hold(struct listen_socket *socket)
+static void listen_socket_free(struct listen_socket *socket)
 {
-    socket->holders++;
-    return socket;
-}
-
-void listen_socket_release(struct listen_socket *socket)
-{
-    if (--socket->holders > 0)
-        return;
     for (size_t i = 0; i < worker_count; i++)
-        free(socket->slots[i].spare);
+        listener_slot_free(&socket->slots[i]);
     free(socket->acceptors);
     free(socket);
 }
 
-static bool stock_slots(struct listen_socket *socket)
+static bool reserve_slots(struct listen_socket *socket)
 {
-    for (struct listener_slot *slot = socket->slots; slot < socket->slots + worker_count; slot++)
-        if (!slot->spare && !(slot->spare = aligned_alloc(CACHE_LINE, sizeof(struct worker_listener))))
+    for (size_t i = 0; i < worker_count; i++)
+        if (!listener_slot_reserve(&socket->slots[i]))
             return false;
     return true;
 }
@@ -93,7 +86,7 @@ static void share_sockets(const struct listen_socket *socket, bool shared)
  * Sockets are shared only while one of our own is being bound beside them, as when :80 becomes 127.0.0.1:80.
  * Otherwise a second daemon could bind the same port unnoticed. Returns whether there were any.
  */
-static bool share_overlapping(const struct generation *old, const struct address *address, bool shared)
+static bool share_overlapping(const struct listener_set *old, const struct address *address, bool shared)
 {
     bool found = inherited_sockets_share(address, shared);
 
@@ -109,7 +102,7 @@ static bool share_overlapping(const struct generation *old, const struct address
 static bool add_socket(struct listen_socket *socket, int fd)
 {
     if (fd >= 0)
-        socket->acceptors[socket->bound_count++] = (struct acceptor){.fd = fd, .socket = socket};
+        socket->acceptors[socket->bound_count++] = (struct acceptor){.fd = fd, .slots = socket->slots};
     return fd >= 0;
 }
 
@@ -133,7 +126,7 @@ static int open_socket(const struct listen_socket *socket, const struct listen_o
     return fd < 0 && socket->bound_count ? fcntl(socket->acceptors[0].fd, F_DUPFD_CLOEXEC, 0) : fd;
 }
 
-static bool bind_sockets(const struct listener_address *entry, const struct generation *old)
+static bool bind_sockets(const struct listener_address *entry, const struct listener_set *old)
 {
     struct listen_socket *socket = entry->socket;
     int error = 0;
@@ -158,7 +151,7 @@ static bool bind_sockets(const struct listener_address *entry, const struct gene
 
 static void close_sockets_beyond(struct listen_socket *socket, size_t count)
 {
-    if (socket->bound_count && !count && socket->address.any.sa_family == AF_UNIX && !disowned &&
+    if (socket->bound_count && !count && socket->address.any.sa_family == AF_UNIX && !handed_over &&
         !inherited_socket_find(&socket->address, NULL))
         unlink(socket->address.local.sun_path);
     while (socket->bound_count > count)
@@ -176,13 +169,13 @@ static const char *cure_for(int error)
     return "choose an address or a folder that this host has";
 }
 
-bool listen_sockets_prepare(struct generation *next, const struct generation *old, struct report *report)
+bool listen_sockets_prepare(struct listener_set *next, const struct listener_set *old, struct report *report)
 {
     bool whole = true;
 
     for (struct listener_address *entry = next->addresses; entry < next->addresses + next->address_count;
          entry++) {
-        const struct listener_address *kept = generation_find_address(old, &entry->address);
+        const struct listener_address *kept = listener_set_find(old, &entry->address);
         if (kept && kept->admin != entry->admin) {
             report_error(report, entry->origin,
                          "\"%s\" cannot pass between a listener and [admin] in one reload; remove it first",
@@ -191,7 +184,7 @@ bool listen_sockets_prepare(struct generation *next, const struct generation *ol
             continue;
         }
         entry->socket = kept ? kept->socket : listen_socket_create(&entry->address);
-        if (entry->socket && stock_slots(entry->socket) && bind_sockets(entry, old))
+        if (entry->socket && reserve_slots(entry->socket) && bind_sockets(entry, old))
             continue;
         int error = errno;
         report_error(report, entry->origin, "cannot listen on \"%s\": %s; %s",
@@ -203,14 +196,14 @@ bool listen_sockets_prepare(struct generation *next, const struct generation *ol
     return whole;
 }
 
-void listen_sockets_undo(const struct generation *next)
+void listen_sockets_undo(const struct listener_set *next)
 {
     for (size_t i = 0; i < next->address_count; i++) {
         struct listen_socket *socket = next->addresses[i].socket;
         if (socket)
             close_sockets_beyond(socket, socket->running_count);
         if (socket && !socket->running_count)
-            listen_socket_release(socket);
+            listen_socket_free(socket);
     }
 }
 
@@ -223,14 +216,14 @@ static void stop_accepting(struct listen_socket *socket, size_t sockets_kept)
     }
 }
 
-static void start_accepting(const struct listener_address *entry)
+static void start_accepting(const struct listener_address *entry, void (*adopt_admin)(int fd, struct ip ip))
 {
     struct listen_socket *socket = entry->socket;
     struct listen_options options = options_of(entry, false);
     /* With one worker there is nothing to choose, and the acceptor would only add two thread switches. */
     bool per_worker = has_socket_per_worker(entry) || (worker_count == 1 && !entry->admin);
 
-    if (socket->running_count && per_worker != (socket->acceptors[0].worker != NULL))
+    if (socket->running_count && per_worker != (socket->acceptors[0].inbox != NULL))
         stop_accepting(socket, socket->activated ? socket->bound_count : sockets_wanted(entry));
     /* The mode of a socket file that systemd made is for its unit to say. */
     for (size_t i = 0;
@@ -238,42 +231,55 @@ static void start_accepting(const struct listener_address *entry)
         socket_adjust(socket->acceptors[i].fd, &socket->address, &options);
     for (; socket->running_count < socket->bound_count; socket->running_count++) {
         struct acceptor *acceptor = &socket->acceptors[socket->running_count];
-        acceptor->worker = per_worker ? worker_at(socket->running_count % worker_count) : NULL;
-        acceptor->adopt = entry->admin ? admin_adopt : NULL;
+        acceptor->inbox = per_worker ? inbox_of_worker(socket->running_count % worker_count) : NULL;
+        acceptor->adopt = entry->admin ? adopt_admin : NULL;
         acceptor_start(acceptor);
     }
 }
 
-void listen_sockets_commit(const struct generation *next, const struct generation *old)
+void listen_sockets_commit(const struct listener_set *next, const struct listener_set *old,
+                           void (*adopt_admin)(int fd, struct ip ip))
 {
     for (size_t i = 0; next && i < next->address_count; i++)
-        start_accepting(&next->addresses[i]);
-    for (size_t i = 0; old && i < old->address_count; i++) {
-        if (generation_find_address(next, &old->addresses[i].address))
-            continue;
-        stop_accepting(old->addresses[i].socket, 0);
-        if (old->addresses[i].admin)
-            admin_dismiss_clients();
-    }
+        start_accepting(&next->addresses[i], adopt_admin);
+    for (size_t i = 0; old && i < old->address_count; i++)
+        if (!listener_set_find(next, &old->addresses[i].address))
+            stop_accepting(old->addresses[i].socket, 0);
+    committed = next;
 }
 
-void listen_sockets_retire(const struct generation *old, const struct generation *next)
+void listen_sockets_retire(const struct listener_set *old, const struct listener_set *next)
 {
     for (size_t i = 0; i < old->address_count; i++)
-        if (!generation_find_address(next, &old->addresses[i].address))
-            listen_socket_release(old->addresses[i].socket);
+        if (!listener_set_find(next, &old->addresses[i].address))
+            listen_socket_free(old->addresses[i].socket);
 }
 
-void listen_sockets_save(const struct generation *current, struct handover *handover)
+/* A record holds the address. systemd's sockets are a kind of their own. */
+static void save(struct handover *handover)
 {
-    for (size_t i = 0; i < current->address_count; i++) {
-        const struct listen_socket *socket = current->addresses[i].socket;
+    for (size_t i = 0; committed && i < committed->address_count; i++) {
+        const struct listen_socket *socket = committed->addresses[i].socket;
         for (size_t j = 0; j < socket->bound_count && !socket->activated; j++)
-            inherited_socket_save(handover, &socket->address, socket->acceptors[j].fd);
+            handover_add(handover, socket->acceptors[j].fd,
+                         slice_from(address_format(&socket->address).text));
     }
 }
 
-void listen_sockets_disown(void)
+static void restore(struct handover_record record, struct report *report)
 {
-    disowned = true;
+    struct endpoint endpoint;
+
+    if (endpoint_parse(&endpoint, record.value, ENDPOINT_BIND, NULL))
+        close(record.fd);
+    else
+        inherited_socket_add(record.fd, &endpoint.address, report);
 }
+
+static void release(pid_t successor)
+{
+    (void)successor;
+    handed_over = true;
+}
+
+HANDOVER_KIND(socket_kind, .name = "socket", .rank = 1, .save = save, .restore = restore, .release = release)

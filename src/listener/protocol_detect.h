@@ -3,5 +3,5 @@
 
 #include "loop/task.h"
 
-/* A new client's `task.run`, behind an entrance's door. The input may hold bytes already. */
+/* A new client's `task.run`, if its listener is an http_listener. The input may hold bytes already. */
 void protocol_detect_run(struct task *task);

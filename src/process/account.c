@@ -6,8 +6,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "config/keys.h"
-#include "process/logs.h"
 
 enum { ENTRY_BYTES = 64 * 1024 };
 
@@ -32,49 +30,6 @@ struct account account_find(const struct global_config *global, struct report *r
     return account;
 }
 
-/* A path that is missing may be a glob, which its own module has judged. */
-static void check_readable(const char *path, struct origin origin, struct report *report)
-{
-    if (path && access(path, R_OK) != 0 && errno == EACCES)
-        report_warning(report, origin, "a reload could not read \"%s\"; let this user read it", path);
-}
-
-static void check_section(const struct section *section, struct report *report)
-{
-    const struct section_type *type = section->type;
-    bool names_inputs = section_kind(type) != SECTION_GLOBAL && section_kind(type) != SECTION_LOG;
-
-    check_readable(section->origin.file, (struct origin){0}, report);
-    for (size_t row = 0; row < type->key_count; row++) {
-        if (section->origins[row].file != section->origin.file)
-            check_readable(section->origins[row].file, (struct origin){0}, report);
-        if (names_inputs && type->keys[row].type == KEY_TYPE_PATH)
-            SETTING_EACH(path, key_settings(&type->keys[row], section))
-                check_readable(path->text, path->origin, report);
-    }
-}
-
-static void check_files(const struct generation *generation, struct report *report)
-{
-    const struct config *config = generation->config;
-    const struct section *section;
-    struct report logs = {0};
-
-    for (enum section_kind kind = 0; kind < SECTION_KINDS; kind++)
-        for (size_t i = 0; (section = config_section(config, kind, i)); i++)
-            check_section(section, report);
-    for (size_t i = 0; i < config->listener_count; i++)
-        for (const struct pem_file *file = terminator_files(generation->terminators[i]); file;
-             file = file->next)
-            check_readable(file->path, file->origin, report);
-    logs_check(config->log, &logs);
-    for (struct slice rest = buffer_slice(&logs.text); rest.length;) {
-        struct slice line = slice_cut(&rest, '\n');
-        report_warning(report, (struct origin){0}, "a reload would fail: %.*s", SLICE_ARGUMENTS(line));
-    }
-    report_free(&logs);
-}
-
 static bool become(struct account account, const struct setting *user)
 {
     if (geteuid() == 0 && (user ? initgroups(user->text, account.gid) : setgroups(1, &account.gid)) != 0)
@@ -83,9 +38,8 @@ static bool become(struct account account, const struct setting *user)
            setresuid(account.uid, account.uid, account.uid) == 0;
 }
 
-bool account_assume(const struct generation *generation, struct report *report)
+bool account_assume(const struct global_config *global, struct report *report)
 {
-    const struct global_config *global = generation->config->global;
     const struct setting *named = global->user ? global->user : global->group;
     struct account account = account_find(global, report);
 
@@ -94,7 +48,5 @@ bool account_assume(const struct generation *generation, struct report *report)
                      named->text, error_text(errno));
     else if (geteuid() == 0)
         report_warning(report, (struct origin){0}, "running as root; set \"user\" in [global]");
-    else if (named)
-        check_files(generation, report);
     return !report->errors;
 }

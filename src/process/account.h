@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/generation.h"
+#include "config/config.h"
 
 struct account {
     uid_t uid; /* each is this process's own unless the config names another */
@@ -13,5 +13,5 @@ struct account {
 /* Reports names that this host does not know. */
 struct account account_find(const struct global_config *global, struct report *report);
 
-/* For all threads and for good. Then warns of files that a reload could not read. False after an error. */
-bool account_assume(const struct generation *generation, struct report *report);
+/* For all threads and for good. False after an error. */
+bool account_assume(const struct global_config *global, struct report *report);

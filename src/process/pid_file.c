@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "process/handover.h"
 
 static struct {
     int fd;
@@ -17,12 +18,6 @@ static struct {
 
 void pid_file_open(const struct setting *path, struct report *report)
 {
-    struct handover_record record = {0};
-
-    if (handover_next("pid_file", &record)) {
-        state.fd = record.fd;
-        snprintf(state.path, sizeof state.path, "%.*s", SLICE_ARGUMENTS(record.value));
-    }
     if (!path || handover_channel() >= 0)
         return;
     snprintf(state.path, sizeof state.path, "%s", path->text);
@@ -45,12 +40,6 @@ void pid_file_write(pid_t pid)
         log_write(LEVEL_ERROR, "cannot write the pid file \"%s\": %s", state.path, error_text(errno));
 }
 
-void pid_file_save(struct handover *handover)
-{
-    if (state.fd >= 0)
-        handover_add(handover, "pid_file", state.fd, slice_from(state.path));
-}
-
 void pid_file_close(void)
 {
     if (state.fd >= 0 && state.written == getpid() && unlink(state.path) != 0 && ftruncate(state.fd, 0) != 0)
@@ -58,3 +47,19 @@ void pid_file_close(void)
     file_close(state.fd);
     state.fd = -1;
 }
+
+static void save(struct handover *handover)
+{
+    if (state.fd >= 0)
+        handover_add(handover, state.fd, slice_from(state.path));
+}
+
+static void restore(struct handover_record record, struct report *report)
+{
+    (void)report;
+    state.fd = record.fd;
+    snprintf(state.path, sizeof state.path, "%.*s", SLICE_ARGUMENTS(record.value));
+}
+
+HANDOVER_KIND(pid_file_kind, .name = "pid_file", .rank = 4, .save = save, .restore = restore,
+              .release = pid_file_write)

@@ -1,9 +1,11 @@
 #include "process/restart_only.h"
 
 #include "config/keys.h"
+#include "process/handover.h"
 
 /* "KEY=VALUE" and a NUL for each. */
 static struct buffer values;
+static bool restored;
 
 static const char *value_of(const struct key *key, const struct global_config *global)
 {
@@ -15,12 +17,9 @@ static const char *value_of(const struct key *key, const struct global_config *g
 void restart_only_init(const struct global_config *global)
 {
     const struct section_type *type = global->section.type;
-    struct handover_record record = {0};
 
-    if (handover_next("settled", &record)) {
-        buffer_append(&values, record.value);
+    if (restored)
         return;
-    }
     for (const struct key *key = type->keys; key < type->keys + type->key_count; key++)
         if (key->flags & KEY_RESTART_ONLY)
             buffer_printf(&values, "%s=%s%c", key->name, value_of(key, global), '\0');
@@ -37,7 +36,16 @@ void restart_only_check(const struct global_config *global, struct report *repor
     }
 }
 
-void restart_only_save(struct handover *handover)
+static void save(struct handover *handover)
 {
-    handover_add(handover, "settled", -1, buffer_slice(&values));
+    handover_add(handover, -1, buffer_slice(&values));
 }
+
+static void restore(struct handover_record record, struct report *report)
+{
+    (void)report;
+    buffer_append(&values, record.value);
+    restored = true;
+}
+
+HANDOVER_KIND(restart_only_kind, .name = "settled", .rank = 5, .save = save, .restore = restore)

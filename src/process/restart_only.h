@@ -2,12 +2,9 @@
 #pragma once
 
 #include "config/config.h"
-#include "process/handover.h"
 
-/* Once, on the control thread, with the first config. */
+/* Once, on the control thread, with the first config. A successor keeps the predecessor's values. */
 void restart_only_init(const struct global_config *global);
 
 /* Any thread, after that. Warns of each that differs. */
 void restart_only_check(const struct global_config *global, struct report *report);
-
-void restart_only_save(struct handover *handover);

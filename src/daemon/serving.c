@@ -1,0 +1,153 @@
+#include "daemon/serving.h"
+
+#include <unistd.h>
+
+#include "admin/admin.h"
+#include "admin/status_facts.h"
+#include "base/budget.h"
+#include "base/log.h"
+#include "daemon/file_access.h"
+#include "daemon/ticket_rotation.h"
+#include "daemon/worker.h"
+#include "listener/client_count.h"
+#include "listener/inbox.h"
+#include "listener/listen_socket.h"
+#include "loop/thread_index.h"
+#include "process/handover.h"
+#include "process/machine.h"
+
+/* The addresses before and after a commit. The second is NULL for a stop. */
+struct transition {
+    const struct listener_set *old, *next;
+};
+
+static struct generation *current;
+
+const struct generation *serving_current(void)
+{
+    return current;
+}
+
+static struct listener_slot *own_slot(const struct listener_address *entry)
+{
+    return &entry->socket->slots[thread_index()];
+}
+
+/* On each worker. */
+static void open_listeners(void *argument)
+{
+    const struct generation *next = argument;
+
+    budget_report();
+    for (size_t i = 0; i < next->listeners.address_count; i++) {
+        const struct listener_address *entry = &next->listeners.addresses[i];
+        if (!entry->admin)
+            listener_slot_open(own_slot(entry), entry, generation_ref(next, thread_index()));
+    }
+}
+
+/* On each worker. The last clients of a removed address may still be in its inbox. */
+static void close_listeners(void *argument)
+{
+    const struct transition *transition = argument;
+
+    inbox_read(inbox_of_worker(thread_index()));
+    for (size_t i = 0; i < transition->old->address_count; i++) {
+        const struct listener_address *entry = &transition->old->addresses[i];
+        if (!entry->admin && !listener_set_find(transition->next, &entry->address))
+            listener_slot_close(own_slot(entry));
+    }
+}
+
+/* Once nothing accepts on them. */
+static void close_removed_addresses(const struct listener_set *old, const struct listener_set *next)
+{
+    for (size_t i = 0; i < old->address_count; i++)
+        if (old->addresses[i].admin && !listener_set_find(next, &old->addresses[i].address))
+            admin_dismiss_clients();
+    workers_call(close_listeners, &(struct transition){old, next});
+    listen_sockets_retire(old, next);
+}
+
+static void warn_of_memory(void)
+{
+    log_folded(LEVEL_WARN, "memory is near or past max_memory; raise it, or lower max_connections");
+}
+
+static void apply_global(const struct global_config *global)
+{
+    ticket_rotation_schedule(global->tls_ticket_lifetime_ms);
+    client_count_set_limit(machine_max_connections(global));
+    budget_set(machine_max_memory(global), worker_count, warn_of_memory);
+    budget_report();
+    workers_pin(global);
+}
+
+static bool drop_privileges(const struct generation *first, struct report *report)
+{
+    const struct global_config *global = first->config->global;
+
+    if (!account_assume(global, report))
+        return false;
+    if ((global->user || global->group) && geteuid() != 0)
+        file_access_check(first, report);
+    return true;
+}
+
+/* All that can fail. A successor already runs as its predecessor's account. */
+static bool prepare(struct generation *next, struct report *report)
+{
+    if (report->errors ||
+        !listen_sockets_prepare(&next->listeners, current ? &current->listeners : NULL, report))
+        return false;
+    if (current || handover_channel() >= 0 || drop_privileges(next, report))
+        return true;
+    listen_sockets_undo(&next->listeners);
+    return false;
+}
+
+bool serving_commit(struct generation *next, struct logs logs, struct report *report)
+{
+    struct generation *old = current;
+
+    if (!prepare(next, report))
+        return false;
+    logs_commit(logs, next->config->log);
+    generation_publish(next);
+    runtime_config_commit(next->runtime, old ? old->runtime : NULL);
+    apply_global(next->config->global);
+    workers_call(open_listeners, next);
+    listen_sockets_commit(&next->listeners, old ? &old->listeners : NULL, admin_adopt);
+    status_set_config(next->runtime, &next->listeners);
+    current = next;
+    if (old) {
+        close_removed_addresses(&old->listeners, &next->listeners);
+        generation_retire(old);
+    }
+    return true;
+}
+
+void serving_stop(void)
+{
+    listen_sockets_commit(NULL, &current->listeners, admin_adopt);
+    close_removed_addresses(&current->listeners, NULL);
+}
+
+static void abort_clients(void *unused)
+{
+    (void)unused;
+    clients_abort();
+}
+
+void serving_abort_clients(void)
+{
+    workers_call(abort_clients, NULL);
+    admin_stop();
+}
+
+void serving_finish(void)
+{
+    ticket_rotation_stop();
+    runtime_config_commit(NULL, current->runtime);
+    generation_retire(current);
+}

@@ -1,0 +1,118 @@
+/*
+ * The life of a worker_listener:
+ *
+ *     spare      allocated, and waiting in the slot
+ *     open       takes new clients; a reload updates it in place
+ *     closing    has left the slot, because its address is gone or its TLS settings admit other clients
+ *
+ * A closing one is freed with its last client.
+ */
+#include "listener/listener_slot.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/socket_client.h"
+#include "listener/admission.h"
+#include "listener/client_count.h"
+#include "loop/thread_index.h"
+#include "proxy/exchange.h"
+
+bool listener_slot_reserve(struct listener_slot *slot)
+{
+    if (!slot->spare)
+        slot->spare = aligned_alloc(CACHE_LINE, sizeof *slot->spare);
+    return slot->spare;
+}
+
+void listener_slot_free(struct listener_slot *slot)
+{
+    free(slot->spare);
+}
+
+static void free_if_finished(struct worker_listener *listener)
+{
+    if (listener->client_count || !listener->http.listener.closing)
+        return;
+    config_unpin(listener->http.ref);
+    free(listener);
+}
+
+void listener_slot_close(struct listener_slot *slot)
+{
+    listener_close(&slot->open->http.listener);
+    free_if_finished(slot->open);
+    slot->open = NULL;
+}
+
+static void on_client_left(struct listener *base)
+{
+    struct worker_listener *listener = worker_listener_of(base);
+
+    listener->client_count--;
+    free_if_finished(listener);
+    client_count_leave(thread_index());
+}
+
+void listener_slot_adopt(struct listener_slot *slot, int fd, struct ip ip)
+{
+    struct worker_listener *listener = slot->open;
+
+    listener->client_count++;
+    if (!socket_client_adopt(&listener->http.listener, fd, ip, admission_first_step(listener))) {
+        close(fd);
+        on_client_left(&listener->http.listener);
+    }
+}
+
+/* Clients that were admitted under other rules stay with the old listener, which closes. */
+static struct worker_listener *listener_for(struct listener_slot *slot, const struct terminator *terminator)
+{
+    if (slot->open && terminator_same_client_auth(slot->open->terminator, terminator))
+        return slot->open;
+    if (slot->open) {
+        slot->open->superseded = true;
+        listener_slot_close(slot);
+    }
+    slot->open = slot->spare;
+    slot->spare = NULL;
+    *slot->open = (struct worker_listener){0};
+    return slot->open;
+}
+
+static struct listener_limits limits_of(const struct listener_config *config)
+{
+    return (struct listener_limits){
+        .header_timeout_ms = config->header_timeout_ms,
+        .body_timeout_ms = config->body_timeout_ms,
+        .send_timeout_ms = config->send_timeout_ms,
+        .idle_timeout_ms = config->idle_timeout_ms,
+        .min_rate = config->min_rate,
+        .max_header_size = config->max_header_size,
+        .max_requests = config->max_requests,
+    };
+}
+
+void listener_slot_open(struct listener_slot *slot, const struct listener_address *entry,
+                        struct config_ref *ref)
+{
+    const struct listener_config *config = entry->config;
+    struct worker_listener *listener = listener_for(slot, entry->terminator);
+    struct config_ref *old = listener->http.ref;
+    bool counted = old && listener->http.config->max_connections_per_ip != UNLIMITED;
+
+    listener->http = (struct http_listener){
+        .listener = {.limits = limits_of(config),
+                     .methods = &socket_client_methods,
+                     .serve = exchange_serve,
+                     .left = on_client_left},
+        .ref = config_pin(ref),
+        .config = config,
+        .trusted = ref->runtime->trusted[config->section.index],
+    };
+    listener->terminator = entry->terminator;
+    if (counted || config->max_connections_per_ip != UNLIMITED)
+        admission_recount(listener);
+    if (old)
+        config_unpin(old);
+}
