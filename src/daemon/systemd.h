@@ -6,8 +6,7 @@
 /* Before any thread starts. */
 void systemd_init(void);
 
-/* This process is now the service: it may notify, and feeds the watchdog while every worker makes progress.
- */
+/* This process is now the service. It feeds the watchdog as long as every worker makes progress. */
 void systemd_begin(void);
 
 void systemd_notify_reloading(void);
