@@ -1,12 +1,12 @@
 /*
  * The life of the process:
  *
- *     starting    restores what a predecessor left, reads the config, starts the threads, and binds; an error
- *                 ends it here, and goes to standard error or to the predecessor
- *     serving     signals and commands reload or upgrade it; a successor serves at once, but takes over the
- * pid file, the control socket and systemd only when its predecessor lets go stopping    after a signal or a
- * hand-over: accepts nothing, and waits for the requests under way; shutdown_timeout or a second signal
- * aborts them
+ *     starting    restores what a predecessor left, reads the config, starts the threads, and binds; an
+ *                 error ends it here, and goes to standard error or to the predecessor
+ *     serving     signals and commands reload or upgrade it; a successor serves at once, but takes over
+ *                 the pid file, the control socket and systemd only when its predecessor lets go
+ *     stopping    after a signal or a hand-over: accepts nothing, and waits for the requests under way;
+ *                 shutdown_timeout or a second signal aborts them
  */
 #include "daemon/daemon.h"
 

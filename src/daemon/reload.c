@@ -1,13 +1,13 @@
 /*
  * A request only notes that a reload, or a reopening of the logs, is wanted. One job runs at a time:
  *
- *     idle         starts the job as soon as either is wanted
- *     busy         a helper thread reads the config and opens the logs; this thread then commits the outcome
+ *     idle           starts the job as soon as either is wanted
+ *     busy           a helper thread reads the config and opens the logs; this thread then commits them
  *
  * Two conditions keep a job from starting, and neither interrupts one that is busy:
  *
- *     suspended    an upgrade is under way
- *     not serving  before the start, and for good after a stop; a config that was still being read is dropped
+ *     suspended      an upgrade is under way
+ *     not serving    before the start, and for good after a stop; a config still being read is dropped
  */
 #include "daemon/reload.h"
 
@@ -43,8 +43,7 @@ bool reload_is_busy(void)
     return state.busy;
 }
 
-/* A bad file must not keep a rotated log from being reopened, so the logs then follow the config being
- * served. */
+/* A bad file must not keep a rotated log from being reopened, so the logs then follow the served config. */
 static void load(struct job *job)
 {
     const struct generation *current = serving_current();

@@ -1,5 +1,4 @@
-/* The threads that serve clients. Each has its own loop and context. All of this is for the control thread.
- */
+/* The threads that serve clients, each with its own loop and context. Called on the control thread. */
 #pragma once
 
 #include "config/config.h"

@@ -3,7 +3,7 @@
  *
  *     watching    accepts a batch whenever its socket is readable
  *     paused      for PAUSE_MS, because every inbox is full, max_connections is reached, descriptors or
- * memory are short, or the socket could not be watched
+ *                 memory are short, or the socket could not be watched
  *
  * New connections wait in the kernel's queue meanwhile.
  */

@@ -27,6 +27,5 @@ void acceptor_thread_stop(void);
 /* Set the members above `watcher` first. */
 void acceptor_start(struct acceptor *acceptor);
 
-/* One for workers first accepts the waiting clients, whom closing the socket would reset. The socket stays
- * open. */
+/* The socket stays open. Unless `adopt` is set, first accepts those waiting, whom a close would reset. */
 void acceptor_stop(struct acceptor *acceptor);

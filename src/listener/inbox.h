@@ -6,8 +6,7 @@
 
 struct inbox;
 
-/* On the control thread: makes worker_count of them, each to be given its worker's loop. False with errno
- * set. */
+/* On the control thread. One for each worker, to be attached to its loop. False with errno set. */
 bool inboxes_create(void);
 void inbox_attach(struct inbox *inbox, struct loop *loop);
 

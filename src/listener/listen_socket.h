@@ -16,8 +16,7 @@ struct listen_socket {
     struct listener_slot slots[]; /* by worker */
 };
 
-/* Gives each address of `next` its socket, binding only what is new. False, with all undone, after reporting
- * why. */
+/* Gives each address of `next` its socket, binding only what is new. A failure is reported, and undone. */
 bool listen_sockets_prepare(struct listener_set *next, const struct listener_set *old, struct report *report);
 
 /* Takes back a listen_sockets_prepare that succeeded. */
