@@ -35,8 +35,7 @@ void pool_keep_for_client(struct upstream_connection *connection, struct client 
 /* A reused connection turned out to be closed when a request was sent on it. */
 void pool_note_stale(struct upstream_connection *connection);
 
-/* Takes in a connection that the queue has granted, perhaps from another thread. The caller becomes its user.
- */
+/* Makes the caller the user of a connection that the queue has granted, perhaps from another thread. */
 void pool_adopt(struct pool *pool, struct upstream_connection *connection);
 
 /* Gives up a place that was reserved, to a waiting request if there is one. */

@@ -66,7 +66,6 @@ struct queue_grant queue_leave(struct queue_waiter *waiter);
 /* Whether some request waits that would take the offer. */
 bool queue_wants(struct queue *queue, struct queue_offer offer);
 
-/* False if none does. Otherwise `detach` is called, under the lock, before the oldest of them gets the grant.
- */
+/* False if none does. Otherwise calls `detach` under the lock, and the oldest of them gets the grant. */
 bool queue_give(struct queue *queue, struct queue_offer offer, struct queue_grant grant,
                 void (*detach)(struct queue_grant grant));

@@ -81,6 +81,5 @@ static inline struct pool *server_pool(struct server *server)
 /* On a worker. SERVER_COUNTS is ignored. */
 void server_count_error(struct server *server, enum server_count which);
 
-/* Takes a place for one more connection, unless that would exceed the limit. The control thread needs none.
- */
+/* Takes a place for one more connection, if the limit allows. The control thread needs none. */
 bool server_reserve_connection(struct server *server, uint64_t limit);
