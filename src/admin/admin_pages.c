@@ -82,14 +82,15 @@ static const struct page *find_page(const struct request *request)
     return &missing;
 }
 
-struct stream *admin_page_open(const struct request *request)
+static struct decision open_page(const struct handler *handler, struct filter_context *context)
 {
-    const struct page *page = find_page(request);
+    const struct page *page = find_page(context->request);
     struct head *head = fixed_head(page->status, 0);
     struct buffer body = {0};
 
+    (void)handler;
     if (!head)
-        return NULL;
+        return decide_fail(HTTP_ERROR_OVERLOADED);
     head_add_known(head, FIELD_CONTENT_TYPE, slice_from(page->type));
     head_add_known(head, FIELD_CACHE_CONTROL, SLICE("no-store"));
     head_add(head, SLICE("X-Content-Type-Options"), SLICE("nosniff"));
@@ -103,5 +104,7 @@ struct stream *admin_page_open(const struct request *request)
 
     struct stream *answer = fixed_answer(head, buffer_slice(&body));
     buffer_clear(&body);
-    return answer ? answer : fixed_error(HTTP_ERROR_OVERLOADED);
+    return decide_answer(answer);
 }
+
+const struct handler admin_pages_handler = {.open = open_page};

@@ -6,108 +6,112 @@
 #include <openssl/sha.h>
 #include <unistd.h>
 
-#include "auth/inquiry.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "upstream/compile.h"
-#include "upstream/state.h"
+#include "dispatch/subrequest.h"
+#include "loop/timer.h"
 
 enum { FETCH_TIMEOUT_MS = 10 * 1000, FIRST_RETRY_MS = 250, LONGEST_RETRY_MS = 30 * 1000 };
 
-/* One config's following of one URL. */
-struct follower {
+/* One config's fetching of one URL. It rests until its timer or a missed key begins a fetch. */
+struct key_fetcher {
     struct background_service service;
     struct keyring *ring;
     const struct setting *url;
-    const struct upstream *upstream;
+    const struct handler *upstream;
     uint64_t refresh_ms, retry_ms;
 
     struct task begin, read;
     struct timer timer;
-    struct inquiry inquiry;
+    struct stream *subrequest; /* while it fetches */
     struct buffer body;
     unsigned char fingerprint[SHA256_DIGEST_LENGTH]; /* of the last body that was taken */
     bool doubted;                                    /* since this fetch began */
 };
 
-static void end_fetch(struct follower *follower)
+static void end_fetch(struct key_fetcher *fetcher, enum http_error why)
 {
-    inquiry_close(&follower->inquiry, HTTP_OK);
-    task_cancel(&follower->read);
-    buffer_clear(&follower->body);
+    if (fetcher->subrequest)
+        stream_release(fetcher->subrequest, why);
+    fetcher->subrequest = NULL;
+    task_cancel(&fetcher->read);
+    buffer_clear(&fetcher->body);
 }
 
-static void fail(struct follower *follower, const char *fault)
+static void fail(struct key_fetcher *fetcher, const char *fault, enum http_error why)
 {
-    log_folded(LEVEL_ERROR, "jwt_keys %s: %s; %s", follower->url->text,
-               follower->ring->edition ? "keeping the last keys" : "no keys yet", fault);
-    end_fetch(follower);
-    timer_start(&follower->timer, LESSER(follower->retry_ms, follower->refresh_ms));
-    follower->retry_ms = LESSER(2 * follower->retry_ms, LONGEST_RETRY_MS);
+    log_folded(LEVEL_ERROR, "jwt_keys %s: %s; %s", fetcher->url->text,
+               fetcher->ring->edition ? "keeping the last keys" : "no keys yet", fault);
+    end_fetch(fetcher, why);
+    timer_start(&fetcher->timer, LESSER(fetcher->retry_ms, fetcher->refresh_ms));
+    fetcher->retry_ms = LESSER(2 * fetcher->retry_ms, LONGEST_RETRY_MS);
 }
 
 /* An unchanged set stays in place, so that the tokens it verified stay remembered. */
-static const char *take_body(struct follower *follower)
+static const char *take_body(struct key_fetcher *fetcher)
 {
-    struct slice body = buffer_slice(&follower->body);
+    struct slice body = buffer_slice(&fetcher->body);
     unsigned char fingerprint[SHA256_DIGEST_LENGTH];
     const char *fault;
 
-    if (follower->body.failed || !SHA256(jose_bytes(body), body.length, fingerprint))
+    if (fetcher->body.failed || !SHA256(jose_bytes(body), body.length, fingerprint))
         return "there is no memory for the answer";
-    if (memcmp(fingerprint, follower->fingerprint, sizeof fingerprint) == 0)
+    if (memcmp(fingerprint, fetcher->fingerprint, sizeof fingerprint) == 0)
         return NULL;
 
     struct key_set *set = key_set_from_jwks(body, &fault);
     if (!set)
         return fault;
-    keyring_replace(follower->ring, set);
-    log_write(set->count ? LEVEL_INFO : LEVEL_WARN, "jwt_keys %s: %zu usable key%s", follower->url->text,
+    keyring_replace(fetcher->ring, set);
+    log_write(set->count ? LEVEL_INFO : LEVEL_WARN, "jwt_keys %s: %zu usable key%s", fetcher->url->text,
               set->count, set->count == 1 ? "" : "s");
-    memcpy(follower->fingerprint, fingerprint, sizeof fingerprint);
+    memcpy(fetcher->fingerprint, fingerprint, sizeof fingerprint);
     return NULL;
 }
 
-static void conclude(struct follower *follower)
+static void conclude(struct key_fetcher *fetcher)
 {
-    const char *fault = take_body(follower);
+    const char *fault = take_body(fetcher);
 
     if (fault) {
-        fail(follower, fault);
+        fail(fetcher, fault, HTTP_OK);
         return;
     }
-    end_fetch(follower);
-    follower->retry_ms = FIRST_RETRY_MS;
-    timer_start(&follower->timer, follower->doubted ? 0 : follower->refresh_ms);
+    end_fetch(fetcher, HTTP_OK);
+    fetcher->retry_ms = FIRST_RETRY_MS;
+    timer_start(&fetcher->timer, fetcher->doubted ? 0 : fetcher->refresh_ms);
 }
 
-static const char *fault_of(const struct follower *follower, enum stream_event event,
+static const char *fault_of(const struct key_fetcher *fetcher, enum stream_event event,
                             const struct stream_item *item)
 {
     if (event == STREAM_FAILED)
         return http_error_info(item->error)->text;
     if (event == STREAM_HEAD && item->head->status != 200)
         return "the answer's status is not 200";
-    if (buffer_length(&follower->body) + item->data.length > KEY_SET_MOST_BYTES)
+    if (buffer_length(&fetcher->body) + item->data.length > KEY_SET_MOST_BYTES)
         return "the answer is too large";
     return NULL;
 }
 
 static void read_answer(struct task *task)
 {
-    struct follower *follower = CONTAINER_OF(task, struct follower, read);
-    struct stream_item item = {0};
+    struct key_fetcher *fetcher = CONTAINER_OF(task, struct key_fetcher, read);
 
-    for (enum stream_event event; (event = inquiry_peek(&follower->inquiry, &item)) != STREAM_WAIT;) {
-        const char *fault = fault_of(follower, event, &item);
+    for (;;) {
+        struct stream_item item = {0};
+        enum stream_event event = stream_peek(fetcher->subrequest, &item);
+        if (event == STREAM_WAIT)
+            return;
+        const char *fault = fault_of(fetcher, event, &item);
         if (fault) {
-            fail(follower, fault);
+            fail(fetcher, fault, item.error);
             return;
         }
-        buffer_append(&follower->body, item.data);
-        stream_consume(follower->inquiry.call, item.data.length);
-        if (event == STREAM_END || follower->body.failed) {
-            conclude(follower);
+        buffer_append(&fetcher->body, item.data);
+        stream_consume(fetcher->subrequest, item.data.length);
+        if (event == STREAM_END || fetcher->body.failed) {
+            conclude(fetcher);
             return;
         }
     }
@@ -115,89 +119,76 @@ static void read_answer(struct task *task)
 
 static void begin_fetch(struct task *task)
 {
-    struct follower *follower = CONTAINER_OF(task, struct follower, begin);
+    struct key_fetcher *fetcher = CONTAINER_OF(task, struct key_fetcher, begin);
 
     /* The answer under way may be older than the key that was missed. */
-    follower->doubted = follower->inquiry.call != NULL;
-    if (follower->doubted)
+    fetcher->doubted = fetcher->subrequest != NULL;
+    if (fetcher->doubted)
         return;
-    timer_stop(&follower->timer);
+    timer_stop(&fetcher->timer);
 
-    struct head *head = inquiry_head(follower->url->target, 2, 0);
+    struct head *head = subrequest_head(SLICE("GET"), slice_from(fetcher->url->target), 2);
     if (head) {
         head_add(head, SLICE("Accept"), SLICE("application/jwk-set+json, application/json"));
         head_add_known(head, FIELD_USER_AGENT, SLICE("headrace"));
     }
-    if (inquiry_open(&follower->inquiry, follower->upstream, head, &follower->read, FETCH_TIMEOUT_MS))
-        task_wake(&follower->read);
-    else
-        fail(follower, http_error_info(HTTP_ERROR_OVERLOADED)->text);
+
+    struct subrequest_options options = {
+        .handler = fetcher->upstream, .head = head, .timeout_ms = FETCH_TIMEOUT_MS};
+    if (!(fetcher->subrequest = subrequest_start(&options, &fetcher->read)))
+        fail(fetcher, http_error_info(HTTP_ERROR_OVERLOADED)->text, HTTP_OK);
 }
 
 static void on_due(struct timer *timer)
 {
-    task_wake(&CONTAINER_OF(timer, struct follower, timer)->begin);
+    task_wake(&CONTAINER_OF(timer, struct key_fetcher, timer)->begin);
 }
 
 static void start(struct background_service *service)
 {
-    struct follower *follower = CONTAINER_OF(service, struct follower, service);
+    struct key_fetcher *fetcher = CONTAINER_OF(service, struct key_fetcher, service);
 
-    upstream_state_commit(follower->upstream->state, follower->upstream);
-    follower->ring->fetcher = &follower->begin;
-    follower->ring->control = loop_current();
-    task_wake(&follower->begin);
+    fetcher->ring->fetcher = &fetcher->begin;
+    fetcher->ring->control = loop_current();
+    task_wake(&fetcher->begin);
 }
 
 static void stop(struct background_service *service)
 {
-    struct follower *follower = CONTAINER_OF(service, struct follower, service);
+    struct key_fetcher *fetcher = CONTAINER_OF(service, struct key_fetcher, service);
 
-    if (follower->ring->fetcher == &follower->begin)
-        follower->ring->fetcher = NULL;
-    end_fetch(follower);
-    task_cancel(&follower->begin);
-    timer_stop(&follower->timer);
-    upstream_state_retire(follower->upstream->state);
-}
-
-/* Pools, the queue and max_connections are the workers' affair, so fetches get a twin without them. */
-static const struct upstream *compile_twin(const struct filter_source *source, const struct setting *url)
-{
-    struct upstream_config *config = ARENA_NEW(source->arena, struct upstream_config);
-
-    *config = *url->upstream;
-    config->max_connections = UNLIMITED;
-    config->max_idle = 0;
-    config->health_check = NULL;
-    return upstream_compile(source->arena, config, NULL, source->report);
+    if (fetcher->ring->fetcher == &fetcher->begin)
+        fetcher->ring->fetcher = NULL;
+    end_fetch(fetcher, HTTP_OK);
+    task_cancel(&fetcher->begin);
+    timer_stop(&fetcher->timer);
 }
 
 static struct keyring *follow_url(const struct filter_source *source, const struct setting *url)
 {
     const char *name = arena_printf(source->arena, "jwt url %s", url->text);
-    struct follower *follower = shared_state_find(source->shared, name);
+    struct key_fetcher *fetcher = shared_state_find(source->shared, name);
 
-    if (!follower) {
-        const struct follower *old = shared_state_find(source->shared->previous, name);
-        follower = ARENA_NEW(source->arena, struct follower);
-        *follower = (struct follower){
+    if (!fetcher) {
+        const struct key_fetcher *old = shared_state_find(source->shared->previous, name);
+        fetcher = ARENA_NEW(source->arena, struct key_fetcher);
+        *fetcher = (struct key_fetcher){
             .service = {.start = start, .stop = stop},
             .ring =
                 arena_defer(source->arena, keyring_release, old ? keyring_hold(old->ring) : keyring_create()),
             .url = url,
+            .upstream = source->upstreams[url->upstream->section.index],
             .refresh_ms = UNLIMITED,
             .retry_ms = FIRST_RETRY_MS,
             .begin.run = begin_fetch,
             .read.run = read_answer,
             .timer.expire = on_due,
         };
-        follower->upstream = compile_twin(source, url);
-        shared_state_add(source->shared, source->arena, name, follower);
-        shared_state_add_service(source->shared, &follower->service);
+        shared_state_add(source->shared, source->arena, name, fetcher);
+        shared_state_add_service(source->shared, &fetcher->service);
     }
-    follower->refresh_ms = LESSER(follower->refresh_ms, source->route->jwt_refresh_ms);
-    return follower->ring;
+    fetcher->refresh_ms = LESSER(fetcher->refresh_ms, source->route->jwt_refresh_ms);
+    return fetcher->ring;
 }
 
 /* Returns the fault, if any. */

@@ -27,7 +27,7 @@ struct context {
 extern _Thread_local struct context this_thread;
 
 /* What one stage gives back, the next frees. Within a stage the order is unknown. */
-enum context_stage { STOP_WORK, STOP_POOLS, STOP_MEMORY, STOP_STAGES };
+enum context_stage { STOP_REQUESTS, STOP_WORK, STOP_POOLS, STOP_MEMORY, STOP_STAGES };
 
 struct context_slot {
     size_t size;

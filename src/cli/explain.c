@@ -5,6 +5,7 @@
 
 #include "base/escape.h"
 #include "cli/options.h"
+#include "filter/chain.h"
 #include "http/target.h"
 #include "http1/parser.h"
 #include "http1/writer.h"
@@ -163,7 +164,8 @@ static int show(struct buffer *out, const struct generation *generation, const s
     if (error)
         return show_refusal(out, error);
 
-    const struct builtin *builtin = builtins_match(runtime->builtins[listener->section.index], &request);
+    const struct builtin *builtin =
+        builtins_match(runtime->routings[listener->section.index].builtins, &request);
     if (builtin)
         return show_builtin(out, builtin, &request);
 

@@ -6,6 +6,7 @@
 #include "admin/status_facts.h"
 #include "base/budget.h"
 #include "base/log.h"
+#include "client/client.h"
 #include "daemon/file_access.h"
 #include "daemon/ticket_rotation.h"
 #include "daemon/worker.h"

@@ -1,4 +1,6 @@
 #include "dispatch/flow.h"
+
+#include "http/trailers.h"
 #include "net/connection.h"
 
 /* Below this, the extra system calls of a splice cost more than the copies that it saves. */
@@ -76,17 +78,18 @@ static bool move_data(struct flow *flow, struct stream *from, struct stream *to,
     return true;
 }
 
-static void move_end(struct flow *flow, struct stream *from, struct stream *to, const struct head *trailers)
+bool flow_end_body(struct flow *flow, struct stream *to, const struct head *trailers)
 {
     flow->blocked = !stream_send_end(to, trailers);
     if (flow->blocked)
-        return;
-    stream_consume(from, 0);
+        return false;
     flow->state = FLOW_DONE;
     flow->moved = true;
+    return true;
 }
 
-enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to, uint64_t *bytes)
+enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to,
+                               const struct head *head, uint64_t *bytes)
 {
     for (;;) {
         struct stream_item item = {0};
@@ -102,7 +105,10 @@ enum http_error flow_move_body(struct flow *flow, struct stream *from, struct st
             if (!move_data(flow, from, to, item.data, bytes))
                 return HTTP_OK;
             break;
-        case STREAM_END: move_end(flow, from, to, item.head); return HTTP_OK;
+        case STREAM_END:
+            if (flow_end_body(flow, to, item.head && head ? trailers_screen(item.head, head) : item.head))
+                stream_consume(from, 0);
+            return HTTP_OK;
         case STREAM_WAIT: return HTTP_OK;
         case STREAM_FAILED: return item.error;
         case STREAM_HEAD: UNREACHABLE();

@@ -1,4 +1,7 @@
-/* One direction of an exchange: a message on its way from one stream to another. */
+/*
+ * One direction of an exchange: a message on its way from one stream to another. Its owner sends the HEAD,
+ * then the BODY moves here until it is DONE. It is ABANDONED once the receiver has no use for the rest.
+ */
 #pragma once
 
 #include "client/pace.h"
@@ -17,5 +20,10 @@ struct flow {
 /* After the head has been sent. */
 void flow_begin_body(struct flow *flow, const struct head *head);
 
-/* Moves as much of the body as it can, adding to `*bytes`. Returns the sender's failure. */
-enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to, uint64_t *bytes);
+/* Moves as much of the body as it can, adding to `*bytes`. Returns the sender's failure. Trailers lose what
+ * `head` bars, unless that is NULL. */
+enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to,
+                               const struct head *head, uint64_t *bytes);
+
+/* Sends the end, and returns whether it was taken. */
+bool flow_end_body(struct flow *flow, struct stream *to, const struct head *trailers);

@@ -30,14 +30,14 @@ static bool passes(const struct level *level, const struct ip *ip)
     return level->allowed ? match(level->allowed, ip) > denied : denied == CIDR_NO_MATCH;
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     const struct addresses *addresses = CONTAINER_OF(filter, struct addresses, filter);
 
     for (const struct level *level = addresses->levels; level; level = level->next)
         if (!passes(level, &context->request->ip))
-            return (struct verdict){.error = HTTP_ERROR_ADDRESS_DENIED};
-    return (struct verdict){0};
+            return decide_fail(HTTP_ERROR_ADDRESS_DENIED);
+    return decide_pass();
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -77,7 +77,8 @@ static const struct list_of_ranges *take_ranges(const struct filter_source *sour
 
 struct filter *addresses_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.admit = admit, .describe = describe, .guards = true};
+    static const struct filter_methods methods = {
+        .on_request = on_request, .describe = describe, .guards = true};
     const struct setting *allow = source->route->allow, *deny = source->route->deny;
 
     /* A bad range is reported even where no authentication uses it. */

@@ -1,7 +1,4 @@
-/*
- * `basic_auth`. Helpers hash the passwords. A worker asks once for all its requests that bring the same
- * credentials meanwhile, and remembers those that were right.
- */
+/* `basic_auth`. */
 #pragma once
 
 #include "dispatch/filter.h"

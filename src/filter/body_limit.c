@@ -54,29 +54,26 @@ static void release(struct stream *stream, enum http_error why)
     memory_give(counted_of(stream), sizeof(struct counted));
 }
 
-static struct stream *wrap(const struct filter *filter, struct request *request, struct stream *inner,
-                           struct task *owner)
+static struct stream_wrapper *count_body(uint64_t limit_bytes)
 {
     static const struct stream_methods methods = {
         peek, wrapper_consume, wrapper_send_head, send_data, send_end, release, NULL};
-
-    if (request->head->body_length != BODY_UNKNOWN)
-        return inner;
-
     struct counted *counted = memory_take(sizeof *counted);
+
     if (!counted)
         return NULL;
-    *counted = (struct counted){.wrapper = {{.methods = &methods, .owner = owner}, inner},
-                                .bytes_left = limit_of(filter)};
-    return &counted->wrapper.stream;
+    *counted = (struct counted){.wrapper.stream.methods = &methods, .bytes_left = limit_bytes};
+    return &counted->wrapper;
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     int64_t length = context->request->head->body_length;
 
-    return (struct verdict){
-        .error = length > 0 && (uint64_t)length > limit_of(filter) ? HTTP_ERROR_BODY_TOO_LARGE : HTTP_OK};
+    if (length == BODY_UNKNOWN && context->owner)
+        return decide_wrap(count_body(limit_of(filter)));
+    return decide_fail(length > 0 && (uint64_t)length > limit_of(filter) ? HTTP_ERROR_BODY_TOO_LARGE
+                                                                         : HTTP_OK);
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -86,7 +83,7 @@ static void describe(const struct filter *filter, struct buffer *out)
 
 struct filter *body_limit_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.admit = admit, .wrap = wrap, .describe = describe};
+    static const struct filter_methods methods = {.on_request = on_request, .describe = describe};
 
     if (source->route->max_body_size == UNLIMITED)
         return NULL;

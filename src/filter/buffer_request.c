@@ -1,3 +1,10 @@
+/*
+ * COLLECTING  The upload goes into the spill buffer, until it ends or that is full. No handler is open yet.
+ * HEAD        The head waits to be taken by the inner stream.
+ * BUFFERED    What was collected follows it.
+ * PASSING     The rest, and the end, go straight through.
+ * DONE        The end has been taken.
+ */
 #include "filter/buffer_request.h"
 
 #include <inttypes.h>
@@ -11,14 +18,13 @@ struct buffer_request {
     uint64_t limit_bytes;
 };
 
-/* The inner stream is left alone until the head goes to it: a mere peek would make it look for a server. */
 enum phase { PHASE_COLLECTING, PHASE_HEAD, PHASE_BUFFERED, PHASE_PASSING, PHASE_DONE };
 
 struct upload {
     struct stream_wrapper wrapper;
     struct spill_buffer *spill; /* until it has been sent */
     struct head *head;
-    struct head *go_ahead; /* our 100 Continue, until it is consumed */
+    struct head *interim; /* our 100 Continue, until it is consumed */
     const struct head *trailers;
     enum phase phase;
     bool ended, progress;
@@ -72,9 +78,9 @@ static bool send_head(struct stream *stream, struct head *head)
     if (!slice_equal_nocase(head_get(head, FIELD_EXPECT), SLICE("100-continue")))
         return true;
     head_drop_all(head, FIELD_BIT(FIELD_EXPECT));
-    if ((self->go_ahead = head_create(0, 0))) {
-        self->go_ahead->status = 100;
-        self->go_ahead->reason = SLICE("Continue");
+    if ((self->interim = head_create(0, 0))) {
+        self->interim->status = 100;
+        self->interim->reason = SLICE("Continue");
     } else {
         head->failed = true;
     }
@@ -128,8 +134,8 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
         task_wake(stream->owner);
     if (failure(self))
         return stream_failure(item, failure(self));
-    if (self->go_ahead) {
-        item->head = self->go_ahead;
+    if (self->interim) {
+        item->head = self->interim;
         return STREAM_HEAD;
     }
 
@@ -143,10 +149,10 @@ static void consume(struct stream *stream, size_t count)
 {
     struct upload *self = upload_of(stream);
 
-    if (!self->go_ahead)
+    if (!self->interim)
         wrapper_consume(stream, count);
-    head_free(self->go_ahead);
-    self->go_ahead = NULL;
+    head_free(self->interim);
+    self->interim = NULL;
 }
 
 static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
@@ -160,7 +166,7 @@ static void release(struct stream *stream, enum http_error why)
 
     stream_release(self->wrapper.inner, why);
     spill_buffer_free(self->spill);
-    head_free(self->go_ahead);
+    head_free(self->interim);
     memory_give(self, sizeof *self);
 }
 
@@ -169,8 +175,7 @@ static uint64_t limit_of(const struct filter *filter)
     return CONTAINER_OF(filter, struct buffer_request, filter)->limit_bytes;
 }
 
-static struct stream *wrap(const struct filter *filter, struct request *request, struct stream *inner,
-                           struct task *owner)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     static const struct stream_methods methods = {
         .peek = peek,
@@ -181,18 +186,20 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
         .release = release,
         .direct_io = direct_io,
     };
+    const struct head *head = context->request->head;
 
-    if (!head_has_body(request->head) || request->head->upgrades || head_is_grpc(request->head))
-        return inner;
+    if (!context->owner || !head_has_body(head) || head->upgrades || head_is_grpc(head))
+        return decide_pass();
 
     struct upload *self = memory_take(sizeof *self);
-    struct spill_buffer *spill = self ? spill_buffer_create(limit_of(filter), "buffer_request", owner) : NULL;
+    struct spill_buffer *spill =
+        self ? spill_buffer_create(limit_of(filter), "buffer_request", context->owner) : NULL;
     if (!spill) {
         memory_give(self, sizeof *self);
-        return NULL;
+        return decide_fail(HTTP_ERROR_OVERLOADED);
     }
-    *self = (struct upload){.wrapper = {{.methods = &methods, .owner = owner}, inner}, .spill = spill};
-    return &self->wrapper.stream;
+    *self = (struct upload){.wrapper.stream.methods = &methods, .spill = spill};
+    return decide_wrap(&self->wrapper);
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -203,7 +210,7 @@ static void describe(const struct filter *filter, struct buffer *out)
 
 struct filter *buffer_request_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.wrap = wrap, .describe = describe};
+    static const struct filter_methods methods = {.on_request = on_request, .describe = describe};
 
     if (source->route->buffer_request == UNLIMITED || !source->route->target)
         return NULL;

@@ -1,3 +1,7 @@
+/*
+ * The holder is shown the HEAD, then the BODY from the spill buffer, and is DONE after its end. All the while
+ * the inner stream is read as fast as the buffer takes it.
+ */
 #include "filter/buffer_response.h"
 
 #include <inttypes.h>
@@ -12,42 +16,21 @@ struct buffer_response {
     uint64_t limit_bytes;
 };
 
-enum phase { PHASE_AWAITING, PHASE_HEAD, PHASE_BODY, PHASE_PASSING };
+enum phase { PHASE_HEAD, PHASE_BODY, PHASE_DONE };
 
 /* The inner stream is released as early as can be, so what it yielded is copied. */
 struct download {
     struct stream_wrapper wrapper;
-    const struct request *request;
-    uint64_t limit_bytes;
     struct spill_buffer *spill;
     struct head *head, *trailers;
     enum phase phase;
-    enum http_error error; /* shown after the backlog */
+    enum http_error error; /* shown after what was buffered */
     bool request_ended, response_ended;
 };
 
 static struct download *download_of(struct stream *stream)
 {
     return CONTAINER_OF(stream, struct download, wrapper.stream);
-}
-
-/* No try was made for an answer of the proxy's own, such as a file, and so nobody waits to be freed. */
-static bool is_worth_buffering(const struct download *self, const struct head *response)
-{
-    return self->request->trace.tries && head_has_body(response) && !response->tunnel &&
-           !head_is_event_stream(response) && !head_is_grpc(response);
-}
-
-/* Without the memory to buffer it, a response streams. */
-static void take_head(struct download *self, const struct head *response)
-{
-    self->phase = PHASE_PASSING;
-    if (!is_worth_buffering(self, response) || !(self->head = head_clone(response)) ||
-        !(self->spill =
-              spill_buffer_create(self->limit_bytes, "buffer_response", self->wrapper.stream.owner)))
-        return;
-    stream_consume(self->wrapper.inner, 0);
-    self->phase = PHASE_HEAD;
 }
 
 static void take_end(struct download *self, const struct head *trailers)
@@ -107,7 +90,7 @@ static enum stream_event peek_body(struct download *self, struct stream_item *it
 {
     bool progress = read_ahead(self);
 
-    /* Not `stirred`: a busy server does not excuse a client from reading. */
+    /* Not as progress: a busy server does not excuse a client from reading. */
     item->data = spill_buffer_peek(self->spill);
     if (item->data.length)
         return STREAM_DATA;
@@ -126,36 +109,25 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
 {
     struct download *self = download_of(stream);
 
-    if (self->phase == PHASE_AWAITING) {
-        enum stream_event event = wrapper_peek(stream, item);
-        if (event != STREAM_HEAD || head_is_interim(item->head))
-            return event;
-        take_head(self, item->head);
+    switch (self->phase) {
+    case PHASE_HEAD:
+        read_ahead(self);
+        item->head = self->head;
+        return STREAM_HEAD;
+    case PHASE_BODY: return peek_body(self, item);
+    case PHASE_DONE: return self->wrapper.inner ? wrapper_peek(stream, item) : STREAM_WAIT;
     }
-    if (self->phase == PHASE_PASSING)
-        return self->wrapper.inner ? wrapper_peek(stream, item) : STREAM_WAIT;
-    if (self->phase == PHASE_BODY)
-        return peek_body(self, item);
-    read_ahead(self);
-    item->head = self->head;
-    return STREAM_HEAD;
+    UNREACHABLE();
 }
 
 static void consume(struct stream *stream, size_t count)
 {
     struct download *self = download_of(stream);
 
-    switch (self->phase) {
-    case PHASE_AWAITING:
-    case PHASE_PASSING: wrapper_consume(stream, count); break;
-    case PHASE_HEAD: self->phase = PHASE_BODY; break;
-    case PHASE_BODY:
-        if (count)
-            spill_buffer_consume(self->spill, count);
-        else
-            self->phase = PHASE_PASSING;
-        break;
-    }
+    if (count)
+        spill_buffer_consume(self->spill, count);
+    else
+        self->phase = self->phase == PHASE_HEAD ? PHASE_BODY : PHASE_DONE;
 }
 
 static bool send_end(struct stream *stream, const struct head *trailers)
@@ -169,7 +141,7 @@ static bool send_end(struct stream *stream, const struct head *trailers)
 
 static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
-    return (sending || !download_of(stream)->spill) && wrapper_direct_io(stream, sending, direct_io);
+    return sending && wrapper_direct_io(stream, sending, direct_io);
 }
 
 static void release(struct stream *stream, enum http_error why)
@@ -189,8 +161,15 @@ static uint64_t limit_of(const struct filter *filter)
     return CONTAINER_OF(filter, struct buffer_response, filter)->limit_bytes;
 }
 
-static struct stream *wrap(const struct filter *filter, struct request *request, struct stream *inner,
-                           struct task *owner)
+static bool is_worth_buffering(const struct head *response)
+{
+    return head_has_body(response) && !response->tunnel && !head_is_event_stream(response) &&
+           !head_is_grpc(response);
+}
+
+/* Without the memory to buffer it, a response streams. */
+static struct decision on_response(const struct filter *filter, struct filter_context *context,
+                                   struct head *response)
 {
     static const struct stream_methods methods = {
         .peek = peek,
@@ -201,16 +180,25 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
         .release = release,
         .direct_io = direct_io,
     };
-    struct download *self = memory_take(sizeof *self);
 
-    if (!self)
-        return NULL;
-    *self = (struct download){
-        .wrapper = {{.methods = &methods, .owner = owner}, inner},
-        .request = request,
-        .limit_bytes = limit_of(filter),
-    };
-    return &self->wrapper.stream;
+    if (!context->answer->remote || !is_worth_buffering(response))
+        return decide_pass();
+
+    struct head *head = head_clone(response);
+    struct download *self = head ? memory_take(sizeof *self) : NULL;
+    struct spill_buffer *spill =
+        self ? spill_buffer_create(limit_of(filter), "buffer_response", context->owner) : NULL;
+    if (!spill) {
+        memory_give(self, sizeof *self);
+        head_free(head);
+        return decide_pass();
+    }
+    *self = (struct download){.wrapper.stream.methods = &methods,
+                              .spill = spill,
+                              .head = head,
+                              .request_ended = context->request_sent};
+    stream_consume(context->answer, 0);
+    return decide_wrap(&self->wrapper);
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -220,7 +208,7 @@ static void describe(const struct filter *filter, struct buffer *out)
 
 struct filter *buffer_response_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.wrap = wrap, .describe = describe};
+    static const struct filter_methods methods = {.on_response = on_response, .describe = describe};
 
     if (source->route->buffer_response == UNLIMITED || !source->route->target)
         return NULL;

@@ -1,3 +1,7 @@
+/*
+ * A compressing stream shows the HEAD as it is, is ENCODING until the inner stream's end, and is then PASSING
+ * on what is left of its output and that end. It has FAILED if the encoder ran out of memory.
+ */
 #include "filter/compress.h"
 
 #include "base/budget.h"
@@ -14,15 +18,13 @@ struct compress {
     encoding_set offered;
 };
 
-enum phase { PHASE_HEAD, PHASE_HEAD_SHOWN, PHASE_ENCODING, PHASE_PASSING, PHASE_FAILED };
+enum phase { PHASE_HEAD, PHASE_ENCODING, PHASE_PASSING, PHASE_FAILED };
 
 struct compression {
     struct stream_wrapper wrapper;
-    const struct head *request;
     struct encoder encoder;
     struct buffer output;
     size_t spent_bytes; /* of input, since the loop last had a turn */
-    enum encoding encoding;
     enum phase phase;
     bool unflushed;
 };
@@ -125,21 +127,6 @@ static bool confirms_original(const struct head *request, const struct head *res
            token_list_has(head_get_named(request, SLICE("If-None-Match")), tag);
 }
 
-static void rewrite_head(struct compression *self, struct head *response)
-{
-    if (!is_eligible(response) || response->status == 206 || head_has(response, FIELD_CONTENT_RANGE) ||
-        confirms_original(self->request, response))
-        return;
-    forget_original_bytes(response);
-    if (response->status == 304)
-        return;
-    head_add_known(response, FIELD_CONTENT_ENCODING, encoding_name(self->encoding));
-    if (response->body_length != BODY_NONE)
-        response->body_length = BODY_UNKNOWN;
-    if (self->request->method_id != METHOD_HEAD && !encoder_open(&self->encoder, self->encoding))
-        response->failed = true;
-}
-
 static struct compression *compression_of(struct stream *stream)
 {
     return CONTAINER_OF(stream, struct compression, wrapper.stream);
@@ -200,13 +187,7 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
         item->data = buffer_slice(&self->output);
         return STREAM_DATA;
     }
-
-    enum stream_event event = wrapper_peek(stream, item);
-    if (self->phase == PHASE_HEAD && event == STREAM_HEAD && !head_is_interim(item->head)) {
-        rewrite_head(self, item->head);
-        self->phase = PHASE_HEAD_SHOWN;
-    }
-    return event;
+    return wrapper_peek(stream, item);
 }
 
 static void consume(struct stream *stream, size_t count)
@@ -217,17 +198,14 @@ static void consume(struct stream *stream, size_t count)
         buffer_consume(&self->output, count);
         return;
     }
-    if (self->phase == PHASE_HEAD_SHOWN)
-        self->phase = self->encoder.library ? PHASE_ENCODING : PHASE_PASSING;
+    if (self->phase == PHASE_HEAD)
+        self->phase = PHASE_ENCODING;
     wrapper_consume(stream, count);
 }
 
 static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
 {
-    struct compression *self = compression_of(stream);
-
-    return (sending || (self->phase == PHASE_PASSING && !buffer_length(&self->output))) &&
-           wrapper_direct_io(stream, sending, direct_io);
+    return sending && wrapper_direct_io(stream, sending, direct_io);
 }
 
 static void release(struct stream *stream, enum http_error why)
@@ -245,8 +223,8 @@ static encoding_set offered_by(const struct filter *filter)
     return CONTAINER_OF(filter, struct compress, filter)->offered;
 }
 
-static struct stream *wrap(const struct filter *filter, struct request *request, struct stream *inner,
-                           struct task *owner)
+/* NULL if memory ran out. */
+static struct compression *open_compression(enum encoding encoding)
 {
     static const struct stream_methods methods = {
         .peek = peek,
@@ -257,29 +235,62 @@ static struct stream *wrap(const struct filter *filter, struct request *request,
         .release = release,
         .direct_io = direct_io,
     };
-    enum encoding encoding = encoding_choose(request->head, offered_by(filter));
-
-    if (encoding == ENCODING_IDENTITY || forbids_transforming(request->head) || budget_is(BUDGET_TIGHT))
-        return inner;
-
     struct compression *self = memory_take(sizeof *self);
+
     if (!self)
         return NULL;
-    *self = (struct compression){
-        .wrapper = {{.methods = &methods, .owner = owner}, inner},
-        .request = request->head,
-        .encoding = encoding,
-    };
-    return &self->wrapper.stream;
+    *self = (struct compression){.wrapper.stream.methods = &methods};
+    if (encoder_open(&self->encoder, encoding))
+        return self;
+    encoder_close(&self->encoder);
+    memory_give(self, sizeof *self);
+    return NULL;
 }
 
-/* Here, after the header rules, so that none of them can replace it. */
-static void amend(const struct filter *filter, const struct request *request, struct head *response)
+/* For a response that is eligible. */
+static enum encoding choose_encoding(const struct filter *filter, const struct head *request,
+                                     const struct head *response)
 {
-    (void)filter;
-    (void)request;
-    if (head_has(response, FIELD_CONTENT_ENCODING) || is_eligible(response))
+    enum encoding encoding = encoding_choose(request, offered_by(filter));
+
+    if (encoding == ENCODING_IDENTITY || forbids_transforming(request) || response->status == 206 ||
+        head_has(response, FIELD_CONTENT_RANGE) || confirms_original(request, response) ||
+        budget_is(BUDGET_TIGHT))
+        return ENCODING_IDENTITY;
+    return encoding;
+}
+
+/* Without the memory to compress it, a response goes as it is. */
+static struct decision encode_response(const struct head *request, struct head *response,
+                                       enum encoding encoding)
+{
+    bool has_bytes = response->status != 304 && request->method_id != METHOD_HEAD;
+    struct compression *self = has_bytes ? open_compression(encoding) : NULL;
+
+    if (has_bytes && !self)
+        return decide_pass();
+    forget_original_bytes(response);
+    if (response->status == 304)
+        return decide_pass();
+    head_add_known(response, FIELD_CONTENT_ENCODING, encoding_name(encoding));
+    if (response->body_length != BODY_NONE)
+        response->body_length = BODY_UNKNOWN;
+    return self ? decide_wrap(&self->wrapper) : decide_pass();
+}
+
+/* It comes after the header rules, so it heeds what they set, and none of them can replace its Vary. */
+static struct decision on_response(const struct filter *filter, struct filter_context *context,
+                                   struct head *response)
+{
+    const struct head *request = context->request->head;
+    bool eligible = is_eligible(response);
+    enum encoding encoding = eligible ? choose_encoding(filter, request, response) : ENCODING_IDENTITY;
+    struct decision decision =
+        encoding == ENCODING_IDENTITY ? decide_pass() : encode_response(request, response, encoding);
+
+    if (eligible || head_has(response, FIELD_CONTENT_ENCODING))
         encoding_add_vary(response);
+    return decision;
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -308,7 +319,7 @@ static encoding_set read_setting(const struct setting *setting, struct report *r
 
 struct filter *compress_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.wrap = wrap, .amend = amend, .describe = describe};
+    static const struct filter_methods methods = {.on_response = on_response, .describe = describe};
     encoding_set offered = 0;
 
     SETTING_EACH(setting, source->route->compress)

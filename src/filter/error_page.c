@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "dispatch/fixed.h"
+#include "http/media_types.h"
 #include "http/status_set.h"
 
 enum { LARGEST_PAGE_BYTES = 1 << 20 };
@@ -21,14 +22,16 @@ struct pages {
     size_t count;
 };
 
-static struct stream *present(const struct filter *filter, enum http_error error)
+static struct decision on_error(const struct filter *filter, struct filter_context *context,
+                                enum http_error error)
 {
     const struct pages *pages = CONTAINER_OF(filter, struct pages, filter);
 
+    (void)context;
     for (size_t i = pages->count; i-- > 0;)
         if (status_set_has(&pages->pages[i]->statuses, http_error_info(error)->status))
-            return fixed_error_page(error, pages->pages[i]->media_type, pages->pages[i]->body);
-    return NULL;
+            return decide_answer(fixed_error_page(error, pages->pages[i]->media_type, pages->pages[i]->body));
+    return decide_pass();
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -39,14 +42,21 @@ static void describe(const struct filter *filter, struct buffer *out)
         buffer_printf(out, "%shas an error page for %s", i ? "\n" : "", pages->pages[i]->text);
 }
 
-static struct slice media_type_of(const char *path)
+/* A page is written for people, so one whose name says nothing is taken for HTML. */
+static struct slice type_of_page(const struct filter_source *source, const char *path)
 {
-    const char *extension = strrchr(path, '.');
+    struct table *types = shared_state_find(source->shared, "common media types");
 
-    if (extension && strcasecmp(extension, ".json") == 0)
-        return SLICE("application/json");
-    return extension && strcasecmp(extension, ".txt") == 0 ? SLICE("text/plain; charset=utf-8")
-                                                           : SLICE("text/html; charset=utf-8");
+    if (!types) {
+        types = ARENA_NEW(source->arena, struct table);
+        media_types_load_common(types, source->arena);
+        shared_state_add(source->shared, source->arena, "common media types", types);
+    }
+
+    struct slice type = media_type_of(types, slice_from(path), SLICE("text/html"));
+    return slice_starts_with(type, SLICE("text/"))
+               ? slice_from(arena_printf(source->arena, "%.*s; charset=utf-8", SLICE_ARGUMENTS(type)))
+               : type;
 }
 
 static const struct page *load(const struct filter_source *source, const struct setting *setting)
@@ -69,7 +79,7 @@ static const struct page *load(const struct filter_source *source, const struct 
     const char *path = rest.data[0] == '/' ? rest.data
                                            : arena_printf(source->arena, "%s/%s",
                                                           setting_folder(source->arena, setting), rest.data);
-    page->media_type = media_type_of(path);
+    page->media_type = type_of_page(source, path);
     page->body = file_read_whole(source->arena, path, LARGEST_PAGE_BYTES);
     if (!page->body.data)
         report_error(source->report, setting->origin,
@@ -80,7 +90,7 @@ static const struct page *load(const struct filter_source *source, const struct 
 
 struct filter *error_page_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.present = present, .describe = describe};
+    static const struct filter_methods methods = {.on_error = on_error, .describe = describe};
     const struct setting *settings = source->route->error_page;
 
     if (!settings)

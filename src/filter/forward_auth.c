@@ -1,8 +1,6 @@
 #include "filter/forward_auth.h"
 
-#include "auth/inquiry.h"
-#include "base/memory.h"
-#include "dispatch/stream_wrapper.h"
+#include "dispatch/subrequest.h"
 #include "filter/auth_bypass.h"
 #include "http/trailers.h"
 
@@ -11,53 +9,14 @@ enum { FRESH_FIELDS = 7 };
 struct forward_auth {
     struct filter filter;
     const struct setting *url, *headers;
-    const struct upstream *upstream; /* NULL where only the headers are inherited */
+    const struct handler *service; /* NULL where only the headers are inherited */
     const struct cidr_set *bypass;
     uint64_t timeout_ms;
-};
-
-/* One request before the service. If that refuses, this becomes the stream that relays the refusal. */
-struct hearing {
-    struct stream_wrapper wrapper;
-    struct inquiry inquiry;
 };
 
 static const struct forward_auth *auth_of(const struct filter *filter)
 {
     return CONTAINER_OF(filter, struct forward_auth, filter);
-}
-
-static void end_hearing(struct hearing *hearing, enum http_error why)
-{
-    inquiry_close(&hearing->inquiry, why);
-    memory_give(hearing, sizeof *hearing);
-}
-
-static struct hearing *hearing_of(struct stream *stream)
-{
-    return CONTAINER_OF(stream, struct hearing, wrapper.stream);
-}
-
-static void release_refusal(struct stream *stream, enum http_error why)
-{
-    end_hearing(hearing_of(stream), why);
-}
-
-static struct stream *relay_refusal(struct hearing *hearing)
-{
-    static const struct stream_methods methods = {
-        .peek = wrapper_peek,
-        .consume = wrapper_consume,
-        .send_head = stream_ignore_head,
-        .send_data = stream_ignore_data,
-        .send_end = stream_ignore_end,
-        .release = release_refusal,
-    };
-    struct stream *call = hearing->inquiry.call;
-
-    timer_stop(&hearing->inquiry.timer);
-    hearing->wrapper = (struct stream_wrapper){{.methods = &methods, .owner = call->owner}, call};
-    return &hearing->wrapper.stream;
 }
 
 /* Some services believe these before any X-Forwarded-*, so not even a trusted proxy's may pass. */
@@ -83,13 +42,13 @@ static struct slice original_url(const struct request *request, struct head *sto
     return head_keep(storage, &url);
 }
 
-/* The client's head outlives the question, so its slices are borrowed. */
 static struct head *compose_question(const struct forward_auth *auth, const struct request *request)
 {
     const field_set withheld = fields_with(TRAIT_HOP) | FIELD_BIT(FIELD_CONTENT_LENGTH) |
                                FIELD_BIT(FIELD_TRAILER) | FIELD_BIT(FIELD_EXPECT) | FIELD_BIT(FIELD_HOST);
     const struct head *asked = request->head;
-    struct head *head = inquiry_head(auth->url->target, asked->field_count + FRESH_FIELDS, 0);
+    struct head *head =
+        subrequest_head(SLICE("GET"), slice_from(auth->url->target), asked->field_count + FRESH_FIELDS);
 
     if (!head)
         return NULL;
@@ -116,18 +75,17 @@ static struct head *compose_question(const struct forward_auth *auth, const stru
     return head;
 }
 
-static struct hearing *begin_hearing(const struct forward_auth *auth, const struct filter_context *context)
+static struct stream *ask(const struct forward_auth *auth, const struct filter_context *context)
 {
-    struct hearing *hearing = memory_take(sizeof *hearing);
+    struct subrequest_options options = {
+        .handler = auth->service,
+        .ref = context->ref,
+        .head = compose_question(auth, context->request),
+        .parent = context->request,
+        .timeout_ms = auth->timeout_ms,
+    };
 
-    if (!hearing)
-        return NULL;
-    *hearing = (struct hearing){.inquiry.request = *context->request};
-    if (inquiry_open(&hearing->inquiry, auth->upstream, compose_question(auth, context->request),
-                     context->owner, auth->timeout_ms))
-        return hearing;
-    end_hearing(hearing, HTTP_ERROR_OVERLOADED);
-    return NULL;
+    return subrequest_start(&options, context->owner);
 }
 
 static bool is_listed(const struct setting *names, struct slice name)
@@ -145,64 +103,47 @@ static void copy_headers(const struct setting *names, const struct head *answer,
             head_add(request, head_copy(request, field_name(field)), head_copy(request, field_value(field)));
 }
 
-/* Frees the connection at once if the answer has arrived whole; otherwise the rest is read away. */
-static void dismiss(struct hearing *hearing)
-{
-    enum { MOST_EVENTS = 8 };
-    struct stream_item item = {0};
-
-    for (unsigned i = 0; i < MOST_EVENTS; i++) {
-        enum stream_event event = inquiry_peek(&hearing->inquiry, &item);
-        if (event == STREAM_WAIT || event == STREAM_FAILED)
-            break;
-        stream_consume(hearing->inquiry.call, item.data.length);
-        if (event == STREAM_END)
-            break;
-    }
-    end_hearing(hearing, HTTP_ERROR_CLIENT_GONE);
-}
-
-static struct verdict hear(const struct forward_auth *auth, struct hearing *hearing, struct request *request)
+/* A refusal goes to the client as it is. */
+static struct decision read_answer(const struct forward_auth *auth, struct stream *subrequest,
+                                   struct head *head)
 {
     struct stream_item item = {0};
-    enum stream_event event = inquiry_peek(&hearing->inquiry, &item);
+    enum stream_event event = stream_peek(subrequest, &item);
 
     if (event == STREAM_WAIT)
-        return (struct verdict){.waits = true};
+        return decide_wait();
     if (event != STREAM_HEAD) {
-        end_hearing(hearing, item.error);
-        return (struct verdict){.error = item.error == HTTP_ERROR_OVERLOADED ? item.error
-                                                                             : HTTP_ERROR_AUTH_UNANSWERED};
+        stream_release(subrequest, item.error);
+        return decide_fail(item.error == HTTP_ERROR_OVERLOADED ? item.error : HTTP_ERROR_AUTH_UNANSWERED);
     }
     if (item.head->status / 100 != 2) {
-        /* The service saw the whole path, so strip_prefix has nothing to put back in its Location. */
-        request->prefix_length = 0;
-        return (struct verdict){.answer = relay_refusal(hearing)};
+        subrequest_set_timeout(subrequest, UNLIMITED);
+        return decide_answer(subrequest);
     }
-    copy_headers(auth->headers, item.head, request->head);
-    dismiss(hearing);
-    return (struct verdict){.error = request->head->failed ? HTTP_ERROR_OVERLOADED : HTTP_OK};
+    copy_headers(auth->headers, item.head, head);
+    stream_release(subrequest, HTTP_OK);
+    return decide_fail(head->failed ? HTTP_ERROR_OVERLOADED : HTTP_OK);
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     const struct forward_auth *auth = auth_of(filter);
 
     if (!context->pending) {
         SETTING_EACH(name, auth->headers)
             trailers_bar(context->request->head, slice_from(name->text));
-        if (!auth->upstream || auth_bypass_covers(auth->bypass, context->request))
-            return (struct verdict){0};
-        if (!(context->pending = begin_hearing(auth, context)))
-            return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
+        if (!auth->service || auth_bypass_covers(auth->bypass, context->request))
+            return decide_pass();
+        if (!(context->pending = ask(auth, context)))
+            return decide_fail(HTTP_ERROR_OVERLOADED);
     }
-    return hear(auth, context->pending, context->request);
+    return read_answer(auth, context->pending, context->request->head);
 }
 
 static void cancel(const struct filter *filter, struct filter_context *context)
 {
     (void)filter;
-    end_hearing(context->pending, HTTP_ERROR_CLIENT_GONE);
+    stream_release(context->pending, HTTP_OK);
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -232,8 +173,8 @@ static void check_header(const struct setting *name, struct report *report)
 struct filter *forward_auth_compile(const struct filter_source *source)
 {
     static const struct filter_methods methods = {
-        .admit = admit, .cancel = cancel, .describe = describe, .guards = true};
-    static const struct filter_methods removal_methods = {.admit = admit, .describe = describe};
+        .on_request = on_request, .cancel = cancel, .describe = describe, .guards = true};
+    static const struct filter_methods removal_methods = {.on_request = on_request, .describe = describe};
     const struct setting *url = source->route->forward_auth, *headers = source->route->forward_auth_headers;
 
     if (!url && !headers)
@@ -255,7 +196,7 @@ struct filter *forward_auth_compile(const struct filter_source *source)
         .filter.methods = url ? &methods : &removal_methods,
         .url = url,
         .headers = headers,
-        .upstream = url && url->upstream ? source->upstreams[url->upstream->section.index] : NULL,
+        .service = url && url->upstream ? source->upstreams[url->upstream->section.index] : NULL,
         .bypass = auth_bypass_compile(source),
         .timeout_ms = source->route->response_timeout_ms,
     };

@@ -5,10 +5,10 @@
 #include "base/escape.h"
 #include "http/trailers.h"
 
-enum action { ACTION_REMOVE, ACTION_SET, ACTION_ADD };
+enum operation { RULE_REMOVE, RULE_SET, RULE_ADD };
 
 struct rule {
-    enum action action;
+    enum operation operation;
     struct slice name;
     const struct text_template *value;
     const struct setting *setting;
@@ -32,9 +32,9 @@ static void apply(const struct rule *rule, const struct request *request, struct
 
     template_render(rule->value, request, escape_controls, &value);
     /* A backend may trust a field that is set for it, so the client must not send its own as a trailer. */
-    if (rule->action == ACTION_REMOVE || (rule->action == ACTION_SET && !head->status))
+    if (rule->operation == RULE_REMOVE || (rule->operation == RULE_SET && !head->status))
         trailers_bar(head, rule->name);
-    else if (rule->action == ACTION_SET)
+    else if (rule->operation == RULE_SET)
         head_drop_alike(head, rule->name);
     head->failed |= value.failed;
     if (slice_trim(buffer_slice(&value)).length)
@@ -42,7 +42,7 @@ static void apply(const struct rule *rule, const struct request *request, struct
     buffer_clear(&value);
 }
 
-static void amend(const struct filter *filter, const struct request *request, struct head *head)
+static void apply_all(const struct filter *filter, const struct request *request, struct head *head)
 {
     const struct headers *headers = headers_of(filter);
 
@@ -50,10 +50,17 @@ static void amend(const struct filter *filter, const struct request *request, st
         apply(&headers->rules[i], request, head);
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
-    amend(filter, context->request, context->request->head);
-    return (struct verdict){0};
+    apply_all(filter, context->request, context->request->head);
+    return decide_pass();
+}
+
+static struct decision on_response(const struct filter *filter, struct filter_context *context,
+                                   struct head *response)
+{
+    apply_all(filter, context->request, response);
+    return decide_pass();
 }
 
 /* The log looks fields up by name, dropped ones too. */
@@ -79,25 +86,25 @@ static void describe(const struct filter *filter, struct buffer *out)
     const struct headers *headers = headers_of(filter);
 
     for (const struct rule *rule = headers->rules; rule < headers->rules + headers->count; rule++)
-        buffer_printf(out, "%s%s the %s's %.*s", rule > headers->rules ? "\n" : "", verbs[rule->action],
-                      filter->methods->admit ? "request" : "response", SLICE_ARGUMENTS(rule->name));
+        buffer_printf(out, "%s%s the %s's %.*s", rule > headers->rules ? "\n" : "", verbs[rule->operation],
+                      filter->methods->on_request ? "request" : "response", SLICE_ARGUMENTS(rule->name));
 }
 
 static const struct filter_methods request_methods = {
-    .admit = admit, .let_go = copy_names, .describe = describe};
-static const struct filter_methods response_methods = {.amend = amend, .describe = describe};
+    .on_request = on_request, .detach_config = copy_names, .describe = describe};
+static const struct filter_methods response_methods = {.on_response = on_response, .describe = describe};
 
-static const char *fault_in(enum action action, struct slice name, struct slice value)
+static const char *fault_in(enum operation operation, struct slice name, struct slice value)
 {
     enum field_id id = field_identify(name);
 
-    if (action == ACTION_REMOVE && (!is_token(name) || value.data))
+    if (operation == RULE_REMOVE && (!is_token(name) || value.data))
         return "is not a header's name; give the name alone";
-    if (action != ACTION_REMOVE && (!is_token(name) || !value.data || !field_value_is_clean(value)))
+    if (operation != RULE_REMOVE && (!is_token(name) || !value.data || !field_value_is_clean(value)))
         return "is not a header; write Name: value";
     if (id == FIELD_CONTENT_LENGTH || fields_with(TRAIT_HOP) & FIELD_BIT(id))
         return "belongs to the connection, where Headrace sets it itself; leave it out";
-    return id == FIELD_HOST && action == ACTION_ADD ? "would be a second Host; use host_header" : NULL;
+    return id == FIELD_HOST && operation == RULE_ADD ? "would be a second Host; use host_header" : NULL;
 }
 
 static void add_rule(struct headers *headers, const struct filter_source *source, struct rule rule,
@@ -108,17 +115,17 @@ static void add_rule(struct headers *headers, const struct filter_source *source
     headers->rules[headers->count++] = rule;
 }
 
-static void add_rules(struct headers *headers, const struct filter_source *source, enum action action,
+static void add_rules(struct headers *headers, const struct filter_source *source, enum operation operation,
                       const struct setting *settings)
 {
     SETTING_EACH(setting, settings) {
         struct slice value = slice_from(setting->text);
         struct slice name = slice_trim(slice_cut(&value, ':'));
-        const char *fault = fault_in(action, name, value);
+        const char *fault = fault_in(operation, name, value);
         if (fault)
             report_error(source->report, setting->origin, "\"%s\" %s", setting->text, fault);
         else
-            add_rule(headers, source, (struct rule){action, name, NULL, setting}, value);
+            add_rule(headers, source, (struct rule){operation, name, NULL, setting}, value);
     }
 }
 
@@ -129,8 +136,8 @@ static int compare_rules(const void *left, const void *right)
 
     if (a->setting->distance != b->setting->distance)
         return a->setting->distance > b->setting->distance ? -1 : 1;
-    if ((a->action == ACTION_REMOVE) != (b->action == ACTION_REMOVE))
-        return a->action == ACTION_REMOVE ? -1 : 1;
+    if ((a->operation == RULE_REMOVE) != (b->operation == RULE_REMOVE))
+        return a->operation == RULE_REMOVE ? -1 : 1;
     return (a->setting->origin.line > b->setting->origin.line) -
            (a->setting->origin.line < b->setting->origin.line);
 }
@@ -151,9 +158,9 @@ static struct filter *compile(const struct filter_source *source, const struct f
     struct headers *headers = ARENA_NEW(source->arena, struct headers);
     headers->filter.methods = methods;
     headers->rules = ARENA_ARRAY(source->arena, struct rule, count);
-    add_rules(headers, source, ACTION_REMOVE, settings.remove);
-    add_rules(headers, source, ACTION_SET, settings.set);
-    add_rules(headers, source, ACTION_ADD, settings.add);
+    add_rules(headers, source, RULE_REMOVE, settings.remove);
+    add_rules(headers, source, RULE_SET, settings.set);
+    add_rules(headers, source, RULE_ADD, settings.add);
     qsort(headers->rules, headers->count, sizeof *headers->rules, compare_rules);
     if (!settings.host)
         return &headers->filter;
@@ -164,7 +171,7 @@ static struct filter *compile(const struct filter_source *source, const struct f
     if (!field_value_is_clean(host) || slice_find(host, ' ') || slice_find(host, '/'))
         report_error(source->report, settings.host->origin,
                      "\"%s\" is not a host; write upstream, a name, or a template", host.data);
-    add_rule(headers, source, (struct rule){ACTION_SET, SLICE("Host"), NULL, settings.host},
+    add_rule(headers, source, (struct rule){RULE_SET, SLICE("Host"), NULL, settings.host},
              servers ? NO_SLICE : host);
     return &headers->filter;
 }

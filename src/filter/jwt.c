@@ -19,7 +19,7 @@ struct jwt {
     const char *keys_text;
 };
 
-struct vigil {
+struct key_wait {
     struct timer timer;
     struct task *owner;
     uint64_t until_ms;
@@ -32,34 +32,34 @@ static const struct jwt *jwt_of(const struct filter *filter)
 
 static void on_poll(struct timer *timer)
 {
-    task_wake(CONTAINER_OF(timer, struct vigil, timer)->owner);
+    task_wake(CONTAINER_OF(timer, struct key_wait, timer)->owner);
 }
 
-static void end_vigil(const struct filter *filter, struct filter_context *context)
+static void end_wait(const struct filter *filter, struct filter_context *context)
 {
-    struct vigil *vigil = context->pending;
+    struct key_wait *wait = context->pending;
 
     (void)filter;
-    timer_stop(&vigil->timer);
-    memory_give(vigil, sizeof *vigil);
+    timer_stop(&wait->timer);
+    memory_give(wait, sizeof *wait);
 }
 
-static struct verdict await_keys(const struct jwt *jwt, struct filter_context *context)
+static struct decision await_keys(const struct jwt *jwt, struct filter_context *context)
 {
-    struct vigil *vigil = context->pending;
+    struct key_wait *wait = context->pending;
 
-    if (!vigil) {
-        if (!(context->pending = vigil = memory_take(sizeof *vigil)))
-            return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
-        *vigil = (struct vigil){{.expire = on_poll}, context->owner, clock_now_ms() + FIRST_KEYS_WAIT_MS};
+    if (!wait) {
+        if (!(context->pending = wait = memory_take(sizeof *wait)))
+            return decide_fail(HTTP_ERROR_OVERLOADED);
+        *wait = (struct key_wait){{.expire = on_poll}, context->owner, clock_now_ms() + FIRST_KEYS_WAIT_MS};
         keyring_doubt(jwt->ring);
     }
-    if (clock_now_ms() >= vigil->until_ms) {
-        end_vigil(&jwt->filter, context);
-        return (struct verdict){.error = HTTP_ERROR_NO_KEYS};
+    if (clock_now_ms() >= wait->until_ms) {
+        end_wait(&jwt->filter, context);
+        return decide_fail(HTTP_ERROR_NO_KEYS);
     }
-    timer_start(&vigil->timer, FIRST_KEYS_POLL_MS);
-    return (struct verdict){.waits = true};
+    timer_start(&wait->timer, FIRST_KEYS_POLL_MS);
+    return decide_wait();
 }
 
 /* With two fields, the backend might believe the one that was not checked. */
@@ -81,7 +81,7 @@ static uint64_t verifier_of(const struct jwt *jwt, uint64_t edition)
     return jwt->rules_id << 32 ^ edition;
 }
 
-static enum http_error honour(struct request *request, struct slice digest)
+static enum http_error accept_digest(struct request *request, struct slice digest)
 {
     if (!token_is_current(digest, clock_calendar_ms()))
         return HTTP_ERROR_TOKEN_INVALID;
@@ -105,14 +105,14 @@ static enum http_error verify(const struct jwt *jwt, struct request *request, st
         keyring_doubt(jwt->ring);
     if (outcome == TOKEN_GENUINE && !digest.failed) {
         credential_cache_add(verifier_of(jwt, keys->edition), token, buffer_slice(&digest));
-        error = honour(request, buffer_slice(&digest));
+        error = accept_digest(request, buffer_slice(&digest));
     }
     buffer_clear(&digest);
     key_set_release(keys);
     return error;
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     const struct jwt *jwt = jwt_of(filter);
     struct request *request = context->request;
@@ -120,27 +120,31 @@ static struct verdict admit(const struct filter *filter, struct filter_context *
     struct slice token;
 
     if (auth_bypass_covers(jwt->bypass, request))
-        return (struct verdict){0};
+        return decide_pass();
 
     enum http_error error = find_token(request->head, &token);
     if (error)
-        return (struct verdict){.error = error};
+        return decide_fail(error);
     if (!edition)
         return await_keys(jwt, context);
     if (context->pending)
-        end_vigil(filter, context);
+        end_wait(filter, context);
 
     struct slice digest = credential_cache_find(verifier_of(jwt, edition), token);
-    return (struct verdict){.error = digest.data ? honour(request, digest) : verify(jwt, request, token)};
+    return decide_fail(digest.data ? accept_digest(request, digest) : verify(jwt, request, token));
 }
 
-static void amend(const struct filter *filter, const struct request *request, struct head *response)
+static struct decision on_response(const struct filter *filter, struct filter_context *context,
+                                   struct head *response)
 {
+    const struct request *request = context->request;
+
     (void)filter;
     if (request->error == HTTP_ERROR_TOKEN_MISSING)
         head_add_known(response, FIELD_WWW_AUTHENTICATE, SLICE("Bearer"));
     else if (request->error == HTTP_ERROR_TOKEN_INVALID)
         head_add_known(response, FIELD_WWW_AUTHENTICATE, SLICE("Bearer error=\"invalid_token\""));
+    return decide_pass();
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -187,8 +191,11 @@ static uint64_t identify_rules(const struct filter_source *source, struct token_
 
 struct filter *jwt_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {
-        .admit = admit, .cancel = end_vigil, .amend = amend, .describe = describe, .guards = true};
+    static const struct filter_methods methods = {.on_request = on_request,
+                                                  .cancel = end_wait,
+                                                  .on_response = on_response,
+                                                  .describe = describe,
+                                                  .guards = true};
     const struct route_config *route = source->route;
 
     if (!route->jwt_keys) {

@@ -59,28 +59,31 @@ static bool name_bucket(const struct rate_limit *limit, const struct request *re
     return whole;
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     const struct rate_limit *limit = CONTAINER_OF(filter, struct rate_limit, filter);
     uint64_t name;
 
     if (!name_bucket(limit, context->request, &name))
-        return (struct verdict){.error = HTTP_ERROR_OVERLOADED};
+        return decide_fail(HTTP_ERROR_OVERLOADED);
     if (bucket_take(name, limit->rate, clock_now_us() * 1000))
-        return (struct verdict){.error = HTTP_ERROR_RATE_LIMITED};
-    return (struct verdict){0};
+        return decide_fail(HTTP_ERROR_RATE_LIMITED);
+    return decide_pass();
 }
 
-static void amend(const struct filter *filter, const struct request *request, struct head *response)
+static struct decision on_response(const struct filter *filter, struct filter_context *context,
+                                   struct head *response)
 {
+    const struct request *request = context->request;
     const struct rate_limit *limit = CONTAINER_OF(filter, struct rate_limit, filter);
     uint64_t name;
 
     if (request->error != HTTP_ERROR_RATE_LIMITED || !name_bucket(limit, request, &name))
-        return;
+        return decide_pass();
 
     uint64_t seconds = (bucket_wait_ns(name, limit->rate, clock_now_us() * 1000) + SECOND_NS - 1) / SECOND_NS;
     head_add(response, SLICE("Retry-After"), head_copy_number(response, GREATER(seconds, 1)));
+    return decide_pass();
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -160,8 +163,11 @@ static void derive_secrets(struct rate_limit *limit, struct arena *arena, struct
 
 struct filter *rate_limit_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {
-        .admit = admit, .amend = amend, .describe = describe, .guards = true, .only_paces = true};
+    static const struct filter_methods methods = {.on_request = on_request,
+                                                  .on_response = on_response,
+                                                  .describe = describe,
+                                                  .guards = true,
+                                                  .only_paces = true};
     const struct setting *setting = source->route->rate_limit;
     struct slice key = NO_SLICE;
 

@@ -8,17 +8,21 @@ static void set_id(struct head *head, const struct request *request)
     head_add(head, REQUEST_ID_FIELD, head_copy(head, request_id(request, room)));
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     (void)filter;
     set_id(context->request->head, context->request);
-    return (struct verdict){0};
+    return decide_pass();
 }
 
-static void amend(const struct filter *filter, const struct request *request, struct head *response)
+static struct decision on_response(const struct filter *filter, struct filter_context *context,
+                                   struct head *response)
 {
+    const struct request *request = context->request;
+
     (void)filter;
     set_id(response, request);
+    return decide_pass();
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -29,7 +33,8 @@ static void describe(const struct filter *filter, struct buffer *out)
 
 struct filter *request_id_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.admit = admit, .amend = amend, .describe = describe};
+    static const struct filter_methods methods = {
+        .on_request = on_request, .on_response = on_response, .describe = describe};
 
     if (!source->route->request_id)
         return NULL;

@@ -23,7 +23,7 @@ struct relocation {
     struct replacement *replacements;
 };
 
-static struct verdict rewrite_target(const struct filter *filter, struct filter_context *context)
+static struct decision rewrite_target(const struct filter *filter, struct filter_context *context)
 {
     struct request *request = context->request;
     struct buffer rendered = {0}, target = {0};
@@ -44,8 +44,7 @@ static struct verdict rewrite_target(const struct filter *filter, struct filter_
 
     struct slice rest = request->head->target = head_keep(request->head, &target);
     /* A value of ".." or "..%2F" would lead out of the folder that the template names. */
-    return (struct verdict){.error =
-                                path_hides_dots(slice_cut(&rest, '?')) ? HTTP_ERROR_BAD_TARGET : HTTP_OK};
+    return decide_fail(path_hides_dots(slice_cut(&rest, '?')) ? HTTP_ERROR_BAD_TARGET : HTTP_OK);
 }
 
 static void describe_rewrite(const struct filter *filter, struct buffer *out)
@@ -55,7 +54,7 @@ static void describe_rewrite(const struct filter *filter, struct buffer *out)
 
 struct filter *rewrite_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.admit = rewrite_target, .describe = describe_rewrite};
+    static const struct filter_methods methods = {.on_request = rewrite_target, .describe = describe_rewrite};
     const struct setting *setting = source->route->rewrite;
 
     if (!setting)
@@ -92,8 +91,10 @@ static struct slice keep_on_this_host(struct head *response, struct buffer *loca
     return head_keep(response, &path);
 }
 
-static void relocate(const struct filter *filter, const struct request *request, struct head *response)
+static struct decision relocate(const struct filter *filter, struct filter_context *context,
+                                struct head *response)
 {
+    const struct request *request = context->request;
     const struct relocation *relocation = CONTAINER_OF(filter, struct relocation, filter);
     struct slice location = head_get(response, FIELD_LOCATION);
     struct buffer text = {0};
@@ -106,8 +107,9 @@ static void relocate(const struct filter *filter, const struct request *request,
         buffer_append(&text, slice_skip(location, replacement->from.length));
         head_set(response, FIELD_LOCATION,
                  replacement->names_host ? head_keep(response, &text) : keep_on_this_host(response, &text));
-        return;
+        return decide_pass();
     }
+    return decide_pass();
 }
 
 static void describe_relocation(const struct filter *filter, struct buffer *out)
@@ -120,7 +122,7 @@ static void describe_relocation(const struct filter *filter, struct buffer *out)
 
 struct filter *rewrite_location_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.amend = relocate, .describe = describe_relocation};
+    static const struct filter_methods methods = {.on_response = relocate, .describe = describe_relocation};
     const struct setting *settings = source->route->rewrite_location;
 
     if (!settings)

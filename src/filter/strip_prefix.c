@@ -15,7 +15,7 @@ static void append_prefix(struct buffer *out, const struct request *request)
     }
 }
 
-static struct verdict admit(const struct filter *filter, struct filter_context *context)
+static struct decision on_request(const struct filter *filter, struct filter_context *context)
 {
     struct request *request = context->request;
     struct head *head = request->head;
@@ -24,7 +24,7 @@ static struct verdict admit(const struct filter *filter, struct filter_context *
 
     (void)filter;
     if (!request->prefix_length)
-        return (struct verdict){0};
+        return decide_pass();
     append_prefix(&text, request);
     head_drop_alike(head, SLICE("X-Forwarded-Prefix"));
     head_add(head, SLICE("X-Forwarded-Prefix"), head_keep(head, &text));
@@ -34,7 +34,7 @@ static struct verdict admit(const struct filter *filter, struct filter_context *
         rest = head_keep(head, &text);
     }
     head->target = rest;
-    return (struct verdict){0};
+    return decide_pass();
 }
 
 /* The path and all after it, if the location is on the host that the client asked for; or NO_SLICE. */
@@ -61,14 +61,17 @@ static bool starts_with_segments(struct slice path, struct slice prefix)
            (path.length == prefix.length || slice_find(SLICE("/?#"), path.data[prefix.length]));
 }
 
-static void amend(const struct filter *filter, const struct request *request, struct head *response)
+static struct decision on_response(const struct filter *filter, struct filter_context *context,
+                                   struct head *response)
 {
+    const struct request *request = context->request;
     struct slice location = head_get(response, FIELD_LOCATION), rest = local_part(location, request);
     struct buffer text = {0};
 
     (void)filter;
-    if (!rest.data || !request->prefix_length)
-        return;
+    /* An earlier filter that answered saw the whole path. */
+    if (!context->reached || !rest.data || !request->prefix_length)
+        return decide_pass();
 
     size_t origin_length = location.length - rest.length;
     buffer_append(&text, slice_take(location, origin_length));
@@ -78,6 +81,7 @@ static void amend(const struct filter *filter, const struct request *request, st
         head_set(response, FIELD_LOCATION, head_keep(response, &text));
     }
     buffer_clear(&text);
+    return decide_pass();
 }
 
 static void describe(const struct filter *filter, struct buffer *out)
@@ -88,7 +92,8 @@ static void describe(const struct filter *filter, struct buffer *out)
 
 struct filter *strip_prefix_compile(const struct filter_source *source)
 {
-    static const struct filter_methods methods = {.admit = admit, .amend = amend, .describe = describe};
+    static const struct filter_methods methods = {
+        .on_request = on_request, .on_response = on_response, .describe = describe};
     const struct route_config *route = source->route;
 
     /* A redirect of the route's own says where it means. */

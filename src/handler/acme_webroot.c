@@ -26,11 +26,10 @@ struct acme {
     const char *webroot;
 };
 
-/* While the job is out, the helper has the members from `path` on, and a release leaves the rest to `done`.
+/* While the job is out, the helper has the members from `path` on, and a cancel leaves the rest to `done`.
  * Nothing here points into the config or the request, as both may be gone by then. */
 struct lookup {
-    struct stream stream; /* has no owner once released */
-    struct stream *answer;
+    struct task *owner; /* NULL once cancelled */
     struct job job;
     bool job_is_out;
 
@@ -107,52 +106,31 @@ static void on_looked_up(struct message *message)
     struct lookup *lookup = CONTAINER_OF(message, struct lookup, job.done);
 
     lookup->job_is_out = false;
-    if (!lookup->stream.owner) {
+    if (lookup->owner)
+        task_wake(lookup->owner);
+    else
         memory_give(lookup, sizeof *lookup);
-        return;
-    }
-    lookup->answer = answer_for(lookup);
-    task_wake(lookup->stream.owner);
 }
 
-static struct lookup *lookup_of(struct stream *stream)
+static void cancel(const struct handler *handler, struct filter_context *context)
 {
-    return CONTAINER_OF(stream, struct lookup, stream);
-}
+    struct lookup *lookup = context->pending;
 
-static enum stream_event peek(struct stream *stream, struct stream_item *item)
-{
-    struct lookup *lookup = lookup_of(stream);
-
-    if (lookup->job_is_out)
-        return STREAM_WAIT;
-    return lookup->answer ? stream_peek(lookup->answer, item) : stream_failure(item, HTTP_ERROR_OVERLOADED);
-}
-
-static void consume(struct stream *stream, size_t count)
-{
-    stream_consume(lookup_of(stream)->answer, count);
-}
-
-static void release(struct stream *stream, enum http_error why)
-{
-    struct lookup *lookup = lookup_of(stream);
-
-    stream->owner = NULL;
-    if (lookup->answer)
-        stream_release(lookup->answer, why);
+    (void)handler;
+    lookup->owner = NULL;
     if (!lookup->job_is_out)
         memory_give(lookup, sizeof *lookup);
 }
 
-static const struct stream_methods methods = {
-    .peek = peek,
-    .consume = consume,
-    .send_head = stream_ignore_head,
-    .send_data = stream_ignore_data,
-    .send_end = stream_ignore_end,
-    .release = release,
-};
+static struct decision await_lookup(struct lookup *lookup)
+{
+    if (lookup->job_is_out)
+        return decide_wait();
+
+    struct stream *answer = answer_for(lookup);
+    memory_give(lookup, sizeof *lookup);
+    return decide_answer(answer);
+}
 
 /* The alphabet of base64url, in which no path can be spelt. */
 static bool is_challenge_token(struct slice text)
@@ -178,23 +156,29 @@ static const char *webroot_of(const struct handler *handler)
     return CONTAINER_OF(handler, struct acme, builtin.handler)->webroot;
 }
 
-static struct stream *open_challenge(const struct handler *handler, struct request *request,
-                                     struct task *owner)
+static struct decision open_challenge(const struct handler *handler, struct filter_context *context)
 {
-    unsigned refusal = refusal_of(request);
+    unsigned refusal = refusal_of(context->request);
 
+    if (context->pending)
+        return await_lookup(context->pending);
     if (refusal)
-        return answer_text(refusal, refusal_text(refusal));
+        return decide_answer(answer_text(refusal, refusal_text(refusal)));
 
     struct lookup *lookup = memory_take(sizeof *lookup);
     if (!lookup)
-        return NULL;
-    *lookup = (struct lookup){.stream = {.methods = &methods, .owner = owner},
-                              .job = {.done.deliver = on_looked_up, .work = look_up}};
+        return decide_fail(HTTP_ERROR_OVERLOADED);
+    *lookup =
+        (struct lookup){.owner = context->owner, .job = {.done.deliver = on_looked_up, .work = look_up}};
     snprintf(lookup->path, sizeof lookup->path, "%s%.*s", webroot_of(handler),
-             SLICE_ARGUMENTS(request->path));
-    lookup->job_is_out = thread_pool_submit(&readers, &lookup->job);
-    return &lookup->stream;
+             SLICE_ARGUMENTS(context->request->path));
+    if (!thread_pool_submit(&readers, &lookup->job)) {
+        memory_give(lookup, sizeof *lookup);
+        return decide_fail(HTTP_ERROR_OVERLOADED);
+    }
+    lookup->job_is_out = true;
+    context->pending = lookup;
+    return decide_wait();
 }
 
 static void describe_challenge(const struct handler *handler, const struct request *request,
@@ -225,7 +209,7 @@ struct builtin *acme_compile(struct arena *arena, const struct listener_config *
                        setting->text);
 
     struct acme *acme = ARENA_NEW(arena, struct acme);
-    *acme = (struct acme){{.handler = {open_challenge, describe_challenge},
+    *acme = (struct acme){{.handler = {open_challenge, describe_challenge, cancel},
                            .key = "acme_webroot",
                            .origin = setting->origin,
                            .path_prefix = SLICE(CHALLENGES)},

@@ -16,10 +16,6 @@ struct builtin {
     bool only_plain;          /* it leaves alone those whose scheme is https */
 };
 
-/* A listener's list, in the order in which it is tried. NULL for most listeners. */
-const struct builtin *builtins_compile(struct arena *arena, const struct listener_config *listener,
-                                       struct report *report);
-
 /* NULL if the request is for the router. */
 static inline const struct builtin *builtins_match(const struct builtin *first, const struct request *request)
 {

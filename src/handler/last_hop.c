@@ -15,13 +15,13 @@ bool last_hop_is_reached(struct head *request)
 }
 
 /* A TRACE is shown its request line alone, because any field may be a secret that a script should not see. */
-static struct stream *open_last_hop(const struct handler *handler, struct request *request,
-                                    struct task *owner)
+static struct decision open_last_hop(const struct handler *handler, struct filter_context *context)
 {
+    const struct request *request = context->request;
     struct head *head = fixed_head(200, 0);
     struct buffer body = {0};
 
-    (void)handler, (void)owner;
+    (void)handler;
     if (head && request->head->method_id == METHOD_TRACE) {
         buffer_printf(&body, "TRACE %.*s %s\r\n\r\n", SLICE_ARGUMENTS(request->target),
                       head_protocol(request->head).data);
@@ -30,7 +30,7 @@ static struct stream *open_last_hop(const struct handler *handler, struct reques
     }
     struct stream *stream = fixed_answer(head, buffer_slice(&body));
     buffer_clear(&body);
-    return stream;
+    return decide_answer(stream);
 }
 
 const struct handler last_hop_handler = {.open = open_last_hop};

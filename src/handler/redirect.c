@@ -24,18 +24,17 @@ static void write_location(const struct redirect *redirect, const struct request
         buffer_consume(location, 1);
 }
 
-static struct stream *open_redirect(const struct handler *handler, struct request *request,
-                                    struct task *owner)
+static struct decision open_redirect(const struct handler *handler, struct filter_context *context)
 {
+    const struct request *request = context->request;
     struct head *head = fixed_head(redirect_of(handler)->status, 0);
     struct buffer location = {0};
 
-    (void)owner;
     if (!head)
-        return NULL;
+        return decide_fail(HTTP_ERROR_OVERLOADED);
     write_location(redirect_of(handler), request, &location);
     head_add_known(head, FIELD_LOCATION, head_keep(head, &location));
-    return fixed_answer(head, SLICE(""));
+    return decide_answer(fixed_answer(head, SLICE("")));
 }
 
 static void describe_redirect(const struct handler *handler, const struct request *request,
@@ -67,7 +66,7 @@ const struct handler *redirect_compile(struct arena *arena, const struct templat
                      "\"%s\" has no one place to go to; write [STATUS] URL, with %%20 for a blank",
                      setting->text);
     *redirect = (struct redirect){
-        .handler = {open_redirect, describe_redirect},
+        .handler = {.open = open_redirect, .describe = describe_redirect},
         .status = (unsigned)status,
         .location = template_compile_in(scope, arena, text, setting->origin, report),
         .names_host = slice_starts_with(text, SLICE("//")),

@@ -12,12 +12,12 @@ struct respond {
     template_escape *escape;
 };
 
-static struct stream *open_respond(const struct handler *handler, struct request *request, struct task *owner)
+static struct decision open_respond(const struct handler *handler, struct filter_context *context)
 {
+    const struct request *request = context->request;
     const struct respond *respond = CONTAINER_OF(handler, struct respond, handler);
     struct buffer body = {0};
 
-    (void)owner;
     template_render(respond->body, request, respond->escape, &body);
 
     struct head *head = body.failed ? NULL : fixed_head(respond->status, buffer_length(&body));
@@ -27,7 +27,7 @@ static struct stream *open_respond(const struct handler *handler, struct request
     }
     struct stream *stream = fixed_answer(head, buffer_slice(&body));
     buffer_clear(&body);
-    return stream;
+    return decide_answer(stream);
 }
 
 static void describe_respond(const struct handler *handler, const struct request *request, struct buffer *out)
@@ -77,7 +77,7 @@ const struct handler *respond_compile(struct arena *arena, const struct setting 
     else if (text.length && !http_status_has_body((unsigned)status))
         report_error(report, setting->origin, "a %u response cannot have the body \"%s\"; leave it out",
                      (unsigned)status, text.data);
-    respond->handler = (struct handler){open_respond, describe_respond};
+    respond->handler = (struct handler){.open = open_respond, .describe = describe_respond};
     respond->status = (unsigned)status;
     respond->body = template_compile_in(scope, arena, text, setting->origin, report);
     choose_media_type(respond, text);

@@ -21,21 +21,20 @@ static void write_location(const struct handler *handler, const struct request *
     buffer_append(out, target.data[0] == '/' ? target : SLICE("/"));
 }
 
-static struct stream *open_redirect(const struct handler *handler, struct request *request,
-                                    struct task *owner)
+static struct decision open_redirect(const struct handler *handler, struct filter_context *context)
 {
+    const struct request *request = context->request;
     struct buffer location = {0};
 
-    (void)owner;
     if (!request->host.length)
-        return fixed_error(request->error = HTTP_ERROR_BAD_HOST);
+        return decide_fail(HTTP_ERROR_BAD_HOST);
     write_location(handler, request, &location);
 
     struct head *head = location.failed ? NULL : fixed_head(PERMANENT_REDIRECT, buffer_length(&location));
     if (head)
         head_add(head, SLICE("Location"), head_copy(head, buffer_slice(&location)));
     buffer_clear(&location);
-    return fixed_answer(head, SLICE(""));
+    return decide_answer(fixed_answer(head, SLICE("")));
 }
 
 static void describe_redirect(const struct handler *handler, const struct request *request,
@@ -77,7 +76,7 @@ struct builtin *to_https_compile(struct arena *arena, const struct listener_conf
                      "it to the listener without TLS");
 
     struct to_https *redirect = ARENA_NEW(arena, struct to_https);
-    *redirect = (struct to_https){{.handler = {open_redirect, describe_redirect},
+    *redirect = (struct to_https){{.handler = {.open = open_redirect, .describe = describe_redirect},
                                    .key = "redirect_https",
                                    .origin = setting->origin,
                                    .only_plain = true},

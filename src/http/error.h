@@ -38,6 +38,7 @@
     ROW(CLIENT_HUNG_UP, 499, "client_gone", true, "The client hung up before an answer came.")              \
     ROW(SEND_TIMEOUT, 499, "send_timeout", true, "The client stopped reading, or nearly so.")               \
     ROW(FILE_UNREADABLE, 500, "proxy_internal_error", false, "The file could not be read.")                 \
+    ROW(DISPATCH_LOOP, 500, "proxy_loop_detected", false, "The request was redirected within too often.")   \
     ROW(BAD_CODING, 501, "http_request_error", true, "The only transfer coding supported is chunked.")      \
     ROW(DNS, 502, "dns_error", false, "The upstream's name does not resolve.")                              \
     ROW(REFUSED, 502, "connection_refused", false, "The upstream refused the connection.")                  \

@@ -3,11 +3,12 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 
-enum { BLOCK_BYTES = 232, MORE_FIELDS = 8 };
+enum { BLOCK_BYTES = 232, MORE_FIELDS = 8, DERIVED_SPARE_FIELDS = 2 };
 
 struct head_block {
     struct head_block *next;
-    size_t size;
+    uint32_t size;
+    bool is_head; /* one from head_derive, which has blocks of its own */
 };
 
 struct head *head_create(size_t field_count, size_t bytes)
@@ -29,14 +30,31 @@ struct head *head_create(size_t field_count, size_t bytes)
     return head;
 }
 
+static struct head_block *append_blocks(struct head_block *first, struct head_block *rest)
+{
+    struct head_block **end = &first;
+
+    while (*end)
+        end = &(*end)->next;
+    *end = rest;
+    return first;
+}
+
+static void free_blocks(struct head_block *block)
+{
+    for (struct head_block *next; block; block = next) {
+        next = block->next;
+        if (block->is_head)
+            next = append_blocks(((struct head *)(block + 1))->blocks, next);
+        memory_give(block, block->size);
+    }
+}
+
 void head_free(struct head *head)
 {
     if (!head)
         return;
-    for (struct head_block *block = head->blocks, *next; block; block = next) {
-        next = block->next;
-        memory_give(block, block->size);
-    }
+    free_blocks(head->blocks);
     memory_give(head, head->size);
 }
 
@@ -48,7 +66,7 @@ static void *add_block(struct head *head, size_t bytes)
         head->failed = true;
         return NULL;
     }
-    *block = (struct head_block){head->blocks, sizeof *block + bytes};
+    *block = (struct head_block){head->blocks, (uint32_t)(sizeof *block + bytes), false};
     head->blocks = block;
     return block + 1;
 }
@@ -158,6 +176,35 @@ struct head *head_clone(const struct head *original)
         return copy;
     head_free(copy);
     return NULL;
+}
+
+struct head *head_derive(struct head *original)
+{
+    size_t capacity = LESSER((size_t)original->field_count + DERIVED_SPARE_FIELDS, (size_t)UINT16_MAX);
+    size_t used = sizeof(struct head) + capacity * sizeof(struct field);
+    struct head *head = add_block(original, used);
+
+    if (!head)
+        return NULL;
+    original->blocks->is_head = true;
+    *head = *original;
+    head->fields = memcpy(head + 1, original->fields, original->field_count * sizeof(struct field));
+    head->field_capacity = (uint16_t)capacity;
+    head->size = head->room = 0;
+    head->blocks = NULL;
+    return head;
+}
+
+void head_copy_text(struct head *request)
+{
+    request->method = head_copy(request, request->method);
+    request->target = head_copy(request, request->target);
+    for (struct field *field = request->fields; field < request->fields + request->field_count; field++) {
+        struct slice name = head_copy(request, field_name(field));
+        struct slice value = head_copy(request, field_value(field));
+        *field = (struct field){name.data, value.data,    (uint32_t)value.length, (uint16_t)name.length,
+                                field->id, field->dropped};
+    }
 }
 
 static struct field *find(const struct head *head, enum field_id id)

@@ -70,6 +70,13 @@ struct head *head_create(size_t field_count, size_t bytes);
 /* Of a response or of trailers, without the dropped fields. NULL if memory ran out. */
 struct head *head_clone(const struct head *original);
 
+/* A request's head that can be edited while the original stays as it is. It shares the original's text, and
+ * is freed with it. NULL, with the original `failed`, if memory ran out. */
+struct head *head_derive(struct head *original);
+
+/* Copies all that a request's head points to into its own storage. */
+void head_copy_text(struct head *request);
+
 /* NULL is ignored. */
 void head_free(struct head *head);
 

@@ -58,13 +58,18 @@ static void add_list(struct table *types, struct arena *arena, struct slice list
     }
 }
 
+void media_types_load_common(struct table *types, struct arena *arena)
+{
+    add_list(types, arena, slice_from(built_in));
+}
+
 void media_types_load(struct table *types, struct arena *arena)
 {
     struct stat status;
 
     if (types->count)
         return;
-    add_list(types, arena, slice_from(built_in));
+    media_types_load_common(types, arena);
     if (stat(SYSTEM_LIST, &status) < 0 || status.st_size > MOST_LIST_BYTES)
         return;
 
@@ -72,12 +77,12 @@ void media_types_load(struct table *types, struct arena *arena)
     add_list(types, arena, file_read_small(SYSTEM_LIST, ARENA_ARRAY(arena, char, size), size));
 }
 
-struct slice media_type_of(const struct table *types, struct slice path)
+struct slice media_type_of(const struct table *types, struct slice path, struct slice if_unknown)
 {
     const char *dot = memrchr(path.data, '.', path.length), *type = NULL;
     char room[MOST_EXTENSION_BYTES];
 
     if (dot && (size_t)(slice_end(path) - dot) <= sizeof room)
         type = table_get(types, lower_case(slice_between(dot + 1, slice_end(path)), room));
-    return type ? slice_from(type) : SLICE("application/octet-stream");
+    return type ? slice_from(type) : if_unknown;
 }

@@ -6,5 +6,7 @@
 /* Blocks. Does nothing to a table that is already loaded. */
 void media_types_load(struct table *types, struct arena *arena);
 
-/* application/octet-stream if the extension is unknown. */
-struct slice media_type_of(const struct table *types, struct slice path);
+/* Those few alone, which are the same on every machine. */
+void media_types_load_common(struct table *types, struct arena *arena);
+
+struct slice media_type_of(const struct table *types, struct slice path, struct slice if_unknown);

@@ -64,8 +64,8 @@ struct stream_methods {
     size_t (*send_data)(struct stream *stream, struct slice data);
     bool (*send_end)(struct stream *stream, const struct head *trailers);
 
-    /* A message that was begun and not ended is cut so that the peer can tell. `why` is HTTP_OK unless the
-     * holder gave up. */
+    /* A message that was begun and not ended is cut so that the peer can tell. `why` is the failure that
+     * made the holder give up. With HTTP_OK it has all that it wants, which need not be all there is. */
     void (*release)(struct stream *stream, enum http_error why);
 
     /* Optional. False where the body cannot bypass the stream at the moment. */
@@ -78,6 +78,7 @@ struct stream {
     struct connection *connection; /* if it has one to itself */
     bool preparing;                /* it is finding a server, under timeouts of its own */
     bool queued;                   /* and waits its turn, which a client that may be gone should not hold */
+    bool remote;                   /* a server is kept busy until the response has been read */
 };
 
 static inline enum stream_event stream_peek(struct stream *stream, struct stream_item *item)
@@ -128,6 +129,7 @@ static inline void stream_mirror(struct stream *stream, const struct stream *inn
     stream->connection = inner->connection;
     stream->preparing = inner->preparing;
     stream->queued = inner->queued;
+    stream->remote = inner->remote;
 }
 
 /* The sending methods of an answer that has no use for the request. */

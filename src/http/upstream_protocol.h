@@ -41,7 +41,7 @@ struct upstream_protocol {
 
     /*
      * NULL if memory ran out. The head is sent next, and send_head must take it. Until then the codec may
-     * read the request and its route; `request` is NULL for a health check. The stream fails with TERMINATED
+     * read the request, and its route if it has one. The stream fails with TERMINATED
      * only before any of a response came.
      */
     struct stream *(*open_stream)(struct connection *connection, struct upstream_session *session,

@@ -19,6 +19,7 @@
 #include "client/socket_client.h"
 #include "listener/handshake.h"
 #include "listener/protocol_detect.h"
+#include "net/cidr.h"
 #include "net/proxy_header.h"
 
 /* A refused client stays only so that the close spares its answer, and must not crowd others out. */

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "client/client.h"
 #include "listener/client_count.h"
 #include "loop/thread_index.h"
 

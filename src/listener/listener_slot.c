@@ -80,19 +80,6 @@ static struct worker_listener *listener_for(struct listener_slot *slot, const st
     return slot->open;
 }
 
-static struct listener_limits limits_of(const struct listener_config *config)
-{
-    return (struct listener_limits){
-        .header_timeout_ms = config->header_timeout_ms,
-        .body_timeout_ms = config->body_timeout_ms,
-        .send_timeout_ms = config->send_timeout_ms,
-        .idle_timeout_ms = config->idle_timeout_ms,
-        .min_rate = config->min_rate,
-        .max_header_size = config->max_header_size,
-        .max_requests = config->max_requests,
-    };
-}
-
 void listener_slot_open(struct listener_slot *slot, const struct listener_address *entry,
                         struct config_ref *ref)
 {
@@ -101,15 +88,9 @@ void listener_slot_open(struct listener_slot *slot, const struct listener_addres
     struct config_ref *old = listener->http.ref;
     bool counted = old && listener->http.config->max_connections_per_ip != UNLIMITED;
 
-    listener->http = (struct http_listener){
-        .listener = {.limits = limits_of(config),
-                     .methods = &socket_client_methods,
-                     .serve = exchange_serve,
-                     .left = on_client_left},
-        .ref = config_pin(ref),
-        .config = config,
-        .trusted = ref->runtime->trusted[config->section.index],
-    };
+    listener->http.listener =
+        (struct listener){.methods = &socket_client_methods, .serve = exchange_serve, .left = on_client_left};
+    http_listener_configure(&listener->http, ref, config);
     listener->terminator = entry->terminator;
     if (counted || config->max_connections_per_ip != UNLIMITED)
         admission_recount(listener);

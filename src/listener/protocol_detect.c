@@ -3,7 +3,7 @@
 #include "client/socket_client.h"
 #include "http1/serve.h"
 #include "http2/serve.h"
-#include "proxy/runtime_config.h"
+#include "proxy/http_listener.h"
 
 /* Whether more bytes are needed to tell the versions apart. */
 static bool is_undecided(const struct connection *connection)

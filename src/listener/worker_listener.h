@@ -1,7 +1,7 @@
 /* A listening address as one worker sees it. Every client that a worker serves points to one. */
 #pragma once
 
-#include "proxy/runtime_config.h"
+#include "proxy/http_listener.h"
 #include "tls/terminator.h"
 
 struct worker_listener {

@@ -1,73 +1,37 @@
+/*
+ * An exchange is two flows, each of which goes from HEAD through BODY to DONE: the upload, which the dispatch
+ * moves, and the download. Each run of the task moves both as far as they go, and then starts the timer.
+ *
+ * An error while the download is at its HEAD abandons the upload and is answered. A later or a second one
+ * cuts the response. The head of a tunnel puts both flows in BODY. The exchange ends when the download is
+ * DONE and the upload is no longer wanted.
+ */
 #include "proxy/exchange.h"
 
 #include "base/budget.h"
 #include "base/memory.h"
-#include "dispatch/fixed.h"
-#include "handler/last_hop.h"
 #include "http/date.h"
 #include "http/grpc.h"
+#include "proxy/access_log.h"
 #include "proxy/forwarding.h"
+#include "proxy/runtime_config.h"
 #include "proxy/timing.h"
 
 static enum http_error read_request(struct exchange *exchange)
 {
-    struct request *request = &exchange->request;
+    struct request *request = &exchange->dispatch.request;
     struct stream_item item = {0};
-    enum stream_event event = stream_peek(exchange->client, &item);
+    enum stream_event event = stream_peek(exchange_client(exchange), &item);
 
     request_begin(request, item.head);
-    exchange->grpc = item.head && item.head->version == HTTP_2 && head_is_grpc(item.head);
+    request->grpc = item.head && item.head->version == HTTP_2 && head_is_grpc(item.head);
     if (event == STREAM_FAILED)
         return item.error;
     ASSERT(event == STREAM_HEAD && item.head);
-    stream_consume(exchange->client, 0);
+    stream_consume(exchange_client(exchange), 0);
     exchange->awaits_continue = head_has(item.head, FIELD_EXPECT) && head_has_body(item.head);
-    forwarding_believe(request, exchange->http->trusted);
+    forwarding_believe(request, exchange_listener(exchange)->trusted);
     return request_examine(request);
-}
-
-static enum http_error open_route(struct exchange *exchange)
-{
-    const struct runtime_config *runtime = exchange->record.ref->runtime;
-    struct request *request = &exchange->request;
-    enum http_error error;
-
-    if (!router_match(runtime->router, exchange->http->config, request, &error))
-        return error;
-
-    const struct route *route = &runtime->routes[request->route_index];
-    record_route(&exchange->record, request, route);
-    exchange->response_timeout_ms = route->settings->response_timeout_ms;
-    exchange->stream_timeout_ms = route->settings->stream_timeout_ms;
-    exchange->deadline_ms = route->settings->deadline_ms;
-    exchange->hung_up_timeout_ms = route->settings->hung_up_timeout_ms;
-    forwarding_fields_set(request);
-    exchange->answer =
-        chain_open(route->chain, last_hop_is_reached(request->head) ? &last_hop_handler : route->handler,
-                   request, &exchange->task, &error);
-    return error;
-}
-
-static enum http_error find_answer(struct exchange *exchange)
-{
-    const struct runtime_config *runtime = exchange->record.ref->runtime;
-    const struct builtin *builtin =
-        builtins_match(runtime->builtins[exchange->http->config->section.index], &exchange->request);
-
-    if (budget_is(BUDGET_SPENT))
-        return HTTP_ERROR_OVER_BUDGET;
-    if (!builtin)
-        return open_route(exchange);
-    exchange->response_timeout_ms = exchange->hung_up_timeout_ms = BUILTIN_TIMEOUT_MS;
-    exchange->answer = builtin->handler.open(&builtin->handler, &exchange->request, &exchange->task);
-    return exchange->answer ? HTTP_OK : HTTP_ERROR_OVERLOADED;
-}
-
-static void move_request_head(struct exchange *exchange)
-{
-    exchange->upload.blocked = !stream_send_head(exchange->answer, exchange->request.head);
-    if (!exchange->upload.blocked)
-        flow_begin_body(&exchange->upload, exchange->request.head);
 }
 
 /* With nothing to take from the client, what matters is whether it is still there. */
@@ -75,23 +39,20 @@ static enum http_error watch_client(struct exchange *exchange)
 {
     struct stream_item item = {0};
 
-    if (stream_peek(exchange->client, &item) == STREAM_FAILED && item.error == HTTP_ERROR_CLIENT_GONE)
+    if (stream_peek(exchange_client(exchange), &item) == STREAM_FAILED &&
+        item.error == HTTP_ERROR_CLIENT_GONE)
         return item.error;
     exchange->hung_up = item.hung_up || item.error == HTTP_ERROR_REQUEST_CUT;
-    return item.hung_up && exchange->answer->queued ? HTTP_ERROR_CLIENT_HUNG_UP : HTTP_OK;
+    return item.hung_up && exchange->dispatch.answer->queued ? HTTP_ERROR_CLIENT_HUNG_UP : HTTP_OK;
 }
 
 static enum http_error move_request(struct exchange *exchange)
 {
-    struct flow *upload = &exchange->upload;
-    enum http_error error = HTTP_OK;
+    struct flow *upload = &exchange->dispatch.upload;
+    enum http_error error = dispatch_send(&exchange->dispatch);
 
-    if (upload->state == FLOW_HEAD)
-        move_request_head(exchange);
-    if (upload->state == FLOW_BODY)
-        error = flow_move_body(upload, exchange->client, exchange->answer, &exchange->request.bytes_in);
     /* A client that has been told no may stop sending, and still read why. */
-    if (error == HTTP_ERROR_REQUEST_CUT && exchange->request.status >= 300) {
+    if (error == HTTP_ERROR_REQUEST_CUT && exchange->dispatch.request.status >= 300) {
         *upload = (struct flow){.state = FLOW_ABANDONED};
         error = HTTP_OK;
     }
@@ -102,53 +63,44 @@ static enum http_error move_request(struct exchange *exchange)
 static void begin_streaming(struct exchange *exchange, const struct head *head)
 {
     exchange->streaming = true;
-    record_let_go(&exchange->record, &exchange->request);
+    exchange->record = record_detach(&exchange->dispatch);
     if (head->tunnel) {
         exchange->tunnel = true;
-        exchange->upload = (struct flow){.state = FLOW_BODY};
+        exchange->dispatch.upload = (struct flow){.state = FLOW_BODY};
         exchange->hung_up = false;
-        task_wake(&exchange->task);
+        task_wake(&exchange->dispatch.task);
     }
 }
 
+/* Returns whether another head may follow at once. */
 static bool send_response_head(struct exchange *exchange, struct head *head)
 {
+    struct request *request = &exchange->dispatch.request;
     bool final = !head_is_interim(head);
 
-    exchange->download.blocked = !stream_send_head(exchange->client, head);
+    exchange->download.blocked = !stream_send_head(exchange_client(exchange), head);
     if (exchange->download.blocked)
         return false;
     exchange->download.moved = true;
     exchange->awaits_continue &= head->status != 100;
-    stream_consume(exchange->answer, 0);
+    stream_consume(exchange->dispatch.answer, 0);
     if (!final)
         return true;
-    exchange->request.status = head->status;
-    exchange->grpc_answer = exchange->grpc && head->body_length == BODY_UNKNOWN && head_is_grpc(head);
+    request->status = head->status;
+    exchange->grpc_answer = request->grpc && head->body_length == BODY_UNKNOWN && head_is_grpc(head);
     flow_begin_body(&exchange->download, head);
     if (head->tunnel || head_is_event_stream(head))
         begin_streaming(exchange, head);
     return false;
 }
 
-static void add_allow(const struct exchange *exchange, struct head *head)
+static void complete_final_head(const struct exchange *exchange, struct head *head)
 {
-    struct buffer methods = {0};
+    struct route_stats *stats = exchange->dispatch.choice.route->stats;
 
-    router_list_methods(exchange->record.ref->runtime->router, exchange->http->config, &exchange->request,
-                        &methods);
-    head_add(head, SLICE("Allow"), head_keep(head, &methods));
-}
-
-static void amend_final_head(struct exchange *exchange, struct head *head)
-{
-    exchange->amended = true;
-    route_stats_expect(exchange->record.stats);
-    if (exchange->record.route)
-        chain_amend(exchange->record.route->chain, &exchange->request, head);
-    else if (exchange->request.error == HTTP_ERROR_METHOD)
-        add_allow(exchange, head);
-    if (head->status >= 200 && !head_has(head, FIELD_DATE))
+    if (stats)
+        route_stats_expect(stats);
+    if (!head_has(head, FIELD_DATE))
         head_add_known(head, FIELD_DATE, date_now(DATE_HTTP));
 }
 
@@ -158,15 +110,15 @@ static enum http_error move_response_heads(struct exchange *exchange)
 
     do {
         item = (struct stream_item){0};
-        enum stream_event event = stream_peek(exchange->answer, &item);
+        enum stream_event event = dispatch_peek(&exchange->dispatch, &item);
         exchange->download.moved |= item.progress;
         if (event != STREAM_HEAD)
             return event == STREAM_FAILED ? item.error : HTTP_OK;
         /* The new protocol starts where the request ends. */
-        if (item.head->tunnel && exchange->upload.state != FLOW_DONE)
+        if (item.head->tunnel && exchange->dispatch.upload.state != FLOW_DONE)
             return HTTP_OK;
-        if (!head_is_interim(item.head) && !exchange->amended)
-            amend_final_head(exchange, item.head);
+        if (item.head->status >= 200)
+            complete_final_head(exchange, item.head);
         if (item.head->failed)
             return HTTP_ERROR_OVERLOADED;
     } while (send_response_head(exchange, item.head));
@@ -178,19 +130,21 @@ static bool upload_goes_on(const struct exchange *exchange)
 {
     struct stream_item item = {0};
 
-    return exchange_is_owed_body(exchange) && exchange->request.status < 300 &&
-           stream_peek(exchange->answer, &item) != STREAM_FAILED;
+    return exchange_is_owed_body(exchange) && exchange->dispatch.request.status < 300 &&
+           stream_peek(exchange->dispatch.answer, &item) != STREAM_FAILED;
 }
 
 static enum http_error move_response(struct exchange *exchange)
 {
+    struct dispatch *dispatch = &exchange->dispatch;
     struct flow *download = &exchange->download;
     enum http_error error = HTTP_OK;
 
     if (download->state == FLOW_HEAD)
         error = move_response_heads(exchange);
     if (download->state == FLOW_BODY)
-        error = flow_move_body(download, exchange->answer, exchange->client, &exchange->request.bytes_out);
+        error = flow_move_body(download, dispatch->answer, exchange_client(exchange), NULL,
+                               &dispatch->request.bytes_out);
     return error;
 }
 
@@ -202,47 +156,45 @@ static void end_grpc_response(struct exchange *exchange, enum http_error why)
     if (!trailers)
         return;
     grpc_add_status(trailers, why);
-    stream_send_end(exchange->client, trailers);
+    stream_send_end(exchange_client(exchange), trailers);
     head_free(trailers);
 }
 
 static void finish(struct exchange *exchange, enum http_error why)
 {
-    struct request *request = &exchange->request;
+    struct dispatch *dispatch = &exchange->dispatch;
+    const struct config_ref *current = exchange_listener(exchange)->ref;
 
-    if (!request->status)
-        request->status = http_error_info(why)->status;
+    if (!dispatch->request.status)
+        dispatch->request.status = http_error_info(why)->status;
     if (why && exchange->grpc_answer && exchange->download.state == FLOW_BODY &&
         !http_error_is_departure(why))
         end_grpc_response(exchange, why);
-    if (exchange->answer)
-        stream_release(exchange->answer, why);
-    record_finish(&exchange->record, request, exchange->http->ref->runtime->access_log);
-    stream_release(exchange->client, why);
-    task_cancel(&exchange->task);
+    dispatch_drop_answer(dispatch, why);
+    if (current)
+        record_finish(exchange->record, dispatch, current->runtime->access_log);
+    stream_release(exchange_client(exchange), why);
+    dispatch_end(dispatch);
     timer_stop(&exchange->timer);
     memory_give(exchange, sizeof *exchange);
 }
 
-/* Puts an error response in the answer's place. False if it is too late, or nobody is left to read it. */
+/* False if it is too late, or nobody is left to read it. */
 static bool answer_with_error(struct exchange *exchange, enum http_error error)
 {
-    const struct record *record = &exchange->record;
-    bool first = !exchange->request.error;
+    struct request *request = &exchange->dispatch.request;
 
-    if (first && exchange->download.state != FLOW_DONE)
-        exchange->request.error = error;
-    if (!first || exchange->download.state != FLOW_HEAD || http_error_is_departure(error))
+    if (request->error || exchange->download.state == FLOW_DONE)
         return false;
-    if (exchange->answer)
-        stream_release(exchange->answer, error);
-    exchange->answer = exchange->grpc ? fixed_grpc_error(error)
-                                      : chain_present(record->route ? record->route->chain
-                                                                    : record->ref->runtime->unrouted_pages,
-                                                      error);
-    exchange->amended = false;
-    exchange->upload = (struct flow){.state = FLOW_ABANDONED};
-    return exchange->answer != NULL;
+    request->error = error;
+    return exchange->download.state == FLOW_HEAD && !http_error_is_departure(error) &&
+           dispatch_answer_error(&exchange->dispatch, error);
+}
+
+static bool is_over_budget(const struct exchange *exchange, int64_t grown_bytes)
+{
+    return !exchange->dispatch.request.error && !budget_allows_growth(grown_bytes) &&
+           exchange_listener(exchange)->ref;
 }
 
 static void carry_on(struct exchange *exchange, enum http_error error)
@@ -254,7 +206,7 @@ static void carry_on(struct exchange *exchange, enum http_error error)
             continue;
         if (exchange->download.state == FLOW_DONE && !upload_goes_on(exchange))
             break;
-        if (!exchange->request.error && !budget_allows_growth(budget_own_bytes() - bytes_before))
+        if (is_over_budget(exchange, budget_own_bytes() - bytes_before))
             error = HTTP_ERROR_OVER_BUDGET;
         else if (!(error = timing_check(exchange)))
             return;
@@ -262,19 +214,27 @@ static void carry_on(struct exchange *exchange, enum http_error error)
     finish(exchange, error);
 }
 
+static struct exchange *exchange_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct exchange, dispatch.task);
+}
+
 static void resume(struct task *task)
 {
-    carry_on(CONTAINER_OF(task, struct exchange, task), HTTP_OK);
+    carry_on(exchange_of(task), HTTP_OK);
 }
 
 static void begin(struct task *task)
 {
-    struct exchange *exchange = CONTAINER_OF(task, struct exchange, task);
+    struct exchange *exchange = exchange_of(task);
+    struct dispatch *dispatch = &exchange->dispatch;
+    const struct http_listener *http = exchange_listener(exchange);
     enum http_error error = read_request(exchange);
 
     task->run = resume;
-    record_begin(&exchange->record, &exchange->request, exchange->http->ref);
-    carry_on(exchange, error ? error : find_answer(exchange));
+    dispatch->request.trace.wanted = http->ref && access_log_traces(http->ref->runtime->access_log);
+    dispatch_begin(dispatch, http->ref, http->routing);
+    carry_on(exchange, error ? error : dispatch_route(dispatch));
 }
 
 struct task *exchange_serve(struct client *client, struct stream *stream)
@@ -284,14 +244,12 @@ struct task *exchange_serve(struct client *client, struct stream *stream)
     if (!exchange)
         return NULL;
     *exchange = (struct exchange){
-        .task.run = begin,
+        .dispatch = {.task.run = begin,
+                     .request = {.client = client, .ip = *client_ip(client), .secure = client->secure},
+                     .source = stream},
         .timer.expire = timing_expire,
-        .request = {.client = client, .ip = *client_ip(client), .secure = client->secure},
-        .http = CONTAINER_OF(client->listener, struct http_listener, listener),
-        .client = stream,
-        .deadline_ms = UNLIMITED,
         .download.moved = true, /* so that the timer starts, whoever is waited for */
     };
-    task_wake(&exchange->task);
-    return &exchange->task;
+    task_wake(&exchange->dispatch.task);
+    return &exchange->dispatch.task;
 }

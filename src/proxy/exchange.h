@@ -1,7 +1,7 @@
-/* One request from its head to its log line: joins a client's stream to the stream that answers it. */
+/* One request from its head to its log line: joins a client's stream to a dispatch. */
 #pragma once
 
-#include "proxy/runtime_config.h"
+#include "proxy/http_listener.h"
 
-/* The `serve` of an entrance's door. */
+/* The `serve` of an http_listener. The task that it returns has been woken. */
 struct task *exchange_serve(struct client *client, struct stream *stream);

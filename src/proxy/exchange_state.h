@@ -1,37 +1,42 @@
 /* What exchange.c, which moves the messages, shares with timing.c, which bounds the waits. */
 #pragma once
 
-#include "dispatch/flow.h"
+#include "client/client.h"
+#include "proxy/http_listener.h"
 #include "proxy/record.h"
 
 /* Whose silence is being timed. Only one side is ever charged. */
 enum wait { WAIT_NOBODY, WAIT_UPLOAD, WAIT_DOWNLOAD, WAIT_ANSWER, WAIT_STREAM, WAIT_HUNG_UP };
 
 struct exchange {
-    struct task task;
+    struct dispatch dispatch; /* its source is the client's stream */
+    struct flow download;
     struct timer timer;
-    struct request request;
-    struct http_listener *http;
-    struct record record;
-    struct stream *client, *answer;
-    struct flow upload, download;
-    uint64_t response_timeout_ms, stream_timeout_ms;
-    uint64_t hung_up_timeout_ms; /* for a client that has closed its sending side, and so may be gone */
-    uint64_t deadline_ms;        /* from the start */
+    struct record *record; /* NULL until the config is detached */
     enum wait wait;
     uint32_t charged_ms; /* the time up to which that wait has been added to a pace */
     bool expired;
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
     bool hung_up;
-    bool gauged;  /* the download's pace has a starting point */
-    bool amended; /* the final head that waits to be sent */
+    bool gauged; /* the download's pace has a starting point */
     bool tunnel;
-    bool streaming; /* a tunnel or an event stream */
-    bool grpc; /* the client reads the outcome from grpc-status, and either side may be silent for long */
-    bool grpc_answer; /* and the response is gRPC too, and open to trailers */
+    bool streaming;   /* a tunnel or an event stream */
+    bool grpc_answer; /* the response is gRPC like the request, and open to trailers */
 };
+
+static inline struct stream *exchange_client(const struct exchange *exchange)
+{
+    return exchange->dispatch.source;
+}
+
+static inline const struct http_listener *exchange_listener(const struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange->dispatch.request.client->listener, struct http_listener, listener);
+}
 
 static inline bool exchange_is_owed_body(const struct exchange *exchange)
 {
-    return exchange->upload.state == FLOW_BODY && (!exchange->awaits_continue || exchange->request.bytes_in);
+    const struct dispatch *dispatch = &exchange->dispatch;
+
+    return dispatch->upload.state == FLOW_BODY && (!exchange->awaits_continue || dispatch->request.bytes_in);
 }

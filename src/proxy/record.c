@@ -1,57 +1,62 @@
 #include "proxy/record.h"
 
+#include "base/memory.h"
+#include "loop/clock.h"
+#include "metrics/route_stats.h"
 #include "proxy/access_log.h"
 
-void record_begin(struct record *record, struct request *request, struct config_ref *ref)
+/* The log shows what the client asked for. Any route that it has been through may have called a part secret.
+ */
+static void prepare_for_log(struct dispatch *dispatch)
 {
-    *record = (struct record){.ref = config_pin(ref), .stats = ref->runtime->unrouted_stats, .logged = true};
-    request->trace.wanted = access_log_traces(ref->runtime->access_log);
+    struct request *request = &dispatch->request;
+    const struct route *route = dispatch->choice.route;
+
+    if (dispatch->restarts) {
+        request->head = request->received;
+        request_examine(request);
+        route = dispatch->routing->default_route;
+    }
+    if (request->head && route->settings->secrets)
+        access_log_redact(request, route->settings->secrets);
 }
 
-void record_route(struct record *record, struct request *request, const struct route *route)
+struct record *record_detach(struct dispatch *dispatch)
 {
-    record->route = route;
-    record->stats = route->stats;
-    record->logged = route->settings->logged;
-    request->route = route->name;
-    __builtin_prefetch(route->stats);
+    const struct route *route = dispatch->choice.route;
+    struct record *record = memory_take(sizeof *record);
+
+    if (!record)
+        return NULL;
+    *record = (struct record){route_stats_hold(route->stats), route->settings->timeouts, clock_now_us(),
+                              route->settings->logged};
+    prepare_for_log(dispatch);
+    dispatch_detach_config(dispatch);
+    dispatch->request.route = route_stats_name(record->stats);
+    return record;
 }
 
-static void redact(const struct record *record, struct request *request)
+static void count(struct route_stats *stats, const struct request *request, uint64_t until_us)
 {
-    if (!record->ref || !request->head)
+    route_stats_add(stats, &(struct route_sample){request->status, until_us - request->started_us,
+                                                  request->bytes_in, request->bytes_out});
+}
+
+void record_finish(struct record *record, struct dispatch *dispatch, const struct access_log *log)
+{
+    struct request *request = &dispatch->request;
+
+    if (record) {
+        count(record->stats, request, record->detached_us);
+        if (log && record->logged)
+            access_log_write(log, request);
+        route_stats_release(record->stats);
+        memory_give(record, sizeof *record);
         return;
-
-    const struct setting *names =
-        record->route ? record->route->settings->secrets : record->ref->runtime->unrouted_secrets;
-    if (names)
-        access_log_redact(request, names);
-}
-
-void record_let_go(struct record *record, struct request *request)
-{
-    redact(record, request);
-    if (record->route)
-        chain_let_go(record->route->chain, request);
-    request->route = route_stats_name(route_stats_hold(record->stats));
-    config_unpin(record->ref);
-    record->ref = NULL;
-    record->route = NULL;
-    record->let_go_at_us = clock_now_us();
-}
-
-void record_finish(struct record *record, struct request *request, const struct access_log *log)
-{
-    uint64_t until_us = record->ref ? clock_now_us() : record->let_go_at_us;
-
-    route_stats_add(record->stats, &(struct route_sample){request->status, until_us - request->started_us,
-                                                          request->bytes_in, request->bytes_out});
-    if (log && record->logged) {
-        redact(record, request);
+    }
+    count(dispatch->choice.route->stats, request, clock_now_us());
+    if (log && dispatch->choice.route->settings->logged) {
+        prepare_for_log(dispatch);
         access_log_write(log, request);
     }
-    if (record->ref)
-        config_unpin(record->ref);
-    else
-        route_stats_release(record->stats);
 }

@@ -1,21 +1,21 @@
-/* An exchange's hold on its config, and what it leaves behind: a log line and a count. */
+/* What a request leaves behind, a log line and a count, even if its config has gone before it. */
 #pragma once
 
-#include "proxy/runtime_config.h"
+#include "dispatch/dispatch.h"
 
+struct access_log;
+
+/* What is still needed of a route. */
 struct record {
-    struct config_ref *ref;    /* pinned; NULL once let go of */
-    const struct route *route; /* likewise, and NULL until one has matched */
-    struct route_stats *stats; /* held once the view is not */
-    uint64_t let_go_at_us;
+    struct route_stats *stats; /* held */
+    struct route_timeouts timeouts;
+    uint64_t detached_us;
     bool logged;
 };
 
-void record_begin(struct record *record, struct request *request, struct config_ref *ref);
-void record_route(struct record *record, struct request *request, const struct route *route);
+/* Detaches the dispatch from its config. NULL if memory ran out; it then stays attached. */
+struct record *record_detach(struct dispatch *dispatch);
 
-/* Keeps what record_finish needs, and unpins the config. The request must need no more forwarding. */
-void record_let_go(struct record *record, struct request *request);
-
-/* `log` is that of the config being served now, or NULL. */
-void record_finish(struct record *record, struct request *request, const struct access_log *log);
+/* Frees the record, which is NULL for an attached dispatch. `log` is that of the config being served now, or
+ * NULL. */
+void record_finish(struct record *record, struct dispatch *dispatch, const struct access_log *log);

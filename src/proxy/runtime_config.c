@@ -2,37 +2,18 @@
 
 #include "dns/discovery.h"
 #include "dns/resolver.h"
+#include "filter/chain.h"
 #include "filter/error_page.h"
+#include "handler/proxy.h"
 #include "handler/redirect.h"
 #include "handler/respond.h"
 #include "proxy/access_log.h"
 #include "proxy/forwarding.h"
 #include "static/files.h"
 #include "upstream/compile.h"
-#include "upstream/request.h"
 #include "upstream/state.h"
 
 enum { DNS_PORT = 53 };
-
-struct forward {
-    struct handler handler;
-    const struct upstream *upstream;
-};
-
-static struct stream *open_forward(const struct handler *handler, struct request *request, struct task *owner)
-{
-    return upstream_request_open(CONTAINER_OF(handler, struct forward, handler)->upstream, request, owner);
-}
-
-static void describe_forward(const struct handler *handler, const struct request *request, struct buffer *out)
-{
-    const struct upstream_config *config = CONTAINER_OF(handler, struct forward, handler)->upstream->config;
-
-    (void)request;
-    buffer_printf(out, "upstream %s, balanced by %s\n", config->section.name, config->balance->text);
-    SETTING_EACH(server, config->server)
-        buffer_printf(out, "server %s\n", server->text);
-}
 
 static const struct handler *compile_handler(struct arena *arena, const struct runtime_config *runtime,
                                              const struct route_config *config, struct report *report)
@@ -41,20 +22,22 @@ static const struct handler *compile_handler(struct arena *arena, const struct r
         return redirect_compile(arena, router_scope(runtime->router, config), config->redirect, report);
     if (config->respond)
         return respond_compile(arena, config->respond, router_scope(runtime->router, config), report);
-    return config->target ? &runtime->forwards[config->target->section.index].handler : NULL;
+    return config->target ? runtime->proxies[config->target->section.index] : NULL;
 }
 
 static const struct route_settings *share_settings(struct arena *arena, struct runtime_config *runtime,
                                                    const struct route_config *config)
 {
-    uint64_t patience_ms = config->target ? config->target->discard_timeout_ms : UNLIMITED;
+    uint64_t discard_ms = config->target ? config->target->discard_timeout_ms : UNLIMITED;
     struct route_settings *settings = ARENA_NEW(arena, struct route_settings);
     struct slice key = {(const char *)settings, sizeof *settings};
 
-    settings->response_timeout_ms = config->response_timeout_ms;
-    settings->stream_timeout_ms = config->stream_timeout_ms;
-    settings->deadline_ms = config->deadline_ms;
-    settings->hung_up_timeout_ms = LESSER(patience_ms, config->response_timeout_ms);
+    settings->timeouts = (struct route_timeouts){
+        .response_ms = config->response_timeout_ms,
+        .stream_ms = config->stream_timeout_ms,
+        .deadline_ms = config->deadline_ms,
+        .hung_up_ms = LESSER(discard_ms, config->response_timeout_ms),
+    };
     settings->secrets = config->redact_query;
     settings->logged = config->access_log;
     if (!table_get(&runtime->settings, key))
@@ -88,7 +71,7 @@ static void compile_route(struct arena *arena, struct runtime_config *runtime,
     if (config->files)
         route->handler = files_compile(arena, config, route->handler, &runtime->media_types, report);
     route->chain = chain_compile(&(struct filter_source){
-        arena, report, config, router_scope(runtime->router, config), &runtime->shared, runtime->upstreams});
+        arena, report, config, router_scope(runtime->router, config), &runtime->shared, runtime->proxies});
     for (const struct filter *filter = route->chain; filter; filter = filter->next)
         if (filter->methods->guards)
             router_guard(runtime->router, config, !filter->methods->only_paces);
@@ -111,6 +94,25 @@ static const struct setting *gather_secrets(struct arena *arena, const struct co
         }
     }
     return all;
+}
+
+/* It redacts what any route does, since a request that reaches none may still carry the same secrets. */
+static void compile_default_route(struct arena *arena, struct runtime_config *runtime, struct report *report)
+{
+    const struct config *config = runtime->config;
+    struct route_settings *settings = ARENA_NEW(arena, struct route_settings);
+    struct filter_source source = {
+        .arena = arena, .report = report, .route = config->route_defaults, .shared = &runtime->shared};
+    struct route route = {
+        .settings = settings, .chain = error_page_compile(&source), .stats = runtime->unrouted_stats};
+
+    *settings = (struct route_settings){
+        .timeouts = {BUILTIN_TIMEOUT_MS, BUILTIN_TIMEOUT_MS, .deadline_ms = UNLIMITED, BUILTIN_TIMEOUT_MS},
+        .secrets = gather_secrets(arena, config),
+        .logged = true,
+    };
+    for (size_t i = 0; i < config->listener_count; i++)
+        routing_finish(&runtime->routings[i], runtime->router, runtime->routes, &route);
 }
 
 static struct upstream *upstream_like(const struct runtime_config *runtime,
@@ -148,19 +150,19 @@ const struct runtime_config *runtime_config_compile(struct arena *arena, const s
     runtime->config = config;
     runtime->shared.previous = previous ? &previous->shared : NULL;
     compile_resolvers(arena, runtime, config->global->resolver, report);
-    runtime->builtins = ARENA_ARRAY(arena, const struct builtin *, config->listener_count);
+    runtime->routings = ARENA_ARRAY(arena, struct listener_routing, config->listener_count);
     runtime->trusted = ARENA_ARRAY(arena, const struct cidr_set *, config->listener_count);
     for (size_t i = 0; i < config->listener_count; i++) {
-        runtime->builtins[i] = builtins_compile(arena, config->listeners[i], report);
+        routing_compile(&runtime->routings[i], arena, config->listeners[i], report);
         runtime->trusted[i] = forwarding_compile(arena, config->listeners[i], report);
     }
     runtime->router = router_compile(arena, config, report);
     runtime->upstreams = ARENA_ARRAY(arena, struct upstream *, config->upstream_count);
-    runtime->forwards = ARENA_ARRAY(arena, struct forward, config->upstream_count);
+    runtime->proxies = ARENA_ARRAY(arena, const struct handler *, config->upstream_count);
     for (size_t i = 0; i < config->upstream_count; i++) {
         const struct upstream_config *upstream = config->upstreams[i];
         runtime->upstreams[i] = upstream_compile(arena, upstream, upstream_like(previous, upstream), report);
-        runtime->forwards[i] = (struct forward){{open_forward, describe_forward}, runtime->upstreams[i]};
+        runtime->proxies[i] = proxy_compile(arena, runtime->upstreams[i]);
         table_put(&runtime->upstreams_by_name, arena, slice_from(upstream->section.name),
                   runtime->upstreams[i]);
     }
@@ -169,9 +171,7 @@ const struct runtime_config *runtime_config_compile(struct arena *arena, const s
         compile_route(arena, runtime, config->routes[i], previous, report);
     router_finish(runtime->router, arena, report);
     runtime->unrouted_stats = inherit_stats(arena, previous ? previous->unrouted_stats : NULL, "");
-    runtime->unrouted_pages = error_page_compile(&(struct filter_source){
-        .arena = arena, .report = report, .route = config->route_defaults, .shared = &runtime->shared});
-    runtime->unrouted_secrets = gather_secrets(arena, config);
+    compile_default_route(arena, runtime, report);
     runtime->access_log = access_log_compile(arena, config->log, report);
     return runtime;
 }

@@ -1,54 +1,64 @@
 #include "proxy/timing.h"
 #include "net/connection.h"
 
+static const struct route_timeouts *timeouts_of(const struct exchange *exchange)
+{
+    return exchange->record ? &exchange->record->timeouts
+                            : &exchange->dispatch.choice.route->settings->timeouts;
+}
+
 static enum wait current_wait(const struct exchange *exchange)
 {
     if (exchange->download.blocked)
         return WAIT_DOWNLOAD;
-    if (exchange->answer->preparing)
+    if (dispatch_is_preparing(&exchange->dispatch))
         return WAIT_NOBODY;
     if (exchange->hung_up && !exchange->tunnel)
         return WAIT_HUNG_UP;
-    if (exchange->streaming || (exchange->grpc && exchange->record.route))
+    if (exchange->streaming || (exchange->dispatch.request.grpc && exchange->dispatch.request.route_config))
         return WAIT_STREAM;
-    if (exchange_is_owed_body(exchange) && !exchange->upload.blocked)
+    if (exchange_is_owed_body(exchange) && !exchange->dispatch.upload.blocked)
         return WAIT_UPLOAD;
     return WAIT_ANSWER;
 }
 
-struct patience {
+struct wait_limit {
     uint64_t limit_ms;
     enum http_error error;
     const struct stream *reader; /* who is being waited on to take our output, if anyone */
 };
 
-static struct patience patience_for(const struct exchange *exchange)
+static struct wait_limit limit_of_wait(const struct exchange *exchange)
 {
-    const struct listener_limits *limits = &exchange->http->listener.limits;
+    const struct listener_limits *limits = &exchange_listener(exchange)->listener.limits;
 
     switch (exchange->wait) {
-    case WAIT_NOBODY: return (struct patience){UNLIMITED, HTTP_OK, NULL};
-    case WAIT_UPLOAD: return (struct patience){limits->body_timeout_ms, HTTP_ERROR_BODY_TIMEOUT, NULL};
+    case WAIT_NOBODY: return (struct wait_limit){UNLIMITED, HTTP_OK, NULL};
+    case WAIT_UPLOAD: return (struct wait_limit){limits->body_timeout_ms, HTTP_ERROR_BODY_TIMEOUT, NULL};
     case WAIT_DOWNLOAD:
-        return (struct patience){limits->send_timeout_ms, HTTP_ERROR_SEND_TIMEOUT, exchange->client};
+        return (struct wait_limit){limits->send_timeout_ms, HTTP_ERROR_SEND_TIMEOUT,
+                                   exchange_client(exchange)};
     case WAIT_ANSWER:
-        return (struct patience){exchange->response_timeout_ms, HTTP_ERROR_RESPONSE_TIMEOUT,
-                                 exchange->answer};
-    case WAIT_STREAM: return (struct patience){exchange->stream_timeout_ms, HTTP_ERROR_STREAM_TIMEOUT, NULL};
+        return (struct wait_limit){timeouts_of(exchange)->response_ms, HTTP_ERROR_RESPONSE_TIMEOUT,
+                                   exchange->dispatch.answer};
+    case WAIT_STREAM:
+        return (struct wait_limit){timeouts_of(exchange)->stream_ms, HTTP_ERROR_STREAM_TIMEOUT, NULL};
     case WAIT_HUNG_UP:
-        return (struct patience){exchange->hung_up_timeout_ms, HTTP_ERROR_CLIENT_HUNG_UP, NULL};
+        return (struct wait_limit){timeouts_of(exchange)->hung_up_ms, HTTP_ERROR_CLIENT_HUNG_UP, NULL};
     }
     UNREACHABLE();
 }
 
 static uint64_t time_to_deadline_ms(const struct exchange *exchange)
 {
-    uint64_t age_ms = clock_now_ms() - exchange->request.started_us / 1000;
+    const struct request *request = &exchange->dispatch.request;
+    uint64_t deadline_ms = timeouts_of(exchange)->deadline_ms;
+    uint64_t age_ms = clock_now_ms() - request->started_us / 1000;
 
     /* The error itself is not cut off. */
-    if (exchange->deadline_ms == UNLIMITED || exchange->request.error)
+    if (deadline_ms == UNLIMITED || request->error)
         return UNLIMITED;
-    return exchange->deadline_ms - LESSER(age_ms, exchange->deadline_ms);
+    return deadline_ms - LESSER(age_ms, deadline_ms);
 }
 
 /*
@@ -57,23 +67,23 @@ static uint64_t time_to_deadline_ms(const struct exchange *exchange)
  */
 static bool reads_too_slowly(struct exchange *exchange, uint64_t min_rate)
 {
-    const struct connection *connection = exchange->client->connection;
+    const struct connection *connection = exchange_client(exchange)->connection;
     int64_t undelivered = (int64_t)(connection ? connection_undelivered_bytes(connection) : 0);
     bool gauged = exchange->gauged;
 
     exchange->gauged = true;
     return pace_is_too_slow(&exchange->download.pace, min_rate,
-                            (int64_t)exchange->request.bytes_out - undelivered) &&
+                            (int64_t)exchange->dispatch.request.bytes_out - undelivered) &&
            gauged;
 }
 
 /* Charges the client for the wait that has just ended, if it was the client's. */
 static enum http_error check_pace(struct exchange *exchange)
 {
-    const struct listener_limits *limits = &exchange->http->listener.limits;
-    const struct request *request = &exchange->request;
+    const struct listener_limits *limits = &exchange_listener(exchange)->listener.limits;
+    const struct request *request = &exchange->dispatch.request;
     uint32_t waited_ms = (uint32_t)clock_now_ms() - exchange->charged_ms;
-    struct flow *upload = &exchange->upload, *download = &exchange->download;
+    struct flow *upload = &exchange->dispatch.upload, *download = &exchange->download;
 
     exchange->charged_ms += waited_ms;
     if (exchange->wait == WAIT_UPLOAD && upload->state == FLOW_BODY && request->head->body_length > 0) {
@@ -96,7 +106,7 @@ static enum http_error time_silence(struct exchange *exchange)
     enum wait wait = current_wait(exchange);
     /* Sending does not excuse a client from reading. */
     bool fresh = wait != exchange->wait || exchange->download.moved ||
-                 (exchange->upload.moved && wait != WAIT_DOWNLOAD);
+                 (exchange->dispatch.upload.moved && wait != WAIT_DOWNLOAD);
     uint64_t silence_ms = 0;
 
     if (!left_ms)
@@ -104,17 +114,17 @@ static enum http_error time_silence(struct exchange *exchange)
     if (!fresh && !exchange->expired)
         return HTTP_OK;
     exchange->wait = wait;
-    exchange->upload.moved = exchange->download.moved = exchange->expired = false;
+    exchange->dispatch.upload.moved = exchange->download.moved = exchange->expired = false;
 
-    struct patience patience = patience_for(exchange);
+    struct wait_limit wait_limit = limit_of_wait(exchange);
     if (!fresh) {
         /* A slow reader may be draining the kernel's buffer, which wakes nobody. */
-        const struct connection *connection = patience.reader ? patience.reader->connection : NULL;
+        const struct connection *connection = wait_limit.reader ? wait_limit.reader->connection : NULL;
         silence_ms = connection ? connection_send_silence_ms(connection) : UNLIMITED;
-        if (silence_ms >= patience.limit_ms)
-            return patience.error;
+        if (silence_ms >= wait_limit.limit_ms)
+            return wait_limit.error;
     }
-    timer_start(&exchange->timer, LESSER(patience.limit_ms - silence_ms, left_ms));
+    timer_start(&exchange->timer, LESSER(wait_limit.limit_ms - silence_ms, left_ms));
     return HTTP_OK;
 }
 
@@ -130,5 +140,5 @@ void timing_expire(struct timer *timer)
     struct exchange *exchange = CONTAINER_OF(timer, struct exchange, timer);
 
     exchange->expired = true;
-    task_wake(&exchange->task);
+    task_wake(&exchange->dispatch.task);
 }

@@ -19,10 +19,64 @@ void request_begin(struct request *request, struct head *head)
 
     request->serial = own_ids()->next_serial++;
     request->started_us = clock_now_us();
-    if ((request->head = head)) {
+    if ((request->head = request->received = head)) {
         request->target = head->target;
         request->ip_text = head_copy(head, ip_format(&request->ip, room));
     }
+}
+
+static struct slice copy_if_present(struct head *head, struct slice text)
+{
+    return text.data ? head_copy(head, text) : NO_SLICE;
+}
+
+static const char *copy_claims(struct head *head, const char *claims)
+{
+    const char *end = claims;
+
+    while (*end) {
+        end += strlen(end) + 1;
+        end += strlen(end) + 1;
+    }
+    return head_copy(head, slice_between(claims, end + 1)).data;
+}
+
+void request_begin_for(struct request *request, struct head *head, const struct request *parent)
+{
+    request->ip = parent ? parent->ip : ip_loopback;
+    request_begin(request, head);
+    if (!parent)
+        return;
+    request->client = parent->client;
+    request->serial = parent->serial;
+    request->secure = parent->secure;
+    request->id_given = parent->id_given;
+    request->target = copy_if_present(head, parent->target);
+    request->authority = copy_if_present(head, parent->authority);
+    request->host = copy_if_present(head, parent->host);
+    request->path = copy_if_present(head, parent->path);
+    request->query = copy_if_present(head, parent->query);
+    request->claims = parent->claims ? copy_claims(head, parent->claims) : NULL;
+}
+
+bool request_make_editable(struct request *request)
+{
+    struct head *head = request->head == request->received ? head_derive(request->received) : request->head;
+
+    if (head)
+        request->head = head;
+    return head;
+}
+
+enum http_error request_restart(struct request *request, struct head *head)
+{
+    request->head = head;
+    request->parameters = NULL;
+    request->prefix_length = 0;
+    request->route = request->claims = NULL;
+    request->route_config = NULL;
+    request->error = HTTP_OK;
+    return request_examine(request);
 }
 
 struct parameter *request_make_parameters(struct request *request, size_t count)

@@ -21,10 +21,13 @@ struct parameter {
     struct slice name, value;
 };
 
-/* Slices lie in the head's storage. Any is absent if the request was refused before it could be known. */
+/* Slices lie in the heads' storage. Any is absent if the request was refused before it could be known. */
 struct request {
-    struct head *head; /* as it will be forwarded; NULL if not even the request line was read */
-    struct client *client;
+    /* As the client sent it, in the form that is forwarded and with our X-Forwarded-*. No filter changes it.
+     * NULL if not even the request line was read. */
+    struct head *received;
+    struct head *head;     /* as it will be forwarded: the same, until a filter is shown it */
+    struct client *client; /* NULL if the proxy asks on its own account */
     struct ip ip;
     struct slice ip_text;
     struct slice target;    /* as the client sent it */
@@ -38,8 +41,9 @@ struct request {
     uint32_t prefix_length; /* of `path`: what the route's `path` matched, without a final slash */
     uint32_t route_index;   /* in the config */
     const char *route;      /* its name, or NULL */
-    const char *claims;     /* of a verified token, or NULL: name, NUL, value, NUL, until an empty name */
-    uint64_t serial;        /* among the requests of this thread */
+    const struct route_config *route_config; /* until the final head has been consumed, or NULL */
+    const char *claims; /* of a verified token, or NULL: name, NUL, value, NUL, until an empty name */
+    uint64_t serial;    /* among the requests of this thread */
     uint64_t started_us;
     struct trace trace;
     uint64_t bytes_in, bytes_out; /* of the bodies */
@@ -48,6 +52,7 @@ struct request {
     bool secure;
     bool peer_trusted : 1; /* it is in trusted_proxies */
     bool id_given : 1;     /* by that peer, in the first REQUEST_ID_FIELD */
+    bool grpc : 1;         /* the client reads the outcome from grpc-status */
 };
 
 /* Checks the target and Host, brings them into the form that is forwarded, and fills in the slices. */
@@ -55,6 +60,15 @@ enum http_error request_examine(struct request *request);
 
 /* Sets the head, which may be NULL, and what is known without examining it. */
 void request_begin(struct request *request, struct head *head);
+
+/* For a zeroed subrequest. The head's storage gets copies of what is known about the parent, if any. */
+void request_begin_for(struct request *request, struct head *head, const struct request *parent);
+
+/* Gives `head` a copy of its own. False if memory ran out. */
+bool request_make_editable(struct request *request);
+
+/* Forgets what a route and its filters have found, and examines another head. */
+enum http_error request_restart(struct request *request, struct head *head);
 
 /* Sets `parameters` to that many blank ones in the head's storage. NULL if memory ran out. */
 struct parameter *request_make_parameters(struct request *request, size_t count);

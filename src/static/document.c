@@ -146,7 +146,7 @@ static bool means_missing(int error)
            error == EINVAL || error == EILSEQ;
 }
 
-static int search(struct loading *loading, const struct document_place *place)
+static int lookup(struct loading *loading, const struct document_place *place)
 {
     const char *path = loading->document->path.data;
 
@@ -191,7 +191,7 @@ int document_load(struct document *document, const struct document_place *place,
 
     for (unsigned id = 0; id < ENCODINGS; id++)
         loading.fds[id] = -1;
-    document->error = explain_failure(search(&loading, place), place->folder);
+    document->error = explain_failure(lookup(&loading, place), place->folder);
     for (unsigned id = 0; id < ENCODINGS; id++) {
         if (loading.fds[id] < 0)
             continue;

@@ -7,31 +7,31 @@
 
 static THREAD_POOL(finders, "files", THREAD_POOL_MOST_THREADS, 4096);
 
-static void destroy(struct file_lookup *search)
+static void destroy(struct file_lookup *lookup)
 {
-    file_reader_discard(search->fd);
-    document_release(search->document);
-    memory_give(search, search->size);
+    file_reader_discard(lookup->fd);
+    document_release(lookup->document);
+    memory_give(lookup, lookup->size);
 }
 
 static void load(struct job *job)
 {
-    struct file_lookup *search = CONTAINER_OF(job, struct file_lookup, job);
+    struct file_lookup *lookup = CONTAINER_OF(job, struct file_lookup, job);
 
-    search->fd = document_load(search->document, &search->place, &search->preference);
+    lookup->fd = document_load(lookup->document, &lookup->place, &lookup->preference);
 }
 
 static void on_loaded(struct message *message)
 {
-    struct file_lookup *search = CONTAINER_OF(message, struct file_lookup, job.done);
+    struct file_lookup *lookup = CONTAINER_OF(message, struct file_lookup, job.done);
 
-    search->done = true;
-    if (search->document->error != HTTP_ERROR_OVERLOADED)
-        document_cache_add(search->document);
-    if (search->owner)
-        task_wake(search->owner);
+    lookup->done = true;
+    if (lookup->document->error != HTTP_ERROR_OVERLOADED)
+        document_cache_add(lookup->document);
+    if (lookup->owner)
+        task_wake(lookup->owner);
     else
-        destroy(search);
+        destroy(lookup);
 }
 
 static size_t size_of(const char *string)
@@ -53,36 +53,36 @@ struct file_lookup *file_lookup_start(uint64_t owner_id, const struct document_p
 {
     size_t size = sizeof(struct file_lookup) + size_of(place->folder) + size_of(place->index) +
                   size_of(place->fallback);
-    struct file_lookup *search = memory_take(size);
+    struct file_lookup *lookup = memory_take(size);
 
-    if (!search)
+    if (!lookup)
         return NULL;
-    *search = (struct file_lookup){.document = document_create(path),
+    *lookup = (struct file_lookup){.document = document_create(path),
                                    .fd = -1,
                                    .job = {.done.deliver = on_loaded, .work = load},
                                    .owner = owner,
                                    .preference = *preference,
                                    .size = size};
 
-    char *room = search->strings;
-    search->place.hides_scripts = place->hides_scripts;
-    search->place.folder = keep(&room, place->folder);
-    search->place.index = keep(&room, place->index);
-    search->place.fallback = keep(&room, place->fallback);
-    if (search->document) {
-        search->document->owner_id = owner_id;
-        search->document->asked_ms = clock_now_ms();
-        if (thread_pool_submit(&finders, &search->job))
-            return search;
+    char *room = lookup->strings;
+    lookup->place.hides_scripts = place->hides_scripts;
+    lookup->place.folder = keep(&room, place->folder);
+    lookup->place.index = keep(&room, place->index);
+    lookup->place.fallback = keep(&room, place->fallback);
+    if (lookup->document) {
+        lookup->document->owner_id = owner_id;
+        lookup->document->asked_ms = clock_now_ms();
+        if (thread_pool_submit(&finders, &lookup->job))
+            return lookup;
     }
-    destroy(search);
+    destroy(lookup);
     return NULL;
 }
 
-void file_lookup_release(struct file_lookup *search)
+void file_lookup_release(struct file_lookup *lookup)
 {
-    if (search && search->done)
-        destroy(search);
-    else if (search)
-        search->owner = NULL;
+    if (lookup && lookup->done)
+        destroy(lookup);
+    else if (lookup)
+        lookup->owner = NULL;
 }

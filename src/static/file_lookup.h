@@ -25,4 +25,4 @@ struct file_lookup *file_lookup_start(uint64_t owner_id, const struct document_p
                                       struct task *owner);
 
 /* At any time; one that is under way still fills the cache. NULL is ignored. */
-void file_lookup_release(struct file_lookup *search);
+void file_lookup_release(struct file_lookup *lookup);

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "dispatch/fixed.h"
 #include "http/encoding.h"
 #include "http/media_types.h"
@@ -19,40 +18,13 @@ struct files {
     uint64_t id; /* never used again, so a reload leaves the caches behind */
     struct document_place place;
     const struct table *media_types;
-    const struct handler *upstream;
+    const struct handler *upstream; /* for what is no file, or NULL; it never waits */
 };
 
-/* Neither of the two: the answer is not yet known. */
-struct outcome {
-    struct stream *answer;
-    enum http_error error;
-};
-
-/* The stream of a request that waits for the disk, or is refused. It then stands for the answer. */
-struct visit {
-    struct stream stream;
-    const struct files *files;
-    struct request *request;
-    struct file_lookup *search;
-    struct outcome outcome;
-};
-
-static struct outcome answered(struct stream *answer)
+static struct decision pass_on(const struct files *files, struct filter_context *context,
+                               enum http_error otherwise)
 {
-    return (struct outcome){answer, answer ? HTTP_OK : HTTP_ERROR_OVERLOADED};
-}
-
-static struct outcome refused(enum http_error error)
-{
-    return (struct outcome){NULL, error};
-}
-
-static struct outcome pass_on(const struct visit *visit, enum http_error otherwise)
-{
-    const struct handler *upstream = visit->files->upstream;
-
-    return upstream ? answered(upstream->open(upstream, visit->request, visit->stream.owner))
-                    : refused(otherwise);
+    return files->upstream ? files->upstream->open(files->upstream, context) : decide_fail(otherwise);
 }
 
 static struct encoding_preference preference_of(const struct head *request)
@@ -109,49 +81,65 @@ static struct slice name_of(const struct files *files, const struct document *do
     return slice_from(document->source == SOURCE_INDEX ? files->place.index : files->place.fallback);
 }
 
-/* No outcome if that takes a file which is neither in memory nor open. */
-static struct outcome answer_from(const struct visit *visit, struct document *document, int *fd)
+/* Waits if that takes a file which is neither in memory nor open. */
+static struct decision answer_from(const struct files *files, struct filter_context *context,
+                                   struct document *document, int *fd)
 {
-    const struct request *request = visit->request;
+    const struct request *request = context->request;
     struct file_choice choice = {.document = document, .variant = ENCODING_IDENTITY};
 
     if (document->error)
-        return refused(document->error);
+        return decide_fail(document->error);
     if (document->source == SOURCE_NONE)
-        return pass_on(visit, HTTP_ERROR_NO_FILE);
+        return pass_on(files, context, HTTP_ERROR_NO_FILE);
     if (document->source == SOURCE_INDEX && needs_slash(request, document->path))
-        return answered(redirect_to_slash(request));
+        return decide_answer(redirect_to_slash(request));
     if (document->siblings)
         choice.variant = encoding_choose(request->head, document->siblings);
     if (!document->variants[choice.variant].bytes && *fd < 0)
-        return (struct outcome){0};
-    choice.media_type = media_type_of(visit->files->media_types, name_of(visit->files, document));
+        return decide_wait();
+    choice.media_type =
+        media_type_of(files->media_types, name_of(files, document), SLICE("application/octet-stream"));
     choice.fd = fd;
-    return answered(file_answer(request->head, &choice, visit->stream.owner));
+    return decide_answer(file_answer(request->head, &choice, context->owner));
 }
 
-static struct file_lookup *look_up(const struct visit *visit, struct slice path)
+static struct file_lookup *look_up(const struct files *files, const struct filter_context *context,
+                                   struct slice path)
 {
-    struct encoding_preference preference = preference_of(visit->request->head);
+    struct encoding_preference preference = preference_of(context->request->head);
 
-    return file_lookup_start(visit->files->id, &visit->files->place, path, &preference, visit->stream.owner);
+    return file_lookup_start(files->id, &files->place, path, &preference, context->owner);
 }
 
-static struct outcome seek(struct visit *visit, struct slice path)
+static struct decision seek(const struct files *files, struct filter_context *context, struct slice path)
 {
-    struct document *cached = document_cache_find(visit->files->id, path);
+    struct document *cached = document_cache_find(files->id, path);
     int no_fd = -1;
-    struct outcome outcome = cached ? answer_from(visit, cached, &no_fd) : (struct outcome){0};
+    struct decision decision = cached ? answer_from(files, context, cached, &no_fd) : decide_wait();
 
-    if (!outcome.answer && !outcome.error) {
-        visit->search = look_up(visit, path);
-        return visit->search ? outcome : refused(HTTP_ERROR_FILES_BUSY);
+    if (decision.action == ACTION_WAIT) {
+        context->pending = look_up(files, context, path);
+        return context->pending ? decision : decide_fail(HTTP_ERROR_FILES_BUSY);
     }
     if (document_cache_wants_refresh(cached)) {
         cached->refreshing = true;
-        file_lookup_release(look_up(visit, path));
+        file_lookup_release(look_up(files, context, path));
     }
-    return outcome;
+    return decision;
+}
+
+static struct decision await_lookup(const struct files *files, struct filter_context *context)
+{
+    struct file_lookup *lookup = context->pending;
+
+    if (!lookup->done)
+        return decide_wait();
+    context->pending = NULL;
+
+    struct decision decision = answer_from(files, context, lookup->document, &lookup->fd);
+    file_lookup_release(lookup);
+    return decision.action == ACTION_WAIT ? decide_fail(HTTP_ERROR_FILES_BUSY) : decision;
 }
 
 static bool is_for_upstream(const struct files *files, const struct head *request)
@@ -160,123 +148,29 @@ static bool is_for_upstream(const struct files *files, const struct head *reques
            (request->upgrades && files->upstream);
 }
 
-static struct outcome begin(struct visit *visit)
+static struct decision open_files(const struct handler *handler, struct filter_context *context)
 {
+    const struct files *files = CONTAINER_OF(handler, struct files, handler);
+    const struct head *head = context->request->head;
     char room[PATH_MAX];
     struct slice path;
 
-    if (is_for_upstream(visit->files, visit->request->head))
-        return pass_on(visit, HTTP_ERROR_FILE_METHOD);
-    switch (file_path_from_target(visit->request->head->target, room, &path)) {
-    case FILE_PATH_GOOD: return seek(visit, path);
-    case FILE_PATH_IMPOSSIBLE: return pass_on(visit, HTTP_ERROR_NO_FILE);
-    case FILE_PATH_HIDDEN: return refused(HTTP_ERROR_NO_FILE);
+    if (context->pending)
+        return await_lookup(files, context);
+    if (is_for_upstream(files, head))
+        return pass_on(files, context, HTTP_ERROR_FILE_METHOD);
+    switch (file_path_from_target(head->target, room, &path)) {
+    case FILE_PATH_GOOD: return seek(files, context, path);
+    case FILE_PATH_IMPOSSIBLE: return pass_on(files, context, HTTP_ERROR_NO_FILE);
+    case FILE_PATH_HIDDEN: return decide_fail(HTTP_ERROR_NO_FILE);
     }
     UNREACHABLE();
 }
 
-static struct visit *visit_of(struct stream *stream)
+static void cancel(const struct handler *handler, struct filter_context *context)
 {
-    return CONTAINER_OF(stream, struct visit, stream);
-}
-
-/* The answer, if there is one by now. */
-static struct stream *settle(struct visit *visit)
-{
-    if (visit->search && visit->search->done) {
-        visit->outcome = answer_from(visit, visit->search->document, &visit->search->fd);
-        if (!visit->outcome.answer && !visit->outcome.error)
-            visit->outcome.error = HTTP_ERROR_FILES_BUSY;
-        file_lookup_release(visit->search);
-        visit->search = NULL;
-    }
-    return visit->outcome.answer;
-}
-
-static enum stream_event peek(struct stream *stream, struct stream_item *item)
-{
-    struct visit *visit = visit_of(stream);
-    struct stream *answer = settle(visit);
-
-    if (!answer)
-        return visit->outcome.error ? stream_failure(item, visit->outcome.error) : STREAM_WAIT;
-
-    enum stream_event event = stream_peek(answer, item);
-    stream_mirror(stream, answer);
-    return event;
-}
-
-static void consume(struct stream *stream, size_t count)
-{
-    stream_consume(visit_of(stream)->outcome.answer, count);
-}
-
-static bool send_head(struct stream *stream, struct head *head)
-{
-    struct stream *answer = settle(visit_of(stream));
-
-    if (!answer)
-        return false;
-
-    bool sent = stream_send_head(answer, head);
-    stream_mirror(stream, answer);
-    return sent;
-}
-
-static size_t send_data(struct stream *stream, struct slice data)
-{
-    return stream_send_data(visit_of(stream)->outcome.answer, data);
-}
-
-static bool send_end(struct stream *stream, const struct head *trailers)
-{
-    return stream_send_end(visit_of(stream)->outcome.answer, trailers);
-}
-
-static bool pass_bypass(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
-{
-    struct stream *answer = visit_of(stream)->outcome.answer;
-
-    return answer && stream_direct_io(answer, sending, direct_io);
-}
-
-static void release(struct stream *stream, enum http_error why)
-{
-    struct visit *visit = visit_of(stream);
-
-    if (visit->outcome.answer)
-        stream_release(visit->outcome.answer, why);
-    file_lookup_release(visit->search);
-    memory_give(visit, sizeof *visit);
-}
-
-static const struct stream_methods methods = {
-    .peek = peek,
-    .consume = consume,
-    .send_head = send_head,
-    .send_data = send_data,
-    .send_end = send_end,
-    .release = release,
-    .direct_io = pass_bypass,
-};
-
-static struct stream *open_files(const struct handler *handler, struct request *request, struct task *owner)
-{
-    struct visit visit = {.stream = {.methods = &methods, .owner = owner},
-                          .files = CONTAINER_OF(handler, struct files, handler),
-                          .request = request};
-
-    visit.outcome = begin(&visit);
-    if (visit.outcome.answer)
-        return visit.outcome.answer;
-
-    struct visit *kept = memory_take(sizeof *kept);
-    if (!kept) {
-        file_lookup_release(visit.search);
-        return NULL;
-    }
-    *kept = visit;
-    return &kept->stream;
+    (void)handler;
+    file_lookup_release(context->pending);
 }
 
 static bool hides(const struct files *files, struct slice name)
@@ -289,14 +183,14 @@ static void describe_files(const struct handler *handler, const struct request *
     const struct files *files = CONTAINER_OF(handler, struct files, handler);
     char room[PATH_MAX];
     struct slice path;
-    enum file_path_kind verdict = file_path_from_target(request->head->target, room, &path);
+    enum file_path_kind kind = file_path_from_target(request->head->target, room, &path);
     bool other_method = is_for_upstream(files, request->head);
 
-    if (!other_method && verdict == FILE_PATH_HIDDEN) {
+    if (!other_method && kind == FILE_PATH_HIDDEN) {
         buffer_printf(out, "404 %s: such a name is never served\n", http_status_reason(404));
         return;
     }
-    if (!other_method && verdict == FILE_PATH_GOOD) {
+    if (!other_method && kind == FILE_PATH_GOOD) {
         if (hides(files, path))
             buffer_append(out, SLICE("never the source of a script\n"));
         else
@@ -363,7 +257,7 @@ const struct handler *files_compile(struct arena *arena, const struct route_conf
                        folder);
     media_types_load(media_types, arena);
     *files = (struct files){
-        .handler = {open_files, describe_files},
+        .handler = {open_files, describe_files, cancel},
         .id = ++last_id,
         .place = {folder, name_within(route->index, "index", report),
                   name_within(route->fallback, "fallback", report)},

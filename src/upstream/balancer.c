@@ -1,6 +1,7 @@
 #include "upstream/balancer.h"
 
 #include "base/hash.h"
+#include "loop/thread_index.h"
 #include "upstream/pool.h"
 
 enum {
@@ -28,7 +29,8 @@ static bool has_room(const struct pass *pass, const struct server_entry *entry)
 {
     uint64_t limit = pass->upstream->config->max_connections;
 
-    return limit == UNLIMITED || pool_has_room(pool_of(entry)) || entry->server->connections < limit;
+    return limit == UNLIMITED || !thread_is_worker() || pool_has_room(pool_of(entry)) ||
+           entry->server->connections < limit;
 }
 
 /* A server that is due for a trial is not worth queueing for. */

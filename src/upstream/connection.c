@@ -186,8 +186,7 @@ bool upstream_connection_needs_discard(struct upstream_connection *connection, s
 {
     const struct upstream_protocol *protocol = upstream_connection_protocol(connection);
 
-    return protocol->may_become_reusable && !connection->is_private &&
-           !upstream_connection_names_client(connection) && protocol->may_become_reusable(stream);
+    return protocol->may_become_reusable && protocol->may_become_reusable(stream);
 }
 
 bool upstream_connection_is_spent(struct upstream_connection *connection)

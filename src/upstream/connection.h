@@ -66,6 +66,11 @@ static inline bool upstream_connection_names_client(const struct upstream_connec
     return connection->pool->server->dial.proxy_protocol != PROXY_NONE;
 }
 
+static inline bool upstream_connection_is_for_one_client(const struct upstream_connection *connection)
+{
+    return connection->is_private || upstream_connection_names_client(connection);
+}
+
 /* Unless the state is READY or FAILED, the waiter is woken at its next change. */
 enum upstream_connection_state upstream_connection_await(struct upstream_connection *connection,
                                                          struct connect_waiter *waiter);
@@ -73,7 +78,7 @@ enum upstream_connection_state upstream_connection_await(struct upstream_connect
 struct connect_failure upstream_connection_failure(const struct upstream_connection *connection);
 struct connect_failure connect_failure_of_errno(int cause);
 
-/* On a connection that is ready. Send the head at once. `request` may be NULL. NULL if memory ran out. */
+/* On a connection that is ready. Send the head at once. NULL if memory ran out. */
 struct stream *upstream_connection_open_stream(struct upstream_connection *connection,
                                                const struct request *request, struct task *owner);
 

@@ -14,6 +14,7 @@ struct discard {
     struct upstream_connection *connection;
     struct stream *stream;
     uint64_t bytes_left;
+    bool to_end;
 };
 
 static void start(void), abort_all(void);
@@ -24,38 +25,34 @@ static void start(void)
     list_init(discards());
 }
 
-static void settle(struct upstream_connection *connection, struct stream *stream)
-{
-    pool_put_back(connection, upstream_connection_close_stream(connection, stream, HTTP_ERROR_CLIENT_GONE));
-}
-
 static void finish(struct discard *discard)
 {
-    settle(discard->connection, discard->stream);
+    pool_put_back(discard->connection,
+                  upstream_connection_close_stream(discard->connection, discard->stream, HTTP_OK));
     task_cancel(&discard->task);
     timer_stop(&discard->timer);
     list_remove(&discard->entry);
     memory_give(discard, sizeof *discard);
 }
 
-static bool is_worth_reading(struct upstream_connection *connection, struct stream *stream,
-                             uint64_t bytes_left)
+static bool is_worth_reading(const struct discard *discard)
 {
     struct stream_direct_io rest;
 
-    return upstream_connection_needs_discard(connection, stream) &&
-           !(stream_direct_io(stream, false, &rest) && *rest.remaining > bytes_left);
+    return discard->to_end ||
+           (upstream_connection_needs_discard(discard->connection, discard->stream) &&
+            !(stream_direct_io(discard->stream, false, &rest) && *rest.remaining > discard->bytes_left));
 }
 
 /* False once it is over, one way or the other. */
 static bool read_away(struct discard *discard)
 {
-    while (is_worth_reading(discard->connection, discard->stream, discard->bytes_left)) {
+    while (is_worth_reading(discard)) {
         struct stream_item item = {0};
         switch (stream_peek(discard->stream, &item)) {
         case STREAM_WAIT: return true;
         case STREAM_FAILED: return false;
-        case STREAM_END: break;
+        case STREAM_END: stream_consume(discard->stream, 0); return false;
         case STREAM_HEAD:
             if (head_is_event_stream(item.head))
                 return false;
@@ -85,27 +82,29 @@ static void on_timeout(struct timer *timer)
     task_wake(&CONTAINER_OF(timer, struct discard, timer)->task);
 }
 
-void discard_start(struct upstream_connection *connection, struct stream *stream,
-                   struct discard_limits limits)
+bool discard_response(struct upstream_connection *connection, struct stream *stream,
+                      const struct discard_limits *limits)
 {
-    struct discard *discard =
-        is_worth_reading(connection, stream, limits.bytes) ? memory_take(sizeof *discard) : NULL;
+    struct discard begun = {.task.run = run,
+                            .timer.expire = on_timeout,
+                            .connection = connection,
+                            .stream = stream,
+                            .bytes_left = limits->bytes,
+                            .to_end = limits->to_end};
+    /* One that serves a single client has nobody to go back to later. */
+    bool may_wait = limits->to_end || !upstream_connection_is_for_one_client(connection);
+    struct discard *discard = read_away(&begun) && may_wait ? memory_take(sizeof *discard) : NULL;
 
-    if (!discard) {
-        settle(connection, stream);
-        return;
-    }
-    *discard = (struct discard){.task.run = run,
-                                .timer.expire = on_timeout,
-                                .connection = connection,
-                                .stream = stream,
-                                .bytes_left = limits.bytes};
+    if (!discard)
+        return false;
+    *discard = begun;
     list_append(discards(), &discard->entry);
     stream->owner = &discard->task;
     if (stream->connection)
         stream->connection->owner = &discard->task;
-    timer_start(&discard->timer, LESSER(limits.timeout_ms, LONGEST_MS));
+    timer_start(&discard->timer, LESSER(limits->timeout_ms, LONGEST_MS));
     task_wake(&discard->task);
+    return true;
 }
 
 static void abort_all(void)

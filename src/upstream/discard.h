@@ -1,4 +1,4 @@
-/* Reads away a response that nobody wants, so that its connection can serve again. */
+/* The one way to read away a response that nobody wants, so that its connection can serve again. */
 #pragma once
 
 #include "http/stream.h"
@@ -6,8 +6,13 @@
 
 struct discard_limits {
     uint64_t bytes, timeout_ms;
+    bool
+        to_end; /* even if the connection is not kept: closing on unread data is a reset, which servers log */
 };
 
-/* Takes over both. The connection returns to its pool only if the response ends within the limits. */
-void discard_start(struct upstream_connection *connection, struct stream *stream,
-                   struct discard_limits limits);
+/*
+ * Reads what has arrived. If the rest is worth waiting for, takes over both and returns true; the connection
+ * then returns to its pool only if the response ends within the limits. The stream needs its request no more.
+ */
+bool discard_response(struct upstream_connection *connection, struct stream *stream,
+                      const struct discard_limits *limits);

@@ -145,7 +145,8 @@ void pool_give_up_place(struct pool *pool)
     struct server *server = pool->server;
     uint64_t limit = pool->limits.max_connections;
 
-    /* The control thread's health checks are outside max_connections, or a busy server would look sick. */
+    /* The control thread is outside max_connections, or a busy server would look sick and its keys grow old.
+     */
     if (!thread_is_worker())
         return;
     /* Passing it on directly keeps a newcomer from taking it first. A reload may have lowered the limit. */
@@ -358,7 +359,7 @@ static void keep(struct upstream_connection *connection)
 void pool_put_back(struct upstream_connection *connection, bool fit)
 {
     if (end_use(connection))
-        (fit ? keep : close_connection)(connection);
+        (fit && thread_is_worker() ? keep : close_connection)(connection);
 }
 
 /* One that merely names its client is easy to replace, so it lies in the pool too, under its limits. */

@@ -26,7 +26,7 @@ struct upstream_connection *pool_dial(struct pool *pool, const struct request *r
 bool pool_has_room(struct pool *pool);
 
 /* Ends a use. A connection that is `fit` for another is kept or passed to a waiting request; others are
- * closed. */
+ * closed, and so are all of the control thread's. */
 void pool_put_back(struct upstream_connection *connection, bool fit);
 
 /* Ends a use of one that is private or names its client, and keeps it for that client's next request. */

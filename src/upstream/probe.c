@@ -1,3 +1,14 @@
+/*
+ * The health check of one server, on the control thread.
+ *
+ *     RESTING     until the interval is over
+ *     CONNECTING  on a new connection, to this very server whatever its health; `tcp` passes here
+ *     ASKING      a subrequest on that connection waits for its status
+ *     ANSWERED    for the moment in which the rest of the response is left to be read away
+ *
+ * Each result leads back to RESTING. health_fall failures in a row make the server sick, and health_rise
+ * passes well again. A check for which the proxy itself lacks the means counts as neither.
+ */
 #include "upstream/probe.h"
 
 #include <errno.h>
@@ -5,12 +16,14 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "dispatch/subrequest.h"
 #include "loop/thread_index.h"
+#include "upstream/discard.h"
 #include "upstream/pool.h"
 
 enum { MOST_BODY_BYTES = 64 * 1024 };
 
-enum probe_state { PROBE_RESTING, PROBE_CONNECTING, PROBE_ASKING, PROBE_READING_AWAY };
+enum probe_state { PROBE_RESTING, PROBE_CONNECTING, PROBE_ASKING, PROBE_ANSWERED };
 
 struct probe {
     struct task task;
@@ -23,9 +36,9 @@ struct probe {
     uint64_t streak; /* of results that contradict the server's state */
     struct upstream_connection *connection;
     struct connect_waiter waiter;
-    struct stream *stream;
-    struct head *request;
-    size_t body_bytes;
+    struct stream *subrequest;
+    struct handler handler;        /* of the subrequest */
+    struct stream_wrapper wrapper; /* what that handler answers with */
 };
 
 static void start_timer(struct probe *probe, uint64_t delay_ms)
@@ -36,15 +49,13 @@ static void start_timer(struct probe *probe, uint64_t delay_ms)
 
 static void hang_up(struct probe *probe)
 {
-    if (probe->stream)
-        stream_release(probe->stream, HTTP_OK);
+    if (probe->subrequest)
+        stream_release(probe->subrequest, HTTP_OK);
     list_remove(&probe->waiter.entry);
     if (probe->connection)
         pool_put_back(probe->connection, false);
-    head_free(probe->request);
-    probe->stream = NULL;
+    probe->subrequest = NULL;
     probe->connection = NULL;
-    probe->request = NULL;
 }
 
 static void rest(struct probe *probe)
@@ -97,19 +108,51 @@ static void dial(struct probe *probe)
     start_timer(probe, probe->upstream->config->health_timeout_ms);
 }
 
-/* With copies of the config's text, since a reload may come in between. */
+/* It ends by the next check at the latest, so that they do not pile up. */
+static bool discard_rest(const struct probe *probe)
+{
+    const struct upstream_config *config = probe->upstream->config;
+    uint64_t limit_ms = LESSER(config->health_timeout_ms, config->health_interval_ms);
+
+    return discard_response(probe->connection, probe->wrapper.inner,
+                            &(struct discard_limits){MOST_BODY_BYTES, limit_ms, .to_end = true});
+}
+
+static void release_stream(struct stream *stream, enum http_error why)
+{
+    struct probe *probe = CONTAINER_OF(stream, struct probe, wrapper.stream);
+
+    if (probe->state == PROBE_ANSWERED && discard_rest(probe))
+        probe->connection = NULL;
+    else
+        upstream_connection_close_stream(probe->connection, probe->wrapper.inner, why);
+}
+
+static struct decision open_stream(const struct handler *handler, struct filter_context *context)
+{
+    static const struct stream_methods methods = {
+        wrapper_peek, wrapper_consume, wrapper_send_head, wrapper_send_data, wrapper_send_end, release_stream,
+        NULL};
+    struct probe *probe = CONTAINER_OF(handler, struct probe, handler);
+
+    probe->wrapper = (struct stream_wrapper){
+        .stream = {.methods = &methods, .owner = context->owner},
+        .inner = upstream_connection_open_stream(probe->connection, context->request, context->owner),
+    };
+    return decide_answer(probe->wrapper.inner ? &probe->wrapper.stream : NULL);
+}
+
 static struct head *make_request(const struct probe *probe)
 {
     const struct upstream_config *config = probe->upstream->config;
-    struct head *head = head_create(setting_count(config->health_header), 0);
+    struct head *head = subrequest_head(SLICE("GET"), slice_from(config->health_check->text),
+                                        setting_count(config->health_header));
 
     if (!head)
         return NULL;
-    head_set_method(head, SLICE("GET"));
-    head->target = head_copy(head, slice_from(config->health_check->text));
     head->default_host = slice_from(probe->server->authority);
     SETTING_EACH(header, config->health_header) {
-        struct slice value = head_copy(head, slice_from(header->text));
+        struct slice value = slice_from(header->text);
         struct slice name = slice_trim(slice_cut(&value, ':'));
         head_add(head, name, slice_trim(value));
     }
@@ -118,18 +161,13 @@ static struct head *make_request(const struct probe *probe)
 
 static void ask(struct probe *probe)
 {
-    probe->request = make_request(probe);
-    if (probe->request && !probe->request->failed)
-        probe->stream = upstream_connection_open_stream(probe->connection, NULL, &probe->task);
-    if (!probe->stream) {
+    struct subrequest_options options = {
+        .handler = &probe->handler, .head = make_request(probe), .timeout_ms = UNLIMITED};
+
+    if ((probe->subrequest = subrequest_start(&options, &probe->task)))
+        probe->state = PROBE_ASKING;
+    else
         rest(probe);
-        return;
-    }
-    stream_send_head(probe->stream, probe->request);
-    stream_send_end(probe->stream, NULL);
-    probe->body_bytes = 0;
-    probe->state = PROBE_ASKING;
-    task_wake(&probe->task);
 }
 
 static void await_connection(struct probe *probe)
@@ -150,17 +188,13 @@ static void await_connection(struct probe *probe)
 static void await_status(struct probe *probe)
 {
     struct stream_item item = {0};
-    enum stream_event event;
+    enum stream_event event = stream_peek(probe->subrequest, &item);
     char fault[64];
 
-    while ((event = stream_peek(probe->stream, &item)) == STREAM_HEAD && head_is_interim(item.head))
-        stream_consume(probe->stream, 0);
     if (event == STREAM_HEAD) {
         snprintf(fault, sizeof fault, "status %u is not in health_status", item.head->status);
-        judge(probe, status_set_has(&probe->upstream->health_statuses, item.head->status) ? NULL : fault);
-        stream_consume(probe->stream, 0);
-        probe->state = PROBE_READING_AWAY;
-        task_wake(&probe->task);
+        probe->state = PROBE_ANSWERED;
+        conclude(probe, status_set_has(&probe->upstream->health_statuses, item.head->status) ? NULL : fault);
     } else if (event == STREAM_FAILED && item.error == HTTP_ERROR_OVERLOADED) {
         rest(probe);
     } else if (event == STREAM_FAILED) {
@@ -168,19 +202,6 @@ static void await_status(struct probe *probe)
     } else if (probe->expired) {
         conclude(probe, "no answer within health_timeout");
     }
-}
-
-/* Closing on unread data is a reset, which backends log as an error. */
-static void read_away(struct probe *probe)
-{
-    struct stream_item item = {0};
-    enum stream_event event;
-
-    while ((event = stream_peek(probe->stream, &item)) == STREAM_DATA &&
-           (probe->body_bytes += item.data.length) < MOST_BODY_BYTES)
-        stream_consume(probe->stream, item.data.length);
-    if (event != STREAM_WAIT || probe->expired)
-        rest(probe);
 }
 
 static void run(struct task *task)
@@ -194,7 +215,7 @@ static void run(struct task *task)
         break;
     case PROBE_CONNECTING: await_connection(probe); break;
     case PROBE_ASKING: await_status(probe); break;
-    case PROBE_READING_AWAY: read_away(probe); break;
+    case PROBE_ANSWERED: UNREACHABLE();
     }
 }
 
@@ -229,7 +250,8 @@ bool probe_follow(struct server *server, const struct upstream *upstream)
     if (!probe) {
         if (!(probe = server->probe = malloc(sizeof *probe)))
             return false;
-        *probe = (struct probe){.task.run = run, .timer.expire = on_timeout, .server = server};
+        *probe = (struct probe){
+            .task.run = run, .timer.expire = on_timeout, .server = server, .handler.open = open_stream};
         start_timer(probe, next_offset_ms(interval_ms));
     }
     if (probe->state == PROBE_RESTING && probe->timer.due_ms > clock_now_ms() + interval_ms)

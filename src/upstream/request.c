@@ -31,7 +31,7 @@ struct upstream_request {
     struct stream stream;
     struct stream *inner; /* on the attempt's connection */
     struct attempt attempt;
-    struct discard_limits discard;
+    uint64_t discard_bytes, discard_timeout_ms;
 
     struct head *head;
     struct buffer held;     /* the body so far, while another try may need it */
@@ -80,12 +80,13 @@ static void end_try(struct upstream_request *self, enum http_error why, bool rea
     self->attempt.connection = NULL;
     self->inner = NULL;
     self->stream.connection = NULL;
-    if (inner && read_away && upstream_connection_needs_discard(connection, inner)) {
-        discard_start(connection, inner, self->discard);
+    if (inner && read_away && upstream_connection_needs_discard(connection, inner) &&
+        discard_response(connection, inner,
+                         &(struct discard_limits){.bytes = self->discard_bytes, self->discard_timeout_ms}))
         return;
-    }
+
     bool fit = inner && upstream_connection_close_stream(connection, inner, why);
-    if (fit && (connection->is_private || upstream_connection_names_client(connection)) && client)
+    if (fit && upstream_connection_is_for_one_client(connection) && client)
         pool_keep_for_client(connection, client);
     else if (connection)
         pool_put_back(connection, fit);
@@ -382,6 +383,12 @@ static bool direct_io(struct stream *stream, bool sending, struct stream_direct_
            stream_direct_io(self->inner, sending, direct_io);
 }
 
+/* And the response may well end soon. */
+static bool is_no_fault_of_server(enum http_error why)
+{
+    return why == HTTP_OK || why == HTTP_ERROR_CLIENT_GONE || why == HTTP_ERROR_SEND_TIMEOUT;
+}
+
 static void release(struct stream *stream, enum http_error why)
 {
     struct upstream_request *self = self_of(stream);
@@ -392,7 +399,7 @@ static void release(struct stream *stream, enum http_error why)
             attempt_note_failure(&self->attempt, http_error_info(why)->type);
     }
     attempt_end(&self->attempt);
-    end_try(self, why, (why == HTTP_ERROR_CLIENT_GONE || why == HTTP_ERROR_SEND_TIMEOUT) && !self->endless);
+    end_try(self, why, is_no_fault_of_server(why) && !self->endless);
     buffer_clear(&self->held);
     memory_give(self, sizeof *self);
 }
@@ -415,8 +422,9 @@ struct stream *upstream_request_open(const struct upstream *upstream, struct req
     if (!self)
         return NULL;
     *self = (struct upstream_request){
-        .stream = {.methods = &methods, .owner = owner},
-        .discard = {upstream->config->discard_size, upstream->config->discard_timeout_ms},
+        .stream = {.methods = &methods, .owner = owner, .remote = true},
+        .discard_bytes = upstream->config->discard_size,
+        .discard_timeout_ms = upstream->config->discard_timeout_ms,
         .holding = true,
     };
     attempt_init(&self->attempt, upstream, request, owner);

@@ -1,5 +1,6 @@
 #include "rehearsal.h"
 
+#include "filter/chain.h"
 #include "http/target.h"
 #include "http1/parser.h"
 #include "proxy/forwarding.h"

@@ -62,7 +62,7 @@ static const struct {
 static struct {
     struct generation *generation;
     struct pollfd listeners[COUNT_OF(services)];
-    struct http_listener entrances[MOST_PEERS]; /* one for each client, which tells whose request arrives */
+    struct http_listener http[MOST_PEERS]; /* one for each client, which tells whose request arrives */
     struct peer peers[SIDES][MOST_PEERS];
     size_t peer_counts[SIDES];
     size_t clients, unlogged_requests, descriptors;
@@ -112,8 +112,8 @@ static struct task *serve(struct client *client, struct stream *stream)
 
     stream_peek(stream, &item);
     peer_await_response(
-        &stage.peers[SIDE_CLIENT]
-                    [CONTAINER_OF(client->listener, struct http_listener, listener) - stage.entrances],
+        &stage
+             .peers[SIDE_CLIENT][CONTAINER_OF(client->listener, struct http_listener, listener) - stage.http],
         item.head);
     stage.unlogged_requests++;
     return exchange_serve(client, stream);
@@ -125,25 +125,12 @@ static void on_client_left(struct listener *listener)
     stage.clients--;
 }
 
-static void open_entrance(struct http_listener *http)
+static void open_listener(struct http_listener *http)
 {
-    const struct listener_config *listener = stage.generation->config->listeners[0];
-
     *http = (struct http_listener){
-        .listener = {.methods = &socket_client_methods, .serve = serve, .left = on_client_left},
-        .ref = config_pin(generation_ref(stage.generation, 0)),
-        .config = listener,
-        .trusted = stage.generation->runtime->trusted[0],
-    };
-    http->listener.limits = (struct listener_limits){
-        .header_timeout_ms = listener->header_timeout_ms,
-        .body_timeout_ms = listener->body_timeout_ms,
-        .send_timeout_ms = listener->send_timeout_ms,
-        .idle_timeout_ms = listener->idle_timeout_ms,
-        .max_header_size = listener->max_header_size,
-        .max_requests = listener->max_requests,
-        .min_rate = listener->min_rate,
-    };
+        .listener = {.methods = &socket_client_methods, .serve = serve, .left = on_client_left}};
+    http_listener_configure(http, generation_ref(stage.generation, 0),
+                            stage.generation->config->listeners[0]);
 }
 
 static int listen_at(const char *name)
@@ -183,7 +170,7 @@ void stage_prepare(void)
     pools_init_worker();
     runtime_config_commit(stage.generation->runtime, NULL);
     for (size_t i = 0; i < MOST_PEERS; i++)
-        open_entrance(&stage.entrances[i]);
+        open_listener(&stage.http[i]);
     for (size_t i = 0; i < COUNT_OF(services); i++)
         stage.listeners[i] = (struct pollfd){.fd = listen_at(services[i].name), .events = POLLIN};
 }
@@ -208,7 +195,7 @@ void stage_connect(enum peer_role role)
     ASSERT(ip_parse(&ip, index % 2 ? SLICE("10.0.0.1") : SLICE("2001:db8::1")));
     ASSERT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){SMALL_SOCKET_BYTES}, sizeof(int));
-    ASSERT(socket_client_adopt(&stage.entrances[index].listener, ends[0], ip,
+    ASSERT(socket_client_adopt(&stage.http[index].listener, ends[0], ip,
                                role == PEER_HTTP2_CLIENT ? protocol_detect_run : http1_serve));
     peer_open(&stage.peers[SIDE_CLIENT][index], ends[1], role, false);
     stage.peer_counts[SIDE_CLIENT]++;

@@ -1,7 +1,7 @@
 """Checks the shape of src/.
 
-A folder includes only the layers above it, and only the libraries that are its own. Its files include each other
-without a circle, where NAME.c and NAME.h count as one. What a thread keeps for itself is in base/context.
+A folder includes only the layers above it, and only the libraries that are its own. Its files include each
+other without a circle, where NAME.c and NAME.h count as one. What a thread keeps is in base/context.
 """
 
 import graphlib
@@ -35,7 +35,7 @@ DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer
 LIBRARIES = {
     r"ev\.h": "loop",
     r"ares\w*\.h": "dns",
-    r"openssl/.*": "tls auth filter",
+    r"openssl/.*": "tls auth",
     r"ini\.h": "config",
     r"llhttp\.h": "http1",
     r"nghttp2/.*": "http2",

@@ -213,3 +213,37 @@ def test_the_last_keys_survive_failures_and_reloads(following, proxy, issuer):
     assert status(client, token()) == 200
     publish(proxy, issuer)
     assert status(client, token()) == 401
+
+
+NAMED = dict(route="jwt_keys = http://app/keys\njwt_refresh = 20ms", answer=ANSWER)
+
+
+def serve_keys(origin, names):
+    """Answers every fetch with the keys that the list names at that moment."""
+    def serve():
+        while True:
+            origin.next_request().answer(jwks(*(jwk(name=name) for name in names)))
+    background(serve)
+
+
+def test_keys_on_a_named_upstream_are_refreshed_after_drain_reload_and_undrain(service, proxy, origin):
+    names = ["a"]
+    serve_keys(origin, names)
+    service.start(**NAMED)
+    client = proxy.connect()
+    assert status(client, token()) == 200
+    for words in ["drain", "app", origin.address], ["reload"], ["undrain", "app", origin.address]:
+        assert service.command(*words).returncode == 0
+    names[:] = ["b"]
+    eventually(lambda: status(client, token()) == 401)
+    assert status(client, token(name="b")) == 200
+
+
+def test_a_fetch_neither_waits_for_a_place_under_max_connections_nor_takes_one(proxy, origin):
+    proxy.start(upstream="max_connections = 1", more="[route slow]\npath = /slow\nupstream = app",
+                **NAMED | dict(route="jwt_keys = http://app/keys"))
+    fetch = origin.next_request()
+    held = origin.receives(proxy.connect(), request("GET /slow"))
+    fetch.answer(jwks(jwk()))
+    assert fetch.wire.ends() and proxy.hang_up()
+    assert (held.target, origin.next_request().target) == ("/slow", "/keys")

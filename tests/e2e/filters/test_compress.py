@@ -86,6 +86,27 @@ def test_what_must_not_be_compressed_is_not(proxy, origin):
         assert got["Content-Encoding"] == ("deflate" if "Content-Encoding: deflate" in head else None)
 
 
+@pytest.mark.parametrize("rule, head, encoding", [
+    ("set_response_header = Cache-Control: no-transform", [TEXT], None),
+    ("add_response_header = Cache-Control: no-transform", [TEXT, "Cache-Control: public"], None),
+    ("set_response_header = Content-Type: image/png", [TEXT], None),
+    ("remove_response_header = Cache-Control", [TEXT, "Cache-Control: no-transform"], "gzip"),
+    (f"set_response_header = {TEXT}", [], "gzip"),
+])
+def test_it_judges_the_head_as_the_header_rules_leave_it(proxy, origin, rule, head, encoding):
+    client = proxy.start(route=f"{ON}\n{rule}").connect()
+    got = origin.exchange(client, request("GET /", GZIP), response("200 OK", *head, body=PAGE))[1]
+    assert (got["Content-Encoding"], got["Vary"]) == (encoding, encoding and "Accept-Encoding")
+    assert (zlib.decompress(got.body, 31) if encoding else got.body) == PAGE
+
+
+def test_an_error_page_is_compressed_like_any_answer(proxy, folder):
+    (folder / "denied.html").write_bytes(PAGE)
+    proxy.start(route=f"{ON}\ndeny = 127.0.0.0/8\nerror_page = 403 denied.html")
+    got = proxy.connect().ask("GET /", GZIP)
+    assert (got.status, got["Content-Encoding"], zlib.decompress(got.body, 31)) == (403, "gzip", PAGE)
+
+
 @each_encoding
 def test_each_event_arrives_at_once_and_a_cut_is_never_finished(proxy, origin, encoding):
     client, decoder = proxy.start(route=ON).connect(), Decoder(encoding)

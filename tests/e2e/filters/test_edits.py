@@ -121,6 +121,17 @@ def test_an_error_page_replaces_the_proxys_errors_but_not_the_backends(proxy, or
     assert (got.status, got.body, got.error) == (502, b"<p>down", "connection_refused")
 
 
+@pytest.mark.parametrize("name, media_type", [
+    ("a.xml", "application/xml"), ("A.XML", "application/xml"), ("a.svg", "image/svg+xml"),
+    ("a.txt", "text/plain; charset=utf-8"), ("a.htm", "text/html; charset=utf-8"),
+    ("page", "text/html; charset=utf-8"), ("a.tmpl", "text/html; charset=utf-8"),
+])
+def test_an_error_page_has_the_media_type_of_its_name(proxy, folder, name, media_type):
+    (folder / name).write_text("<gone/>")
+    got = proxy.start(route="path = /a", more=f"[route_defaults]\nerror_page = 404 {name}").connect().ask()
+    assert (got.status, got.body, got.all("Content-Type")) == (404, b"<gone/>", [media_type])
+
+
 def test_a_body_at_the_limit_passes_and_a_declared_excess_is_not_forwarded(proxy, origin):
     client = proxy.start(route="max_body_size = 1k").connect()
     origin.exchange(client, request("PUT /", body="a" * 1024))

@@ -9,7 +9,7 @@ static bool admits(const struct filter *filter, const char *ip)
     ck_assert(address_from_host(&address, ip, 0));
 
     struct request request = {.ip = ip_from_address(&address), .ip_text = slice_from(ip)};
-    return !filter->methods->admit(filter, &(struct filter_context){.request = &request}).error;
+    return !filter->methods->on_request(filter, &(struct filter_context){.request = &request}).error;
 }
 
 static const char *const lines[] = {"1/h", "1/h key=a/{client_ip}", "1/h key={query}"};

@@ -1,0 +1,203 @@
+/*
+ * A subrequest has a task of its own, which sends the request and wakes the owner. Detached, it has no owner:
+ * the task waits for the final head itself, and then leaves the rest of the response to the handler's stream.
+ */
+#include "dispatch/subrequest.h"
+
+#include "base/context.h"
+#include "base/memory.h"
+#include "dispatch/dispatch.h"
+#include "loop/timer.h"
+
+enum { LONGEST_DETACHED_MS = 60 * 1000 };
+
+struct subrequest {
+    struct stream stream; /* the owner's side */
+    struct dispatch dispatch;
+    struct timer timer;
+    struct stream source;
+    struct slice body; /* what is left to send */
+    struct list link;  /* while it is detached */
+    enum http_error error;
+};
+
+struct detached {
+    struct list subrequests;
+    size_t count;
+};
+
+static void start(void), abort_detached(void);
+CONTEXT_SLOT(struct detached, own_detached, .start = start, .stop = abort_detached, .stage = STOP_REQUESTS)
+
+static struct subrequest *subrequest_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct subrequest, stream);
+}
+
+static enum stream_event peek_body(struct stream *source, struct stream_item *item)
+{
+    item->data = CONTAINER_OF(source, struct subrequest, source)->body;
+    return item->data.length ? STREAM_DATA : STREAM_END;
+}
+
+static void consume_body(struct stream *source, size_t count)
+{
+    struct subrequest *self = CONTAINER_OF(source, struct subrequest, source);
+
+    self->body = slice_skip(self->body, count);
+}
+
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    struct subrequest *self = subrequest_of(stream);
+    struct dispatch *dispatch = &self->dispatch;
+    enum stream_event event;
+
+    if (self->error)
+        return stream_failure(item, self->error);
+    while ((event = dispatch_peek(dispatch, item)) == STREAM_HEAD && head_is_interim(item->head)) {
+        stream_consume(dispatch->answer, 0);
+        *item = (struct stream_item){.progress = true};
+    }
+    return event;
+}
+
+/* The first is that of the final head. */
+static void consume(struct stream *stream, size_t count)
+{
+    struct dispatch *dispatch = &subrequest_of(stream)->dispatch;
+
+    stream_consume(dispatch->answer, count);
+    if (dispatch->routing)
+        dispatch_detach_config(dispatch);
+}
+
+static void release(struct stream *stream, enum http_error why)
+{
+    struct subrequest *self = subrequest_of(stream);
+
+    dispatch_drop_answer(&self->dispatch, why);
+    dispatch_end(&self->dispatch);
+    timer_stop(&self->timer);
+    own_detached()->count -= list_is_linked(&self->link);
+    list_remove(&self->link);
+    head_free(self->dispatch.request.received);
+    memory_give(self, sizeof *self);
+}
+
+static void run(struct task *task)
+{
+    struct subrequest *self = CONTAINER_OF(task, struct subrequest, dispatch.task);
+    struct stream_item item = {0};
+
+    if (!self->error)
+        self->error = dispatch_send(&self->dispatch);
+    if (self->stream.owner)
+        task_wake(self->stream.owner);
+    else if (peek(&self->stream, &item) != STREAM_WAIT)
+        release(&self->stream, item.error);
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct subrequest *self = CONTAINER_OF(timer, struct subrequest, timer);
+
+    self->error = HTTP_ERROR_RESPONSE_TIMEOUT;
+    task_wake(&self->dispatch.task);
+}
+
+struct head *subrequest_head(struct slice method, struct slice target, size_t field_count)
+{
+    struct head *head = head_create(field_count, 0);
+
+    if (head) {
+        head_set_method(head, method);
+        head->target = target;
+    }
+    return head;
+}
+
+/* False if memory ran out. */
+static bool copy_request(struct subrequest *self, const struct subrequest_options *options)
+{
+    struct head *head = options->head;
+
+    head_copy_text(head);
+    self->body = head_copy(head, options->body);
+    if (options->body.data) {
+        head->body_length = (int64_t)options->body.length;
+        head_set(head, FIELD_CONTENT_LENGTH, head_copy_number(head, options->body.length));
+    }
+    request_begin_for(&self->dispatch.request, head, options->parent);
+    return !head->failed;
+}
+
+struct stream *subrequest_start(const struct subrequest_options *options, struct task *owner)
+{
+    static const struct stream_methods source_methods = {.peek = peek_body, .consume = consume_body};
+    static const struct stream_methods methods = {
+        .peek = peek,
+        .consume = consume,
+        .send_head = stream_ignore_head,
+        .send_data = stream_ignore_data,
+        .send_end = stream_ignore_end,
+        .release = release,
+    };
+    static const struct route no_filters;
+    static const struct routing no_routes = {.default_route = &no_filters};
+    struct subrequest *self = options->head ? memory_take(sizeof *self) : NULL;
+
+    if (!self) {
+        head_free(options->head);
+        return NULL;
+    }
+    *self = (struct subrequest){
+        .stream = {.methods = &methods, .owner = owner},
+        .dispatch = {.task.run = run, .source = &self->source, .choice.handler = options->handler},
+        .timer.expire = on_timeout,
+        .source.methods = &source_methods,
+    };
+    dispatch_begin(&self->dispatch, options->ref, &no_routes);
+    if (!copy_request(self, options)) {
+        release(&self->stream, HTTP_ERROR_OVERLOADED);
+        return NULL;
+    }
+    timer_start(&self->timer, options->timeout_ms);
+    task_wake(&self->dispatch.task);
+    return &self->stream;
+}
+
+void subrequest_set_timeout(struct stream *subrequest, uint64_t timeout_ms)
+{
+    timer_start(&subrequest_of(subrequest)->timer, timeout_ms);
+}
+
+bool subrequest_detach(struct stream *subrequest)
+{
+    struct subrequest *self = subrequest_of(subrequest);
+    struct detached *detached = own_detached();
+
+    if (detached->count == SUBREQUEST_MOST_DETACHED) {
+        release(subrequest, HTTP_OK);
+        return false;
+    }
+    subrequest->owner = NULL;
+    self->dispatch.request.client = NULL;
+    list_append(&detached->subrequests, &self->link);
+    detached->count++;
+    if (!timer_is_running(&self->timer))
+        timer_start(&self->timer, LONGEST_DETACHED_MS);
+    task_wake(&self->dispatch.task);
+    return true;
+}
+
+static void start(void)
+{
+    list_init(&own_detached()->subrequests);
+}
+
+static void abort_detached(void)
+{
+    LIST_EACH(link, &own_detached()->subrequests)
+        release(&CONTAINER_OF(link, struct subrequest, link)->stream, HTTP_ERROR_TERMINATED);
+}

@@ -1,0 +1,38 @@
+/*
+ * A request that the proxy makes on its own account: a dispatch without a client, on any thread with a loop.
+ * Whoever starts one reads the response from it as from any answering stream, without its interim heads. A
+ * failure shows as such, not as an error page. Releasing it early with HTTP_OK lets an upstream keep the
+ * connection.
+ */
+#pragma once
+
+#include "dispatch/config_ref.h"
+#include "dispatch/handler.h"
+
+/* On one thread. */
+enum { SUBREQUEST_MOST_DETACHED = 1024 };
+
+/* Everything that these point to is copied, apart from the handler and the parent's client. */
+struct subrequest_options {
+    const struct handler *handler;
+    struct config_ref *ref;       /* keeps the handler alive; NULL if the caller sees to that */
+    struct head *head;            /* is taken over, and may be NULL */
+    struct slice body;            /* NO_SLICE for none */
+    const struct request *parent; /* optional: who asked, for the balancer and the PROXY header */
+    uint64_t timeout_ms;          /* for all of it */
+};
+
+/* A head with room for that many fields. NULL if memory ran out. */
+struct head *subrequest_head(struct slice method, struct slice target, size_t field_count);
+
+/* NULL if memory ran out. It must be released or detached before the parent's client is. */
+struct stream *subrequest_start(const struct subrequest_options *options, struct task *owner);
+
+/* From now on. UNLIMITED leaves the timing to the owner. */
+void subrequest_set_timeout(struct stream *subrequest, uint64_t timeout_ms);
+
+/*
+ * In place of the release: lets it run on alone until its response begins, for at most what is left of its
+ * time. False if too many do so already; it is then released.
+ */
+bool subrequest_detach(struct stream *subrequest);

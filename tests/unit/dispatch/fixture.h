@@ -1,0 +1,25 @@
+/* A real client and exchange over a socket pair, in front of routes that a test makes up. */
+#pragma once
+
+#include "dispatch/dispatch.h"
+#include "unit.h"
+
+/* Its answer is a 200 whose body is the request line and fields that it was sent, and then the body's length.
+ */
+extern const struct handler echo_handler;
+
+/* A route for paths that start with `prefix`, which answers by `handler` behind a chain of these filters. An
+ * earlier route wins. */
+void fixture_route(const char *prefix, const struct handler *handler, const struct filter_methods *methods,
+                   size_t count);
+
+/* Connects at the first call. Returns what has come back once the loop has nothing more to do. */
+const char *fixture_ask(const char *request);
+
+/* Closes the client's socket, and runs the loop until the proxy has closed its own. */
+void fixture_hang_up(void);
+
+void fixture_run_loop(void);
+
+#define ASSERT_HAS(text, part) ck_assert_msg(strstr(text, part), "no \"%s\" in: %s", part, text)
+#define ASSERT_LACKS(text, part) ck_assert_msg(!strstr(text, part), "\"%s\" in: %s", part, text)
