@@ -8,7 +8,7 @@
 
 enum { MOST_ENTRY_BYTES = 32 << 10 };
 
-struct credential {
+struct cached_credential {
     struct lru_entry entry;
     size_t value_length;
     char bytes[]; /* the credential, then the value */
@@ -24,7 +24,7 @@ static void clear(void)
 
 static void release(struct lru_entry *entry)
 {
-    struct credential *kept = CONTAINER_OF(entry, struct credential, entry);
+    struct cached_credential *kept = CONTAINER_OF(entry, struct cached_credential, entry);
 
     explicit_bzero(kept->bytes, entry->key.length);
     free(kept);
@@ -48,17 +48,19 @@ struct slice credential_cache_find(uint64_t verifier, struct slice credential)
     if (!entry)
         return NO_SLICE;
     lru_touch(own_cache(), entry);
-    return (struct slice){slice_end(entry->key), CONTAINER_OF(entry, struct credential, entry)->value_length};
+    return (struct slice){slice_end(entry->key),
+                          CONTAINER_OF(entry, struct cached_credential, entry)->value_length};
 }
 
 void credential_cache_add(uint64_t verifier, struct slice credential, struct slice value)
 {
-    size_t size = sizeof(struct credential) + credential.length + value.length;
-    struct credential *kept = credential.length && size <= MOST_ENTRY_BYTES ? malloc(size) : NULL;
+    size_t size = sizeof(struct cached_credential) + credential.length + value.length;
+    struct cached_credential *kept = credential.length && size <= MOST_ENTRY_BYTES ? malloc(size) : NULL;
 
     if (!kept)
         return;
-    *kept = (struct credential){{verifier, {kept->bytes, credential.length}, .bytes = size}, value.length};
+    *kept =
+        (struct cached_credential){{verifier, {kept->bytes, credential.length}, .bytes = size}, value.length};
     memcpy(kept->bytes, credential.data, credential.length);
     if (value.length)
         memcpy(kept->bytes + credential.length, value.data, value.length);

@@ -5,7 +5,7 @@
 
 struct htpasswd {
     struct slice text;
-    uint64_t verifier;  /* for the memo; the same after a reload that finds the same text */
+    uint64_t verifier;  /* for the credential cache; the same after a reload that finds the same text */
     uint64_t secret[2]; /* likewise */
     struct table hashes_by_user;
     const char **hashes;

@@ -3,5 +3,5 @@
 
 #include "cli/options.h"
 
-/* Sends the command, waits for the verdict and prints it. Returns the exit status. */
+/* Sends the command, waits for the result and prints it. Returns the exit status. */
 int remote_run(const struct options *options);

@@ -37,7 +37,7 @@ static void set_up(void)
         pthread_mutex_init(&shards[i].lock, NULL);
 }
 
-/* Where the subject's tally hangs, or would. */
+/* Where the subject's count hangs, or would. */
 static struct address_count **find(struct shard *shard, uint64_t hash, const struct subject *subject)
 {
     struct address_count **place = &shard->buckets[hash / SHARDS % BUCKETS_PER_SHARD];

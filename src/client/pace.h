@@ -7,7 +7,7 @@
 
 /* Zeroed at the start. */
 struct pace {
-    uint64_t waited_ms;  /* since the last verdict; the owner adds to it */
+    uint64_t waited_ms;  /* since it was last judged; the owner adds to it */
     int64_t moved_bytes; /* by then */
 };
 

@@ -1,6 +1,6 @@
 /*
- * What the filters of one config have in common, and what they carry over from the last: rate-limit buckets,
- * key sets, caches. Built while compiling, off the workers.
+ * What the filters of one config have in common, and what they carry over from the last: key sets, password
+ * files, address lists. Built while compiling, off the workers.
  */
 #pragma once
 

@@ -68,7 +68,7 @@ struct stream_methods {
      * made the holder give up. With HTTP_OK it has all that it wants, which need not be all there is. */
     void (*release)(struct stream *stream, enum http_error why);
 
-    /* Optional. False where the body cannot bypass the stream at the moment. */
+    /* Optional. False where the body cannot go past the stream at the moment. */
     bool (*direct_io)(struct stream *stream, bool sending, struct stream_direct_io *direct_io);
 };
 

@@ -2,10 +2,11 @@
  * A request's way to a connection that is ready.
  *
  *     CHOOSING    ask the balancer, then take a pooled connection, dial, queue or pause
- *     PAUSED      wait, then choose again: for DNS, for room in a unix socket's backlog, or under
- * restart_grace QUEUED      every server that would do is at max_connections; wait to be granted a connection
- * or a place CONNECTING  wait for a new connection, which another request may have dialled CONNECTED   the
- * owner uses the connection FAILED      no server is to be had
+ *     PAUSED      wait, then choose again: for DNS, for room in a unix socket's backlog, or for a restart
+ *     QUEUED      every server that would do is at max_connections; wait for a connection or a place
+ *     CONNECTING  wait for a new connection, which another request may have dialled
+ *     CONNECTED   the owner uses the connection
+ *     FAILED      no server is to be had
  *
  * A failure to connect, or one that the owner reports once CONNECTED, leads back to CHOOSING or PAUSED if
  * retry_decide allows it.
