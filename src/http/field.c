@@ -40,9 +40,10 @@ __attribute__((constructor)) static void build_tables(void)
         token_bytes[c] = !strchr("\"(),/:;<=>?@[\\]{}", c);
 }
 
+/* CGI, and so PHP, turns more than the hyphen into an underscore. */
 static char fold(char c)
 {
-    return (char)(c == '_' ? '-' : ascii_lower(c));
+    return (char)(ascii_is_letter(c) || ascii_is_digit(c) ? ascii_lower(c) : '-');
 }
 
 bool field_names_alike(struct slice a, struct slice b)

@@ -13,7 +13,8 @@ enum field_trait {
 #define TRAITS_OF_HOP (TRAIT_HOP | TRAIT_NO_TRAILER)
 #define TRAITS_OF_FORWARDING (TRAIT_FORWARDING | TRAIT_PROTECTED | TRAIT_NO_TRAILER)
 
-/* X_FORWARDED_OTHER stands for any other ending. It and X_REAL_IP also take spellings with underscores. */
+/* X_FORWARDED_OTHER stands for any other ending. It and X_REAL_IP also take spellings with other punctuation.
+ */
 #define HTTP_FIELDS(ROW)                                                      \
     ROW(AUTHORIZATION, "Authorization", TRAIT_NO_TRAILER)                     \
     ROW(CACHE_CONTROL, "Cache-Control", TRAIT_NO_TRAILER)                     \

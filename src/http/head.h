@@ -97,7 +97,7 @@ void head_set(struct head *head, enum field_id id, struct slice value);
 
 void head_drop_all(struct head *head, field_set ids);
 void head_drop(struct head *head, struct field *field);
-/* In any letter case, and also spelt with underscores. */
+/* In any letter case, and also spelt with underscores or other punctuation. */
 void head_drop_alike(struct head *head, struct slice name);
 
 static inline bool head_has(const struct head *head, enum field_id id)

@@ -64,8 +64,9 @@ static struct stream *redirect_to_slash(const struct request *request)
             buffer_append(&location,
                           segment.data[i] == '\\' ? SLICE("%5C") : (struct slice){&segment.data[i], 1});
     }
-    buffer_append(&location, request->query.data ? SLICE("/?") : SLICE("/"));
-    buffer_append(&location, request->query);
+    buffer_append_byte(&location, '/');
+    if (request->query.data)
+        buffer_printf(&location, "?%.*s", SLICE_ARGUMENTS(request->query));
 
     struct head *head = location.failed ? NULL : fixed_head(301, buffer_length(&location));
     if (head)
@@ -224,12 +225,12 @@ static const char *name_within(const struct setting *setting, const char *key, s
     return name;
 }
 
-/* Also among several names, or before a query or a semicolon, as nginx has it. */
+/* Also among several names, or before a query, a variable or a semicolon, as nginx has it. */
 static bool names_script(const struct setting *setting, const char *key, struct report *report)
 {
     for (const char *end = setting ? setting->text : ""; (end = strcasestr(end, ".php"));) {
         end += strlen(".php");
-        if (*end && !strchr(" \t,;?", *end))
+        if (ascii_is_letter(*end) || ascii_is_digit(*end))
             continue;
         report_warning(
             report, setting->origin,

@@ -20,7 +20,8 @@ def guarded(proxy, auth_server):
 def test_the_service_is_asked_about_the_head_alone(guarded, auth_server):
     asked = auth_server.receives(guarded(), request(
         "POST /a/../b?c=d", "Cookie: s=1", "Expect: 100-continue", "X-Forwarded-Uri: /public", "X_User: root",
-        "X_Forwarded_Method: GET", "X-Forwarded-For: 192.0.2.1", body="secret"))
+        "X_Forwarded_Method: GET", "X.Forwarded.Uri: /", "X.User: root", "X.Real.IP: 192.0.2.1",
+        "X-Forwarded-For: 192.0.2.1", body="secret"))
     assert asked.start == "GET /check?x=1 HTTP/1.1"
     assert sorted(asked.fields) == sorted([
         ("Host", auth_server.address), ("Cookie", "s=1"), ("X-Real-IP", "127.0.0.1"),
@@ -40,7 +41,7 @@ def test_no_peer_can_name_the_url_to_authorize(proxy, auth_server, listener):
     asked = auth_server.receives(client, request(
         "DELETE /admin", "X-Original-URL: https://public.test/", "x-original-url: /", "X_Original_URL: /",
         "X-Original-URI: /public", "X-ORIGINAL_METHOD: GET", "X-Original-Forwarded-For: 10.0.0.1",
-        "Connection: X-Original-URL"))
+        "X.Original.URL: /", "X-Original~URL: /", "Connection: X-Original-URL"))
     assert original_fields(asked) == [
         ("X-Original-Method", "DELETE"), ("X-Original-URL", "http://example.test/admin")]
 

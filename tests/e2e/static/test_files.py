@@ -131,7 +131,8 @@ def scripts(www):
 
 @pytest.mark.parametrize("setting", ["index = index.php", "index = index.PHP", "index = index.php index.html",
                                      "index = index.php;", "fallback = index.php",
-                                     "fallback = /index.php?$args"])
+                                     "fallback = /index.php?$args", "fallback = /index.php$is_args$args",
+                                     "fallback = /index.php/$uri", "index = 'index.php' 'a.html'"])
 def test_a_route_that_names_a_script_sends_the_source_of_none(proxy, scripts, setting):
     checked = proxy.check(answer=FILES, route=setting)
     assert checked.returncode == 0 and "names a PHP script" in checked.stderr
