@@ -102,7 +102,7 @@ static struct decision open_page(const struct handler *handler, struct filter_co
         page->write_with_head(&body, head);
     head->failed |= body.failed;
 
-    struct stream *answer = fixed_answer(head, buffer_slice(&body));
+    struct stream *answer = fixed_answer_at_once(head, buffer_slice(&body));
     buffer_clear(&body);
     return decide_answer(answer);
 }

@@ -15,7 +15,7 @@ struct cached_credential {
 };
 
 static void clear(void);
-CONTEXT_SLOT(struct lru, own_cache, .stop = clear)
+CONTEXT_SLOT(struct lru, own_cache, .stop = clear, .stage = STOP_POOLS)
 
 static void clear(void)
 {

@@ -9,6 +9,7 @@ void context_declare(struct context_slot *slot)
 {
     size_t alignment = _Alignof(max_align_t), end = slots ? slots->offset + slots->size : 0;
 
+    ASSERT(!slot->stop || slot->stage);
     slot->offset = (end + alignment - 1) / alignment * alignment;
     slot->next = slots;
     slots = slot;
@@ -25,7 +26,7 @@ void context_start(struct loop *loop)
 
 void context_stop(void)
 {
-    for (enum context_stage stage = 0; stage < STOP_STAGES; stage++)
+    for (enum context_stage stage = STOP_REQUESTS; stage <= STOP_MEMORY; stage++)
         for (const struct context_slot *slot = slots; slot; slot = slot->next)
             if (slot->stop && slot->stage == stage && (this_thread.loop || !slot->start))
                 slot->stop();

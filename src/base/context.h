@@ -27,13 +27,13 @@ struct context {
 extern _Thread_local struct context this_thread;
 
 /* What one stage gives back, the next frees. Within a stage the order is unknown. */
-enum context_stage { STOP_REQUESTS, STOP_WORK, STOP_POOLS, STOP_MEMORY, STOP_STAGES };
+enum context_stage { STOP_REQUESTS = 1, STOP_WORK, STOP_POOLS, STOP_MEMORY };
 
 struct context_slot {
     size_t size;
-    void (*start)(void); /* optional; a slot that has one is only for threads with a loop */
-    void (*stop)(void);  /* optional */
-    enum context_stage stage;
+    void (*start)(void);      /* optional; a slot that has one is only for threads with a loop */
+    void (*stop)(void);       /* optional */
+    enum context_stage stage; /* needed with `stop` */
     size_t offset;
     struct context_slot *next;
 };

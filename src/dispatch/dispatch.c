@@ -53,8 +53,8 @@ static bool open_handler(struct stream *unopened, struct head *head)
     if (dispatch->handler_error)
         return false;
 
-    struct decision decision =
-        head->failed ? decide_fail(HTTP_ERROR_OVERLOADED) : handler->open(handler, &context);
+    struct decision decision = head->failed && !dispatch->pending ? decide_fail(HTTP_ERROR_OVERLOADED)
+                                                                  : handler->open(handler, &context);
     keep_pending(dispatch, &context, decision.action);
     if (decision.action != ACTION_ANSWER) {
         ASSERT(decision.action == ACTION_WAIT || decision.action == ACTION_FAIL);

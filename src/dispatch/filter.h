@@ -1,6 +1,7 @@
 /*
  * One thing that a route does besides answering. Filters are compiled into the route's chain, and are then
- * read-only and shared. A route without any pays nothing. Every method is optional but `describe`.
+ * read-only and shared. A route without any pays nothing. Only `describe` is needed, and `cancel` of
+ * a filter that waits.
  *
  * Requests and responses both go through the chain from first to last. A wrapper sees a body before those of
  * later filters do. It may outlive its filter, which lives only until the final head has been consumed.
@@ -23,7 +24,8 @@ struct filter_methods {
     struct decision (*on_response)(const struct filter *filter, struct filter_context *context,
                                    struct head *response);
 
-    /* May answer for an error of the proxy's own, or start again. Anything else leaves it to the next. */
+    /* May answer for an error of the proxy's own, or start again; anything else leaves it to the next. A gRPC
+     * call's errors do not come here. On the default route, the request may have no head. */
     struct decision (*on_error)(const struct filter *filter, struct filter_context *context,
                                 enum http_error error);
 

@@ -1,3 +1,7 @@
+/*
+ * A fixed answer may start out AWAITING_UPLOAD, while a short one is read away. It then shows its HEAD and
+ * its BODY, and is DONE once the end is consumed.
+ */
 #include "dispatch/fixed.h"
 
 #include "base/memory.h"
@@ -12,6 +16,7 @@ struct fixed {
     struct head *head;
     struct slice body;
     enum fixed_state state;
+    bool at_once;
 };
 
 static struct fixed *fixed_of(struct stream *stream)
@@ -44,8 +49,8 @@ static void consume(struct stream *stream, size_t count)
 
 static bool send_head(struct stream *stream, struct head *request)
 {
-    if (request->body_length > 0 && request->body_length <= SHORT_UPLOAD_BYTES &&
-        !head_has(request, FIELD_EXPECT))
+    if (!fixed_of(stream)->at_once && request->body_length > 0 &&
+        request->body_length <= SHORT_UPLOAD_BYTES && !head_has(request, FIELD_EXPECT))
         fixed_of(stream)->state = FIXED_AWAITING_UPLOAD;
     return true;
 }
@@ -104,6 +109,15 @@ struct stream *fixed_answer(struct head *head, struct slice body)
     }
     *fixed = (struct fixed){.stream.methods = &methods, .head = head, .body = body, .state = FIXED_HEAD};
     return &fixed->stream;
+}
+
+struct stream *fixed_answer_at_once(struct head *head, struct slice body)
+{
+    struct stream *stream = fixed_answer(head, body);
+
+    if (stream)
+        fixed_of(stream)->at_once = true;
+    return stream;
 }
 
 static void add_proxy_status(struct head *head, const struct http_error_info *info)

@@ -10,6 +10,9 @@ struct head *fixed_head(unsigned status, size_t bytes);
  * connection. */
 struct stream *fixed_answer(struct head *head, struct slice body);
 
+/* The same, without waiting for any upload. */
+struct stream *fixed_answer_at_once(struct head *head, struct slice body);
+
 /* An error of the proxy's own, sent at once. */
 struct stream *fixed_error(enum http_error error);
 

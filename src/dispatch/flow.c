@@ -1,3 +1,7 @@
+/*
+ * A flow's owner sends the HEAD, and then the BODY moves here until it is DONE. It is ABANDONED once the
+ * receiver has no use for the rest.
+ */
 #include "dispatch/flow.h"
 
 #include "http/trailers.h"

@@ -1,7 +1,4 @@
-/*
- * One direction of an exchange: a message on its way from one stream to another. Its owner sends the HEAD,
- * then the BODY moves here until it is DONE. It is ABANDONED once the receiver has no use for the rest.
- */
+/* One direction of an exchange: a message on its way from one stream to another. */
 #pragma once
 
 #include "client/pace.h"

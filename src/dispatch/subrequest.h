@@ -12,12 +12,13 @@
 /* On one thread. */
 enum { SUBREQUEST_MOST_DETACHED = 1024 };
 
-/* Everything that these point to is copied, apart from the handler and the parent's client. */
+/* Everything that these point to is copied, but the handler, the parent's client and a default_host. */
 struct subrequest_options {
     const struct handler *handler;
-    struct config_ref *ref;       /* keeps the handler alive; NULL if the caller sees to that */
-    struct head *head;            /* is taken over, and may be NULL */
-    struct slice body;            /* NO_SLICE for none */
+    struct config_ref
+        *ref;          /* keeps the handler and the parent's route alive; NULL if the caller sees to that */
+    struct head *head; /* is taken over, and may be NULL */
+    struct slice body; /* NO_SLICE for none */
     const struct request *parent; /* optional: who asked, for the balancer and the PROXY header */
     uint64_t timeout_ms;          /* for all of it */
 };

@@ -10,15 +10,24 @@
 static void prepare_for_log(struct dispatch *dispatch)
 {
     struct request *request = &dispatch->request;
-    const struct route *route = dispatch->choice.route;
+    struct head *forwarded = request->head;
+    const struct route *route =
+        request->restarted ? dispatch->routing->default_route : dispatch->choice.route;
 
-    if (dispatch->restarts) {
+    if (request->restarted) {
         request->head = request->received;
         request_examine(request);
-        route = dispatch->routing->default_route;
     }
     if (request->head && route->settings->secrets)
         access_log_redact(request, route->settings->secrets);
+    request->head = forwarded;
+}
+
+static void write_line(const struct access_log *log, struct request *request)
+{
+    if (request->restarted)
+        request->head = request->received;
+    access_log_write(log, request);
 }
 
 struct record *record_detach(struct dispatch *dispatch)
@@ -49,7 +58,7 @@ void record_finish(struct record *record, struct dispatch *dispatch, const struc
     if (record) {
         count(record->stats, request, record->detached_us);
         if (log && record->logged)
-            access_log_write(log, request);
+            write_line(log, request);
         route_stats_release(record->stats);
         memory_give(record, sizeof *record);
         return;
@@ -57,6 +66,6 @@ void record_finish(struct record *record, struct dispatch *dispatch, const struc
     count(dispatch->choice.route->stats, request, clock_now_us());
     if (log && dispatch->choice.route->settings->logged) {
         prepare_for_log(dispatch);
-        access_log_write(log, request);
+        write_line(log, request);
     }
 }

@@ -28,8 +28,8 @@ static enum http_error choose(const struct routing *routing, struct request *req
     choice->route = &self->routes[request->route_index];
     choice->handler = choice->route->handler;
     __builtin_prefetch(choice->route->stats);
-    /* A head that is dispatched again has been through this already. */
-    if (request->head == request->received) {
+    if (!request->forwarded) {
+        request->forwarded = request->head == request->received;
         forwarding_fields_set(request);
         if (last_hop_is_reached(request->head))
             choice->handler = &last_hop_handler;

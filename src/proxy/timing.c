@@ -1,4 +1,17 @@
+/*
+ * At any moment an exchange waits for one thing, whose silence is timed:
+ *
+ *     NOBODY    a filter waits or a server is being found, under timeouts of their own
+ *     UPLOAD    the client, to send: body_timeout and min_rate
+ *     DOWNLOAD  the client, to read: send_timeout and min_rate
+ *     ANSWER    the server: response_timeout
+ *     STREAM    either side of a tunnel, an event stream or a gRPC call: stream_timeout
+ *     HUNG_UP   the server, for a client that has closed its sending side: at most discard_timeout
+ *
+ * Progress, or another wait, starts the timer anew. The route's deadline holds throughout.
+ */
 #include "proxy/timing.h"
+
 #include "net/connection.h"
 
 static const struct route_timeouts *timeouts_of(const struct exchange *exchange)

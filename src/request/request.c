@@ -71,6 +71,7 @@ bool request_make_editable(struct request *request)
 enum http_error request_restart(struct request *request, struct head *head)
 {
     request->head = head;
+    request->restarted = true;
     request->parameters = NULL;
     request->prefix_length = 0;
     request->route = request->claims = NULL;

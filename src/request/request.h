@@ -53,6 +53,8 @@ struct request {
     bool peer_trusted : 1; /* it is in trusted_proxies */
     bool id_given : 1;     /* by that peer, in the first REQUEST_ID_FIELD */
     bool grpc : 1;         /* the client reads the outcome from grpc-status */
+    bool forwarded : 1;    /* `received` has our X-Forwarded-* */
+    bool restarted : 1;    /* it has been dispatched again */
 };
 
 /* Checks the target and Host, brings them into the form that is forwarded, and fills in the slices. */

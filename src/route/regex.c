@@ -30,7 +30,7 @@ struct workspace {
 };
 
 static void workspace_free(void);
-CONTEXT_SLOT(struct workspace, own_workspace, .stop = workspace_free)
+CONTEXT_SLOT(struct workspace, own_workspace, .stop = workspace_free, .stage = STOP_POOLS)
 
 static void workspace_free(void)
 {

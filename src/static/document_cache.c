@@ -10,7 +10,7 @@ struct cache {
     struct timer sweep;
 };
 
-CONTEXT_SLOT(struct cache, own_cache, .stop = document_cache_clear)
+CONTEXT_SLOT(struct cache, own_cache, .stop = document_cache_clear, .stage = STOP_POOLS)
 
 static struct document *document_of(struct lru_entry *entry)
 {
@@ -55,9 +55,9 @@ bool document_cache_wants_refresh(const struct document *document)
 void document_cache_add(struct document *document)
 {
     struct cache *cache = own_cache();
-    const struct document *rival = document_cache_find(document->owner_id, document->path);
+    const struct document *existing = document_cache_find(document->owner_id, document->path);
 
-    if (rival && rival->asked_ms > document->asked_ms)
+    if (existing && existing->asked_ms > document->asked_ms)
         return;
     document->cached = (struct lru_entry){.scope = document->owner_id,
                                           .key = document->path,

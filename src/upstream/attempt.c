@@ -250,7 +250,9 @@ static void try_server(struct attempt *attempt, struct choice choice)
 static struct choice consult_balancer(const struct attempt *attempt)
 {
     bool in_grace = attempt->retries.refused_since_ms;
-    bool all_down = in_grace || attempt->upstream->config->all_down == ALL_DOWN_TRY;
+    /* The control thread fetches keys, and one that was withdrawn must not stay for a failing health check.
+     */
+    bool all_down = in_grace || attempt->upstream->config->all_down == ALL_DOWN_TRY || !thread_is_worker();
     struct choice choice = {0};
 
     if (!all_down || attempt->was_connected)

@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "base/memory.h"
+#include "loop/thread_index.h"
 #include "upstream/lifetime.h"
 
 /* Even with discard_timeout off. */
@@ -13,12 +14,12 @@ struct discard {
     struct list entry;
     struct upstream_connection *connection;
     struct stream *stream;
-    uint64_t bytes_left;
+    uint64_t bytes, most_bytes;
     bool to_end;
 };
 
 static void start(void), abort_all(void);
-CONTEXT_SLOT(struct list, discards, .start = start, .stop = abort_all)
+CONTEXT_SLOT(struct list, discards, .start = start, .stop = abort_all, .stage = STOP_WORK)
 
 static void start(void)
 {
@@ -37,20 +38,25 @@ static void finish(struct discard *discard)
 
 static bool is_worth_reading(const struct discard *discard)
 {
-    struct stream_direct_io rest;
-
-    return discard->to_end ||
-           (upstream_connection_needs_discard(discard->connection, discard->stream) &&
-            !(stream_direct_io(discard->stream, false, &rest) && *rest.remaining > discard->bytes_left));
+    return discard->to_end || upstream_connection_needs_discard(discard->connection, discard->stream);
 }
 
-/* False once it is over, one way or the other. */
+static bool is_worth_waiting(const struct discard *discard)
+{
+    struct stream_direct_io rest;
+
+    return discard->bytes <= discard->most_bytes &&
+           (discard->to_end || !stream_direct_io(discard->stream, false, &rest) ||
+            *rest.remaining <= discard->most_bytes - discard->bytes);
+}
+
+/* False once it is over, one way or the other. A stream reads once a turn, and what it has read is taken. */
 static bool read_away(struct discard *discard)
 {
     while (is_worth_reading(discard)) {
         struct stream_item item = {0};
         switch (stream_peek(discard->stream, &item)) {
-        case STREAM_WAIT: return true;
+        case STREAM_WAIT: return is_worth_waiting(discard);
         case STREAM_FAILED: return false;
         case STREAM_END: stream_consume(discard->stream, 0); return false;
         case STREAM_HEAD:
@@ -58,11 +64,7 @@ static bool read_away(struct discard *discard)
                 return false;
             discard->connection->announced_ms = lifetime_announced_ms(item.head);
             break;
-        case STREAM_DATA:
-            if (item.data.length > discard->bytes_left)
-                return false;
-            discard->bytes_left -= item.data.length;
-            break;
+        case STREAM_DATA: discard->bytes += item.data.length; break;
         }
         stream_consume(discard->stream, item.data.length);
     }
@@ -89,10 +91,11 @@ bool discard_response(struct upstream_connection *connection, struct stream *str
                             .timer.expire = on_timeout,
                             .connection = connection,
                             .stream = stream,
-                            .bytes_left = limits->bytes,
+                            .most_bytes = limits->bytes,
                             .to_end = limits->to_end};
-    /* One that serves a single client has nobody to go back to later. */
-    bool may_wait = limits->to_end || !upstream_connection_is_for_one_client(connection);
+    /* The control thread keeps no connection, and one for a single client has nobody to go back to later. */
+    bool may_wait =
+        limits->to_end || (thread_is_worker() && !upstream_connection_is_for_one_client(connection));
     struct discard *discard = read_away(&begun) && may_wait ? memory_take(sizeof *discard) : NULL;
 
     if (!discard)

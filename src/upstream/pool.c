@@ -26,7 +26,7 @@ static struct {
 } workers[MOST_WORKERS];
 
 static void start(void), stop(void);
-CONTEXT_SLOT(struct list, pools_in_use, .start = start, .stop = stop)
+CONTEXT_SLOT(struct list, pools_in_use, .start = start, .stop = stop, .stage = STOP_POOLS)
 
 static struct upstream_connection *connection_at(struct list *entry)
 {
@@ -145,8 +145,7 @@ void pool_give_up_place(struct pool *pool)
     struct server *server = pool->server;
     uint64_t limit = pool->limits.max_connections;
 
-    /* The control thread is outside max_connections, or a busy server would look sick and its keys grow old.
-     */
+    /* The control thread is outside max_connections, or a busy server would look sick. */
     if (!thread_is_worker())
         return;
     /* Passing it on directly keeps a newcomer from taking it first. A reload may have lowered the limit. */

@@ -17,6 +17,7 @@
 #include "base/context.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "loop/thread_index.h"
 #include "upstream/attempt.h"
 #include "upstream/discard.h"
 
@@ -394,7 +395,9 @@ static void release(struct stream *stream, enum http_error why)
     struct upstream_request *self = self_of(stream);
 
     if (why == HTTP_ERROR_RESPONSE_TIMEOUT && self->inner) {
-        report_failure(self, LEVEL_ERROR, why, "silent for longer than the route's response_timeout");
+        report_failure(self, LEVEL_ERROR, why,
+                       thread_is_worker() ? "silent for longer than the route's response_timeout"
+                                          : http_error_info(why)->text);
         if (!self->answered)
             attempt_note_failure(&self->attempt, http_error_info(why)->type);
     }

@@ -64,3 +64,8 @@ def test_explain_tells_listeners_on_one_port_apart_by_address(proxy):
     other = f"127.0.0.2:{proxy.address[1]}"
     proxy.configure(more=f"[listener inner]\nbind = {other}")
     assert "listener  inner" in headrace("explain", "-c", proxy.config, f"http://{other}/").stdout
+
+
+def test_the_admin_port_does_not_wait_for_a_body(admin):
+    admin.start()
+    assert admin.connect().ask("POST /status", "Content-Length: 10").status == 405

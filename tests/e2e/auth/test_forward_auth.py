@@ -162,3 +162,12 @@ def test_a_client_that_bypasses_cannot_name_itself(guarded, auth_server, origin)
 def test_mistakes_are_named(proxy, route, complaint):
     result = proxy.check(route=route)
     assert result.returncode == 1 and complaint in result.stderr
+
+
+def test_a_yes_that_has_arrived_whole_keeps_the_connection_whatever_discard_size(proxy, auth_server):
+    client = proxy.start(answer="respond = 200 hi", route="forward_auth = http://auth/",
+                         more=f"[upstream auth]\nserver = {auth_server.address}\ndiscard_size = 1").connect()
+    for _ in range(3):
+        auth_server.receives(client).answer("welcome")
+        assert client.read_response().status == 200
+    assert len(auth_server.wires) == 1

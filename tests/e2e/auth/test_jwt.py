@@ -247,3 +247,20 @@ def test_a_fetch_neither_waits_for_a_place_under_max_connections_nor_takes_one(p
     fetch.answer(jwks(jwk()))
     assert fetch.wire.ends() and proxy.hang_up()
     assert (held.target, origin.next_request().target) == ("/slow", "/keys")
+
+
+def test_keys_are_fetched_from_a_server_that_fails_its_health_check(proxy, origin):
+    names = ["a"]
+    serve_keys(origin, names)
+    client = proxy.start(upstream="health_check = /\nhealth_status = 204\nhealth_interval = 100ms\n"
+                         "all_down = refuse", **NAMED).connect()
+    proxy.error_log.wait_for("is down")
+    names[:] = ["b"]
+    eventually(lambda: status(client, token(name="b")) == 200)
+
+
+def test_a_failed_fetch_does_not_wait_for_its_body(proxy, origin):
+    proxy.start(upstream="discard_timeout = off", **NAMED)
+    fetch = origin.next_request()
+    fetch.wire.send(response("500 Oops", "Content-Length: 9"), "x")
+    assert fetch.wire.ends()
