@@ -81,7 +81,7 @@ void admin_adopt(int fd, struct ip ip)
     client_count++;
 }
 
-void admin_dismiss_clients(void)
+void admin_close_clients(void)
 {
     if (current && current->client_count)
         listener_close(&current->http.listener);

@@ -11,6 +11,6 @@ void admin_adopt(int fd, struct ip ip);
 void admin_stop(void);
 
 /* The present clients are closed after their next answer, or soon if they ask nothing. */
-void admin_dismiss_clients(void);
+void admin_close_clients(void);
 
 bool admin_has_clients(void);

@@ -70,14 +70,14 @@ static bool prepare(struct lru *lru, const struct lru_limits *limits)
 
 static void make_room(struct lru *lru, const struct lru_entry *newcomer)
 {
-    struct lru_entry *rival = *chain_of(lru, newcomer->hash);
+    struct lru_entry *existing = *chain_of(lru, newcomer->hash);
 
-    for (size_t place = 1;
-         rival && place < MOST_IN_CHAIN && !holds(rival, newcomer->hash, newcomer->scope, newcomer->key);
+    for (size_t place = 1; existing && place < MOST_IN_CHAIN &&
+                           !holds(existing, newcomer->hash, newcomer->scope, newcomer->key);
          place++)
-        rival = rival->next_in_chain;
-    if (rival)
-        lru_remove(lru, rival);
+        existing = existing->next_in_chain;
+    if (existing)
+        lru_remove(lru, existing);
     while (lru->count == lru->limits->most_entries || lru->bytes + newcomer->bytes > lru->limits->most_bytes)
         lru_remove(lru, CONTAINER_OF(list_shift(&lru->by_age), struct lru_entry, by_age));
 }

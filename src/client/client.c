@@ -1,3 +1,7 @@
+/*
+ * A new client is EXPECTED to send a handshake or a head, is BUSY while a request of its own runs or while it
+ * closes, and IDLE in between. A worker keeps a list for each state, oldest first, to choose whom to evict.
+ */
 #include "client/client.h"
 
 #include "base/context.h"

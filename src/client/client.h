@@ -2,9 +2,6 @@
  * A client on the worker that adopted it: who it is, where it came in, and what it is doing. How it is
  * connected is the business of the struct around this one (socket_client.h). A codec drives it by setting
  * `task.run`.
- *
- * A new client is EXPECTED to send a handshake or a head, is BUSY while a request of its own runs or while it
- * closes, and IDLE in between. A worker keeps a list for each state, oldest first, to choose whom to evict.
  */
 #pragma once
 

@@ -94,7 +94,7 @@ void socket_client_close_reset(struct client *client)
 }
 
 /* Holds a closing client to min_rate. The first period only finds out how much it has yet to take. */
-static bool is_dawdling(struct client *client)
+static bool is_below_min_rate(struct client *client)
 {
     const struct listener_limits *limits = &client->listener->limits;
     struct pace pace = {client_age_ms(client), -(int64_t)client->undelivered_bytes};
@@ -111,9 +111,10 @@ static bool is_dawdling(struct client *client)
 static bool drain(struct client *client)
 {
     bool drained = connection_is_drained(client_connection(client));
-    bool hopeless = !drained && client->expired && (socket_client_is_stalled(client) || is_dawdling(client));
+    bool must_reset =
+        !drained && client->expired && (socket_client_is_stalled(client) || is_below_min_rate(client));
 
-    if (!client_connection(client)->write_error && !hopeless)
+    if (!client_connection(client)->write_error && !must_reset)
         return drained;
     socket_client_close_reset(client);
     return false;
@@ -134,7 +135,7 @@ static void read_away(struct connection *connection)
 /* After the close, one more byte from the client would make the kernel drop what it has yet to deliver. */
 static bool is_still_receiving(struct client *client)
 {
-    return connection_undelivered_bytes(client_connection(client)) && !is_dawdling(client) &&
+    return connection_undelivered_bytes(client_connection(client)) && !is_below_min_rate(client) &&
            connection_send_silence_ms(client_connection(client)) < client->listener->limits.send_timeout_ms;
 }
 

@@ -120,7 +120,7 @@ static void read_header(struct loader *loader, struct source *source, struct sli
                      "\"%.*s\" follows the section header; move it to a line of its own",
                      EXCERPT(slice_trim(rest)));
         sections_read_header(loader, source, header, origin);
-        sections_excuse(source, slice_trim(rest));
+        sections_suppress_errors(source, slice_trim(rest));
         return;
     }
     sections_read_header(loader, source, header, origin);
@@ -169,7 +169,7 @@ static struct slice read_assignment(struct loader *loader, struct source *source
         report_error(loader->report, origin,
                      "\"%.*s\" is neither a key nor a section; write key = value, or start a comment with #",
                      EXCERPT(line));
-    sections_excuse(source, line);
+    sections_suppress_errors(source, line);
     return NO_SLICE;
 }
 
@@ -185,7 +185,7 @@ static struct slice read_line(struct loader *loader, struct source *source, stru
             source->draft = NULL;
             source->past_header = loader->incomplete = true;
         }
-        sections_excuse(source, line);
+        sections_suppress_errors(source, line);
     } else if (line.data[0] == '[') {
         read_header(loader, source, line, origin);
     } else if (!starts_comment(line)) {

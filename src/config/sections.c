@@ -160,7 +160,7 @@ static const struct key *nearest_key(const struct section_type *type, struct sli
     return suggestion.nearest.data ? key_find(type, suggestion.nearest) : NULL;
 }
 
-void sections_excuse(struct source *source, struct slice line)
+void sections_suppress_errors(struct source *source, struct slice line)
 {
     size_t length = 0;
 
@@ -203,7 +203,7 @@ static void refuse_key(struct loader *loader, struct source *source, struct slic
     else
         report_error(loader->report, origin, "unknown key \"%.*s\" in %s; see proxy.ini(5) for its keys",
                      EXCERPT(name), title);
-    sections_excuse(source, name);
+    sections_suppress_errors(source, name);
 }
 
 static void refuse_early_key(struct loader *loader, struct slice name, struct origin origin)

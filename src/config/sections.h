@@ -12,7 +12,7 @@ struct slice sections_read_key(struct loader *loader, struct source *source, str
                                struct slice value, struct origin origin);
 
 /* Keeps the key that a faulty line starts with from being reported as missing too. */
-void sections_excuse(struct source *source, struct slice line);
+void sections_suppress_errors(struct source *source, struct slice line);
 
 /* Keeps `name`. */
 struct draft *sections_add(struct loader *loader, enum section_kind kind, const char *name,

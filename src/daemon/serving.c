@@ -65,7 +65,7 @@ static void close_removed_addresses(const struct listener_set *old, const struct
 {
     for (size_t i = 0; i < old->address_count; i++)
         if (old->addresses[i].admin && !listener_set_find(next, &old->addresses[i].address))
-            admin_dismiss_clients();
+            admin_close_clients();
     workers_call(close_listeners, &(struct transition){old, next});
     listen_sockets_retire(old, next);
 }

@@ -27,7 +27,7 @@ void allowance_explain(struct allowance *allowance, size_t bytes);
 void allowance_note_read(struct allowance *allowance, size_t bytes);
 
 /* For a stream that ends early: a window's worth may be on its way, and takes framing too. */
-static inline void allowance_excuse_window(struct allowance *allowance, int32_t window_bytes)
+static inline void allowance_credit_window(struct allowance *allowance, int32_t window_bytes)
 {
     allowance_explain(allowance, 2 * (size_t)window_bytes);
 }

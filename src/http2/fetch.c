@@ -44,7 +44,7 @@ static enum http_error explain_close(const struct http2_stream *self)
         return HTTP_ERROR_TERMINATED;
     if (self->peer_erred || self->session->peer_erred)
         return HTTP_ERROR_BAD_RESPONSE;
-    if (self->heard)
+    if (self->got_response)
         return HTTP_ERROR_RESPONSE_CUT;
     return !self->sent_head || self->close_code == NGHTTP2_REFUSED_STREAM ? HTTP_ERROR_UNPROCESSED
                                                                           : HTTP_ERROR_TERMINATED;
@@ -132,7 +132,7 @@ static void choose_framing(const struct http2_stream *self, struct head *head)
 
 static void take_head(struct http2_stream *self, struct head *head, enum http_error error)
 {
-    self->heard = true;
+    self->got_response = true;
     if (error || head->status < 100) {
         self->error = (uint8_t)(error ? error : HTTP_ERROR_BAD_RESPONSE);
         head_free(head);

@@ -40,10 +40,10 @@ static int32_t cost_of(const nghttp2_frame_hd *header)
 }
 
 /* For a head that opens no stream. Its sender has yet to learn that, so the body may still follow. */
-static void excuse_body(struct http2_session *session, const nghttp2_frame_hd *header)
+static void credit_body(struct http2_session *session, const nghttp2_frame_hd *header)
 {
     if (!ends_stream(header))
-        allowance_excuse_window(&session->allowance, NGHTTP2_INITIAL_WINDOW_SIZE);
+        allowance_credit_window(&session->allowance, NGHTTP2_INITIAL_WINDOW_SIZE);
 }
 
 static int on_frame_begin(nghttp2_session *engine, const nghttp2_frame_hd *header, void *context)
@@ -55,7 +55,7 @@ static int on_frame_begin(nghttp2_session *engine, const nghttp2_frame_hd *heade
     allowance_explain(&session->allowance, FRAME_HEADER_BYTES + header->length);
     /* nghttp2 skips such a request without a reset, so it is paid for here. */
     if (session->sent_goaway && header->type == NGHTTP2_HEADERS && !stream_at(session, header->stream_id)) {
-        excuse_body(session, header);
+        credit_body(session, header);
         cost = COST_OF_RESET;
     }
     if (cost)
@@ -78,7 +78,7 @@ static int on_block_begin(nghttp2_session *engine, const nghttp2_frame *frame, v
     if (frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
         struct http2_stream *stream = session->role->accept(session);
         if (!stream) {
-            excuse_body(session, &frame->hd);
+            credit_body(session, &frame->hd);
             http2_session_check(
                 session, nghttp2_submit_rst_stream(engine, NGHTTP2_FLAG_NONE, id, NGHTTP2_REFUSED_STREAM));
             return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -117,7 +117,7 @@ static int on_invalid_frame(nghttp2_session *engine, const nghttp2_frame *frame,
 {
     (void)engine;
     if (error == NGHTTP2_ERR_REFUSED_STREAM)
-        excuse_body(context, &frame->hd);
+        credit_body(context, &frame->hd);
     forget_block(context);
     return 0;
 }

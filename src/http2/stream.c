@@ -166,7 +166,7 @@ void http2_stream_note_close(struct http2_stream *self, uint32_t code)
     self->queued_trailers = NULL;
     self->session->wide_count -= self->wide;
     if (!self->got_end)
-        allowance_excuse_window(&self->session->allowance, http2_stream_window_bytes(self));
+        allowance_credit_window(&self->session->allowance, http2_stream_window_bytes(self));
     if (self->stream.owner)
         http2_stream_wake(self);
     else

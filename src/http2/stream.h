@@ -34,7 +34,7 @@ struct http2_stream {
     struct timer timer;                   /* after the release */
     const struct listener_limits *limits; /* on that timer */
 
-    bool heard : 1, has_head : 1, got_end : 1, wide : 1;
+    bool got_response : 1, has_head : 1, got_end : 1, wide : 1;
     bool answers_head : 1, uploads : 1;
     bool ending : 1; /* the holder has given all of its message */
     bool sent_head : 1, sent_end : 1;

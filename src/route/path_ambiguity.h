@@ -13,9 +13,9 @@ struct path_ambiguity {
 /* Why a request is refused. */
 struct conflict {
     enum http_error error;
-    const struct entry *rival; /* where another variant leads, if that is the reason */
-    unsigned quirks;           /* of that variant */
-    bool final_slash;          /* and whether it gained or lost one */
+    const struct entry *competitor; /* where another variant leads, if that is the reason */
+    unsigned quirks;                /* of that variant */
+    bool final_slash;               /* and whether it gained or lost one */
 };
 
 /* Takes note of an entry of the strict tree. */

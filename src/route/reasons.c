@@ -4,7 +4,7 @@
 
 enum { MOST_RIVALS = 5 };
 
-struct rivals {
+struct competitors {
     struct tree_search search;
     const struct entry *winner;
     const struct entry *nearest[MOST_RIVALS + 1]; /* the best first, with room to drop one */
@@ -45,53 +45,54 @@ void reasons_for_winner(const struct tree_search *search, struct buffer *out)
 
 static void note_rival(struct tree_search *search, const struct entry *entry)
 {
-    struct rivals *rivals = CONTAINER_OF(search, struct rivals, search);
+    struct competitors *competitors = CONTAINER_OF(search, struct competitors, search);
     size_t at = 0;
 
-    if (rivals->winner && entry->route == rivals->winner->route)
+    if (competitors->winner && entry->route == competitors->winner->route)
         return;
-    while (at < rivals->count && rivals->nearest[at]->route != entry->route)
+    while (at < competitors->count && competitors->nearest[at]->route != entry->route)
         at++;
-    if (at < rivals->count && entry_compare(entry, rivals->nearest[at]) <= 0)
+    if (at < competitors->count && entry_compare(entry, competitors->nearest[at]) <= 0)
         return;
-    rivals->count += at == rivals->count && at < MOST_RIVALS;
-    for (; at > 0 && entry_compare(entry, rivals->nearest[at - 1]) > 0; at--)
-        rivals->nearest[at] = rivals->nearest[at - 1];
-    rivals->nearest[at] = entry;
+    competitors->count += at == competitors->count && at < MOST_RIVALS;
+    for (; at > 0 && entry_compare(entry, competitors->nearest[at - 1]) > 0; at--)
+        competitors->nearest[at] = competitors->nearest[at - 1];
+    competitors->nearest[at] = entry;
 }
 
 void reasons_against_rivals(const struct tree *tree, const struct tree_search *search, struct buffer *out)
 {
-    struct rivals rivals = {
+    struct competitors competitors = {
         .search = {search->listener, search->request, search->path, .observe = note_rival},
         .winner = search->winner,
     };
 
-    tree_search(tree, &rivals.search);
-    for (size_t i = 0; i < rivals.count; i++) {
-        const struct entry *rival = rivals.nearest[i];
-        const struct section *section = &rival->route->section;
+    tree_search(tree, &competitors.search);
+    for (size_t i = 0; i < competitors.count; i++) {
+        const struct entry *competitor = competitors.nearest[i];
+        const struct section *section = &competitor->route->section;
         buffer_printf(out, "route %s, at %s:%u, ", section->name, section->origin.file, section->origin.line);
-        if (!conditions_hold(rival->conditions, search->listener, search->request))
-            conditions_describe_failure(rival->conditions, search->listener, search->request, out);
+        if (!conditions_hold(competitor->conditions, search->listener, search->request))
+            conditions_describe_failure(competitor->conditions, search->listener, search->request, out);
         else if (search->winner)
-            buffer_printf(out, "%s", defeats[GREATER(entry_compare(search->winner, rival), 0)]);
+            buffer_printf(out, "%s", defeats[GREATER(entry_compare(search->winner, competitor), 0)]);
         buffer_append_byte(out, '\n');
     }
-    if (!rivals.count)
+    if (!competitors.count)
         buffer_printf(out, "no %sroute matches this host and path\n", search->winner ? "other " : "");
 }
 
 void reasons_for_conflict(const struct tree_search *search, const struct conflict *conflict,
                           struct buffer *out)
 {
-    const struct entry *rival = conflict->rival;
+    const struct entry *competitor = conflict->competitor;
 
     buffer_printf(out, "as written, the path leads to route %s\nread as ",
                   search->winner->route->section.name);
     path_write_variant(search->path, conflict->quirks, out);
     buffer_printf(out, "%s%s, it leads to route %s\nroute %s has access rules\n",
                   conflict->quirks & QUIRK_CASE ? " in any letter case" : "",
-                  conflict->final_slash ? " with or without a final slash" : "", rival->route->section.name,
-                  (rival->rule->guarded ? rival : search->winner)->route->section.name);
+                  conflict->final_slash ? " with or without a final slash" : "",
+                  competitor->route->section.name,
+                  (competitor->rule->guarded ? competitor : search->winner)->route->section.name);
 }

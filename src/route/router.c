@@ -70,9 +70,9 @@ static size_t count_entries(const struct rule *rule)
     return count;
 }
 
-static void report_tie(const struct entry *entry, const struct entry *rival, struct report *report)
+static void report_tie(const struct entry *entry, const struct entry *competitor, struct report *report)
 {
-    const struct section *own = &entry->route->section, *other = &rival->route->section;
+    const struct section *own = &entry->route->section, *other = &competitor->route->section;
     report_error(
         report, own->origin,
         "route \"%s\" matches %sthe same requests as route \"%s\" at %s:%u; give one of them another "
@@ -84,10 +84,10 @@ static void report_tie(const struct entry *entry, const struct entry *rival, str
 static void add_entry(struct router *router, struct arena *arena, struct entry entry, struct report *ties)
 {
     struct node *place = tree_place(&router->tree, arena, &entry);
-    const struct entry *rival = ties ? tree_find_tie(place, &entry) : NULL;
+    const struct entry *competitor = ties ? tree_find_tie(place, &entry) : NULL;
 
-    if (rival)
-        report_tie(&entry, rival, ties);
+    if (competitor)
+        report_tie(&entry, competitor, ties);
     router->entries[router->entry_count++] = tree_add(&router->tree, arena, place, entry);
 }
 
@@ -228,7 +228,7 @@ void router_explain(const struct router *router, const struct listener_config *l
     struct conflict conflict = decide(router, &search);
 
     out->failed |= conflict.error == HTTP_ERROR_OVERLOADED;
-    if (conflict.rival)
+    if (conflict.competitor)
         reasons_for_conflict(&search, &conflict, out);
     if (!conflict.error)
         reasons_for_winner(&search, out);

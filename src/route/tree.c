@@ -83,20 +83,20 @@ struct node *tree_place(struct tree *tree, struct arena *arena, const struct ent
     return node;
 }
 
-static bool ties_with(const struct entry *rival, void *entry)
+static bool ties_with(const struct entry *competitor, void *entry)
 {
-    return entry_ties(entry, rival);
+    return entry_ties(entry, competitor);
 }
 
 const struct entry *tree_find_tie(const struct node *place, const struct entry *entry)
 {
-    const struct entry *rival = place->entries;
+    const struct entry *competitor = place->entries;
 
     if (place->index)
         return condition_index_find(place->index, entry->conditions, ties_with, (void *)entry);
-    while (rival && !entry_ties(entry, rival))
-        rival = rival->next;
-    return rival;
+    while (competitor && !entry_ties(entry, competitor))
+        competitor = competitor->next;
+    return competitor;
 }
 
 static void index_if_crowded(struct node *place, struct arena *arena)

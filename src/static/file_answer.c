@@ -1,3 +1,4 @@
+/* A file's answer shows its HEAD, then its BODY from memory or from a file_reader, and is then DONE. */
 #include "static/file_answer.h"
 
 #include "base/memory.h"

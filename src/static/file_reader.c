@@ -1,3 +1,12 @@
+/*
+ * A reader has at most one job with a helper thread:
+ *
+ *     IDLE     none; what the last one brought is being sent
+ *     WARMING  the next part is being brought into the page cache, to leave by sendfile
+ *     READING  the next piece is being read, to be copied
+ *     CLOSING  it has been released, and goes once the file is closed
+ *     FAILED   the file could not be read, or has shrunk or changed
+ */
 #include "static/file_reader.h"
 
 #include <fcntl.h>

@@ -18,7 +18,7 @@ LARGE_RESPONSE_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
-class Site:
+class Setup:
     """What one instance of a contender is configured to serve."""
 
     workload: Workload
@@ -70,20 +70,20 @@ class Site:
 class Contender:
     name: str
     program: str
-    configure: Callable[[Site], str]
+    configure: Callable[[Setup], str]
     options: tuple[str, ...]  # the path of the configuration follows these
     version_option: str
     is_peer: bool = True
     is_floor: bool = False  # the relay, which does less than a proxy must
 
 
-def if_tls(site: Site, text: str) -> str:
-    return text if site.workload.tls else ""
+def if_tls(setup: Setup, text: str) -> str:
+    return text if setup.workload.tls else ""
 
 
-def headrace_config(site: Site) -> str:
+def headrace_config(setup: Setup) -> str:
     secure = f"""\
-tls_cert = {site.certificate}
+tls_cert = {setup.certificate}
 tls_min_version = {tls.VERSION.removeprefix("TLSv")}
 tls_ciphers = {tls.CIPHER}
 tls_groups = {tls.GROUP}
@@ -91,57 +91,58 @@ tls_groups = {tls.GROUP}
     return f"""\
 [global]
 workers = 1
-max_connections = {site.clients}
-control_socket = {site.folder}/control
-{"tls_ticket_lifetime = off" if site.workload.full_handshakes else ""}
+max_connections = {setup.clients}
+control_socket = {setup.folder}/control
+{"tls_ticket_lifetime = off" if setup.workload.full_handshakes else ""}
 
 [log]
-access = {site.output if site.workload.logged else "off"}
+access = {setup.output if setup.workload.logged else "off"}
 
 [listener web]
-bind = 127.0.0.1:{site.port}
-{"defer_accept = on" if site.short_connections else ""}
-{if_tls(site, secure)}
+bind = 127.0.0.1:{setup.port}
+{"defer_accept = on" if setup.short_connections else ""}
+{if_tls(setup, secure)}
 [upstream origin]
-server = 127.0.0.1:{site.origin_port}
+server = 127.0.0.1:{setup.origin_port}
 
 [route app]
-{f"files = {site.files}" if site.workload.static else "upstream = origin"}
+{f"files = {setup.files}" if setup.workload.static else "upstream = origin"}
 """
 
 
-def nginx_tuning(site: Site) -> str:
+def nginx_tuning(setup: Setup) -> str:
     """What a row needs beyond the defaults. The buffers let one read take a whole message."""
-    workload = site.workload
+    workload = setup.workload
     return " ".join(text for wanted, text in (
-        (workload.logged, f"access_log {site.output} combined buffer=64k flush=1s;"),
+        (workload.logged, f"access_log {setup.output} combined buffer=64k flush=1s;"),
         (len(workload.request()) > 1024, "client_header_buffer_size 4k;"),
         (4096 < workload.response_bytes < LARGE_RESPONSE_BYTES,
          "proxy_buffer_size 16k; proxy_buffers 4 16k;"),
-        (workload.static, f"location /bytes/ {{ root {site.files}; sendfile on; tcp_nopush on;"
+        (workload.static, f"location /bytes/ {{ root {setup.files}; sendfile on; tcp_nopush on;"
                           " open_file_cache max=16; }"),
     ) if wanted)
 
 
-def nginx_config(site: Site) -> str:
+def nginx_config(setup: Setup) -> str:
     # nginx starts to close idle connections when under a sixteenth of its slots are free.
-    slots = (site.clients + site.pool) * 16 // 15
+    slots = (setup.clients + setup.pool) * 16 // 15
     # nginx passes a buffer on only once it is full, so large ones hold a response back.
-    large_buffers = site.large_responses and not site.workload.must_stream
+    large_buffers = setup.large_responses and not setup.workload.must_stream
     buffers = "proxy_buffer_size 256k; proxy_buffers 4 256k;" if large_buffers else ""
-    temporary_paths = " ".join(f"{kind}_temp_path {site.folder}/{kind};"
+    temporary_paths = " ".join(f"{kind}_temp_path {setup.folder}/{kind};"
                                for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    protocols = if_tls(site, "ssl http2" if site.workload.http2 else "ssl")
+    deferred = "deferred" if setup.short_connections else ""
+    protocols = if_tls(setup, "ssl http2" if setup.workload.http2 else "ssl")
     secure = f"""\
-ssl_certificate {site.certificate};
-        ssl_certificate_key {site.certificate};
+ssl_certificate {setup.certificate};
+        ssl_certificate_key {setup.certificate};
         ssl_protocols {tls.VERSION};
         ssl_conf_command Ciphersuites {tls.CIPHER};
         ssl_ecdh_curve {tls.GROUP};"""
     return f"""\
 daemon off;
 worker_processes 1;
-pid {site.folder}/pid;
+pid {setup.folder}/pid;
 error_log stderr warn;
 events {{
     worker_connections {slots};
@@ -155,26 +156,26 @@ http {{
     keepalive_timeout 300s;
     {temporary_paths}
     upstream origin {{
-        server 127.0.0.1:{site.origin_port};
-        keepalive {site.pool};
+        server 127.0.0.1:{setup.origin_port};
+        keepalive {setup.pool};
         keepalive_requests 1000000000;
         keepalive_timeout 300s;
     }}
     server {{
-        listen 127.0.0.1:{site.port} backlog=4096 {protocols} {"deferred" if site.short_connections else ""};
-        {nginx_tuning(site)}
-        {if_tls(site, secure)}
+        listen 127.0.0.1:{setup.port} backlog=4096 {protocols} {deferred};
+        {nginx_tuning(setup)}
+        {if_tls(setup, secure)}
         location / {{
             proxy_pass http://origin;
             proxy_http_version 1.1;
             proxy_redirect off;
             proxy_max_temp_file_size 0;
             {buffers}
-            proxy_ignore_client_abort {"on" if site.clients_leave else "off"};
+            proxy_ignore_client_abort {"on" if setup.clients_leave else "off"};
             proxy_set_header Connection "";
             proxy_set_header Host $http_host;
             proxy_set_header X-Forwarded-For $remote_addr;
-            proxy_set_header X-Forwarded-Proto {site.workload.scheme};
+            proxy_set_header X-Forwarded-Proto {setup.workload.scheme};
             proxy_set_header X-Forwarded-Host $http_host;
             proxy_set_header X-Real-IP $remote_addr;
         }}
@@ -191,22 +192,22 @@ log stdout format raw local0
 """
 
 
-def haproxy_config(site: Site) -> str:
-    secure = (f"ssl crt {site.certificate} ssl-min-ver {tls.VERSION} ciphersuites {tls.CIPHER}"
+def haproxy_config(setup: Setup) -> str:
+    secure = (f"ssl crt {setup.certificate} ssl-min-ver {tls.VERSION} ciphersuites {tls.CIPHER}"
               f" curves {tls.GROUP} alpn h2,http/1.1")
     # HAProxy reads this file once, at start, and answers from memory.
-    static = f"http-request return status 200 content-type application/octet-stream file {site.static_file}"
-    defer = "defer-accept" if site.short_connections else ""
-    splices = site.large_responses and not site.holds_responses
+    static = f"http-request return status 200 content-type application/octet-stream file {setup.static_file}"
+    defer = "defer-accept" if setup.short_connections else ""
+    splices = setup.large_responses and not setup.holds_responses
     # By default HAProxy stops pooling once upstream connections take a fifth of its descriptors,
     # and in a reload it closes idle clients at once, which loses the requests that are on their way.
     return f"""\
 global
     nbthread 1
-    maxconn {site.clients}
+    maxconn {setup.clients}
     tune.pool-low-fd-ratio 100
     tune.pool-high-fd-ratio 100
-    {"tune.bufsize 262144" if site.holds_responses else ""}
+    {"tune.bufsize 262144" if setup.holds_responses else ""}
     {"tune.pipesize 1048576" if splices else ""}
 
 defaults
@@ -218,31 +219,31 @@ defaults
     {"option splice-response" if splices else ""}
 
 listen web
-    bind 127.0.0.1:{site.port} backlog 4096 {defer} {if_tls(site, secure)}
-    {HAPROXY_COMBINED_LOG if site.workload.logged else ""}
-    {static if site.workload.static else ""}
+    bind 127.0.0.1:{setup.port} backlog 4096 {defer} {if_tls(setup, secure)}
+    {HAPROXY_COMBINED_LOG if setup.workload.logged else ""}
+    {static if setup.workload.static else ""}
     http-reuse always
-    {"http-response wait-for-body time 1s" if site.holds_responses else ""}
+    {"http-response wait-for-body time 1s" if setup.holds_responses else ""}
     option forwardfor
-    http-request set-header X-Forwarded-Proto {site.workload.scheme}
+    http-request set-header X-Forwarded-Proto {setup.workload.scheme}
     http-request set-header X-Forwarded-Host %[req.hdr(host)]
     http-request set-header X-Real-IP %[src]
-    server origin 127.0.0.1:{site.origin_port} pool-max-conn -1 pool-purge-delay 300s
+    server origin 127.0.0.1:{setup.origin_port} pool-max-conn -1 pool-purge-delay 300s
 """
 
 
-def h2o_config(site: Site) -> str:
+def h2o_config(setup: Setup) -> str:
     # neverbleed would sign in another process, at the cost of a round trip.
     secure = f"""\
   ssl:
-    certificate-file: {site.certificate}
-    key-file: {site.certificate}
+    certificate-file: {setup.certificate}
+    key-file: {setup.certificate}
     neverbleed: OFF
     ocsp-update-interval: 0
 """
     # H2O has no variables in headers, so it is given two of the values as constants.
     proxy = f"""\
-proxy.reverse.url: http://127.0.0.1:{site.origin_port}/
+proxy.reverse.url: http://127.0.0.1:{setup.origin_port}/
         proxy.timeout.keepalive: 300000
         proxy.preserve-host: ON
         proxy.header.add: "X-Forwarded-Host: {HOST}"
@@ -250,20 +251,20 @@ proxy.reverse.url: http://127.0.0.1:{site.origin_port}/
 """
     return f"""\
 num-threads: 1
-max-connections: {site.clients}
+max-connections: {setup.clients}
 http1-request-timeout: 300
 http2-idle-timeout: 300
 send-server-name: OFF
 proxy.emit-via-header: OFF
-{f"access-log: {site.output}" if site.workload.logged else ""}
+{f"access-log: {setup.output}" if setup.workload.logged else ""}
 listen:
   host: 127.0.0.1
-  port: {site.port}
-{if_tls(site, secure)}hosts:
+  port: {setup.port}
+{if_tls(setup, secure)}hosts:
   default:
     paths:
       /:
-        {f"file.dir: {site.files}" if site.workload.static else proxy}
+        {f"file.dir: {setup.files}" if setup.workload.static else proxy}
 """
 
 
@@ -272,7 +273,7 @@ def headrace(name: str, program: str) -> Contender:
 
 
 def relay(program: str) -> Contender:
-    return Contender("relay", program, lambda site: f"{site.port} {site.origin_port}\n", (), "",
+    return Contender("relay", program, lambda setup: f"{setup.port} {setup.origin_port}\n", (), "",
                      is_peer=False, is_floor=True)
 
 

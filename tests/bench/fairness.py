@@ -30,7 +30,7 @@ COMBINED_LINE = re.compile(rb'127\.0\.0\.1 - - \[[^]]+\] "GET /bytes/\d+ HTTP/1\
 def fetch(proxy: Proxy, connection: socket.socket, path: str | None = None) -> bytes:
     """Sends the workload's request, and returns the body of a 200."""
     try:
-        connection.sendall(proxy.site.workload.request(path))
+        connection.sendall(proxy.setup.workload.request(path))
         with HTTPResponse(connection) as response:
             response.begin()
             if response.status != 200:
@@ -42,15 +42,15 @@ def fetch(proxy: Proxy, connection: socket.socket, path: str | None = None) -> b
 
 def echo(proxy: Proxy) -> str:
     """The head that the origin gets, when the client speaks the workload's protocol."""
-    if proxy.site.workload.http2:
-        return tls.output_of("nghttp", *h2load.header_options(proxy.site.workload),
+    if proxy.setup.workload.http2:
+        return tls.output_of("nghttp", *h2load.header_options(proxy.setup.workload),
                              f"--header=:authority: {HOST}", f"https://{proxy.address}/echo")
     with proxy.connect() as connection:
         return fetch(proxy, connection, "/echo").decode()
 
 
 def check_headers(proxy: Proxy) -> None:
-    workload = proxy.site.workload
+    workload = proxy.setup.workload
     arrived = echo(proxy).lower().splitlines()
     for header in (*FORWARDING_HEADERS, f"X-Forwarded-Proto: {workload.scheme}", *workload.headers):
         if arrived.count(header.lower()) != 1:
@@ -59,10 +59,10 @@ def check_headers(proxy: Proxy) -> None:
 
 def check_reuse(rig: Rig, proxy: Proxy) -> None:
     before = rig.origin_counters()
-    count = LARGE_REQUESTS_ON_ONE_CONNECTION if proxy.site.large_responses else REQUESTS_ON_ONE_CONNECTION
+    count = LARGE_REQUESTS_ON_ONE_CONNECTION if proxy.setup.large_responses else REQUESTS_ON_ONE_CONNECTION
     with proxy.connect() as connection:
         for _ in range(count):
-            if fetch(proxy, connection) != b"x" * proxy.site.workload.response_bytes:
+            if fetch(proxy, connection) != b"x" * proxy.setup.workload.response_bytes:
                 raise Void(f"{proxy.name} changed the body of a response")
     opened = rig.origin_counters().connections - before.connections
     if opened > 1:
@@ -78,8 +78,8 @@ def check_closing(proxy: Proxy) -> None:
 
 def check_and_empty_log(proxy: Proxy, requests: int) -> None:
     """After a slice, whose warm-up makes up for the lines that are still in a buffer."""
-    text = proxy.site.output.read_bytes()
-    os.truncate(proxy.site.output, 0)
+    text = proxy.setup.output.read_bytes()
+    os.truncate(proxy.setup.output, 0)
     lines = text.count(b"\n")
     if lines < requests or not COMBINED_LINE.match(text, text.find(b"\n", len(text) // 2) + 1):
         raise Void(f"{proxy.name} logged {lines} lines for {requests} requests, as in {text[-300:]!r}")
@@ -94,20 +94,20 @@ def check_pinning(rig: Rig, proxy: Proxy) -> None:
 def check_tls(proxy: Proxy) -> None:
     """This client would prefer another cipher, so the choice is the proxy's."""
     said = tls.output_of("openssl", "s_client", "-brief", "-connect", proxy.address, "-servername", HOST,
-                         "-CAfile", str(proxy.site.certificate), "-verify_return_error")
+                         "-CAfile", str(proxy.setup.certificate), "-verify_return_error")
     for term in (f"Protocol version: {tls.VERSION}", f"Ciphersuite: {tls.CIPHER}", f"Temp Key: {tls.GROUP}"):
         if term not in said:
             raise Void(f"{proxy.name} must choose '{term}', but: {said}")
 
 
 def check(rig: Rig, proxy: Proxy) -> None:
-    if proxy.site.workload.tls:
+    if proxy.setup.workload.tls:
         check_tls(proxy)
-    if proxy.site.workload.reconnects:
+    if proxy.setup.workload.reconnects:
         check_closing(proxy)
-        staying = replace(proxy.site.workload, reconnects=False)
-        proxy = replace(proxy, site=replace(proxy.site, workload=staying))
-    if not proxy.site.workload.static and not proxy.is_floor:
+        staying = replace(proxy.setup.workload, reconnects=False)
+        proxy = replace(proxy, setup=replace(proxy.setup, workload=staying))
+    if not proxy.setup.workload.static and not proxy.is_floor:
         check_headers(proxy)
     check_reuse(rig, proxy)
     check_pinning(rig, proxy)

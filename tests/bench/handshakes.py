@@ -44,10 +44,10 @@ def main() -> None:
 
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     with ThreadPoolExecutor(clients) as pool:
-        tallies = [pool.submit(keep_visiting) for _ in range(clients)]
+        jobs = [pool.submit(keep_visiting) for _ in range(clients)]
         signal.sigwait({signal.SIGINT})
         stop.set()
-    outcomes = sum((tally.result() for tally in tallies), Counter[str]())
+    outcomes = sum((outcome.result() for outcome in jobs), Counter[str]())
     print(json.dumps({"requests": outcomes.pop("ok", 0), "errors": outcomes}))
 
 

@@ -69,7 +69,7 @@ def edition(contender: Contender, proxy: Proxy) -> object:
     """Changes with each reload: a peer starts another worker, and Headrace says so."""
     if contender.is_peer:
         return family(proxy.pid)[-1]
-    return (proxy.site.folder / "log").read_text().count("reloaded")
+    return (proxy.setup.folder / "log").read_text().count("reloaded")
 
 
 def pace(rig: Rig, program: Path, port: int, rate: int, reload: tuple[int, int] | None) -> "array[int]":
@@ -90,7 +90,7 @@ def pace(rig: Rig, program: Path, port: int, rate: int, reload: tuple[int, int] 
 def pace_with_reload(rig: Rig, program: Path, rate: int, contender: Contender, proxy: Proxy) -> "array[int]":
     before = edition(contender, proxy)
     number = PEER_RELOADS[contender.name][1] if contender.is_peer else signal.SIGHUP
-    samples = pace(rig, program, proxy.site.port, rate, (proxy.pid, number))
+    samples = pace(rig, program, proxy.setup.port, rate, (proxy.pid, number))
     deadline = time.monotonic() + PATIENCE_SECONDS
     while edition(contender, proxy) == before:
         if time.monotonic() > deadline:
@@ -104,7 +104,7 @@ def take_slice(rig: Rig, program: Path, line: Line, proxies: dict[Contender, Pro
     if who and line.reloads:
         samples = pace_with_reload(rig, program, line.rate, who, proxies[who])
     else:
-        samples = pace(rig, program, proxies[who].site.port if who else rig.origin_port, line.rate, None)
+        samples = pace(rig, program, proxies[who].setup.port if who else rig.origin_port, line.rate, None)
     if LOST in samples and not (who and who.is_peer and line.reloads):
         raise Void(f"{who.name if who else 'the origin'} lost {samples.count(LOST)} requests")
     counted = samples[round(line.rate * WARM_UP_SECONDS):]

@@ -18,7 +18,7 @@ RESPONSE_SECONDS = 0.05  # of /slow in origin.c
 
 
 @dataclass(frozen=True)
-class Tally:
+class Outcome:
     opened: int
     first_byte_ms: float
 
@@ -33,7 +33,7 @@ def leave(connection: socket.socket, room: memoryview) -> None:
 
 def stay(proxy: Proxy, connection: socket.socket, room: memoryview) -> float:
     """Reads a whole response, and returns the seconds until its body began."""
-    start, wanted = time.monotonic(), proxy.site.workload.response_bytes
+    start, wanted = time.monotonic(), proxy.setup.workload.response_bytes
     head = body = b""
     while not body and (more := connection.recv(4096)):
         head += more
@@ -46,8 +46,8 @@ def stay(proxy: Proxy, connection: socket.socket, room: memoryview) -> float:
     return waited
 
 
-def run(rig: Rig, proxy: Proxy) -> Tally:
-    workload = proxy.site.workload
+def run(rig: Rig, proxy: Proxy) -> Outcome:
+    workload = proxy.setup.workload
     request = workload.request(f"/slow/{workload.response_bytes}")
     first, last = WARM_UP_REQUESTS, WARM_UP_REQUESTS + COUNTED_REQUESTS
     numbers = itertools.count()
@@ -71,4 +71,4 @@ def run(rig: Rig, proxy: Proxy) -> Tally:
 
     with ThreadPoolExecutor(workload.connections) as clients:
         list(clients.map(visit, range(workload.connections)))
-    return Tally(opened_before[last] - opened_before[first], median(waits) * 1000)
+    return Outcome(opened_before[last] - opened_before[first], median(waits) * 1000)

@@ -60,7 +60,7 @@ def await_origin(rig: Rig, proxy: Proxy, goal: int) -> None:
 
 def warm_up(rig: Rig, proxy: Proxy) -> None:
     """Lets the load open its connections, and the proxy fill its pool."""
-    requests = WARM_UP_REQUESTS_PER_CONNECTION * proxy.site.workload.connections
+    requests = WARM_UP_REQUESTS_PER_CONNECTION * proxy.setup.workload.connections
     await_origin(rig, proxy, rig.origin_counters().requests + requests)
     time.sleep(WARM_UP_SECONDS)
 
@@ -80,9 +80,9 @@ def run_static_slice(rig: Rig, proxy: Proxy, seconds: float) -> Slice:
 
 def run_slice(rig: Rig, proxy: Proxy, seconds: float = SLICE_SECONDS) -> Slice:
     """Measures a window in the middle of a steady load, without its start or its end."""
-    if proxy.site.workload.static:
+    if proxy.setup.workload.static:
         return run_static_slice(rig, proxy, seconds)
-    with (rig.timed_load(proxy, seconds + TIMED_LOAD_SPARE_SECONDS) if proxy.site.workload.http2
+    with (rig.timed_load(proxy, seconds + TIMED_LOAD_SPARE_SECONDS) if proxy.setup.workload.http2
           else rig.load(proxy, seconds + PATIENCE_SECONDS)):
         warm_up(rig, proxy)
         threads = family_threads(proxy.pid)
@@ -94,10 +94,10 @@ def run_slice(rig: Rig, proxy: Proxy, seconds: float = SLICE_SECONDS) -> Slice:
     requests, opened = end.requests - start.requests, end.connections - start.connections
     if requests == 0:
         raise Void(f"no request got through {proxy.name}")
-    if proxy.site.workload.logged:
+    if proxy.setup.workload.logged:
         fairness.check_and_empty_log(proxy, requests)
     # A pool grows whenever more requests than ever before are at the origin at once.
-    growth = min(proxy.site.workload.requests_in_flight, MAX_POOL_GROWTH)
+    growth = min(proxy.setup.workload.requests_in_flight, MAX_POOL_GROWTH)
     if opened > growth + requests * MAX_UPSTREAM_CONNECTIONS_PER_REQUEST:
         raise PoolGrew(f"{proxy.name} opened {opened} upstream connections for {requests} requests")
     return Slice((end_ns - start_ns) / 1000 / requests, requests / (end_time - start_time))
@@ -150,7 +150,7 @@ def settled_bytes(proxy: Proxy) -> int:
 
 def bytes_with_clients(rig: Rig, proxy: Proxy) -> int:
     """Each client has had its answer and is idle, or waits for one that the origin holds back."""
-    workload, before = proxy.site.workload, rig.origin_counters()
+    workload, before = proxy.setup.workload, rig.origin_counters()
     with ExitStack() as stack:
         poller = select.poll()
         for count in range(1, workload.connections + 1):
@@ -191,9 +191,9 @@ def memory_per_client(rig: Rig, workload: Workload, contenders: Sequence[Contend
 def score_upstream_connections(rig: Rig, workload: Workload, contender: Contender) -> Score:
     with rig.proxy(contender, workload) as proxy:
         fairness.check(rig, proxy)
-        tally = leaving.run(rig, proxy)
-    print(f"{workload.name}: {contender.name} opened {tally.opened}", file=sys.stderr)
-    return Score([tally.opened], f"{tally.opened:,} (first byte {tally.first_byte_ms:.0f} ms)")
+        outcome = leaving.run(rig, proxy)
+    print(f"{workload.name}: {contender.name} opened {outcome.opened}", file=sys.stderr)
+    return Score([outcome.opened], f"{outcome.opened:,} (first byte {outcome.first_byte_ms:.0f} ms)")
 
 
 def upstream_connections(rig: Rig, workload: Workload, contenders: Sequence[Contender],
@@ -203,7 +203,7 @@ def upstream_connections(rig: Rig, workload: Workload, contenders: Sequence[Cont
 
 
 def score_reloads(rig: Rig, workload: Workload, contender: Contender, rounds: int) -> Score:
-    large = replace(contender, configure=lambda site: reloading.config(contender, site, 0))
+    large = replace(contender, configure=lambda setup: reloading.config(contender, setup, 0))
     with rig.proxy(large, workload) as proxy, rig.load(proxy, (rounds + 1) * PATIENCE_SECONDS):
         warm_up(rig, proxy)
         start = rig.origin_counters()
@@ -232,7 +232,7 @@ def score_tokens(rig: Rig, workload: Workload, contender: Contender, rounds: int
     key = rig.folder / "issuer.pem"
     bearing = replace(workload, headers=(*workload.headers, f"Authorization: Bearer {bearer.issue(key)}"))
     guarded = replace(contender, name=f"{contender.name}+jwt",
-                      configure=lambda site: contender.configure(site) + bearer.settings(key))
+                      configure=lambda setup: contender.configure(setup) + bearer.settings(key))
     check_guarded(rig, workload, guarded)
     scores = cpu_per_request(rig, bearing, [contender, guarded], rounds)
     ratios = [checked / plain for checked, plain in zip(scores[guarded].samples, scores[contender].samples)]
@@ -248,7 +248,7 @@ def token_cost(rig: Rig, workload: Workload, contenders: Sequence[Contender], ro
 def score_routes(rig: Rig, workload: Workload, contender: Contender, rounds: int) -> Score:
     """The same requests go in turns to an instance with one route and to one with many."""
     large = replace(contender, name=f"{contender.name}-routes",
-                    configure=lambda site: routing.config(contender, site))
+                    configure=lambda setup: routing.config(contender, setup))
     scores = cpu_per_request(rig, workload, [contender, large], rounds)
     ratios = [many / one for many, one in zip(scores[large].samples, scores[contender].samples)]
     return Score(scores[large].samples, f"{scores[large].text}, {median(ratios):.2f} of one route"

@@ -4,7 +4,7 @@ import subprocess
 import time
 from http.client import HTTPConnection
 
-from contenders import Contender, Site
+from contenders import Contender, Setup
 from processes import Void
 from rig import LOOPBACK, PATIENCE_SECONDS, Proxy
 
@@ -12,9 +12,9 @@ ROUTES = 10_000
 ROUTES_PER_HOST = 10
 
 
-def config(contender: Contender, site: Site, edition: int) -> str:
+def config(contender: Contender, setup: Setup, edition: int) -> str:
     """Each edition moves every path, and has a route that tells which edition is serving."""
-    text = contender.configure(site)
+    text = contender.configure(setup)
     routes = [f"[route edition]\npath = /edition\nrespond = 200 {edition}\n"]
     routes += [f"[route r{number}]\nhost = site{number // ROUTES_PER_HOST}.example.com\n"
                f"path = /v{edition}/service{number}\nupstream = origin\n"
@@ -23,7 +23,7 @@ def config(contender: Contender, site: Site, edition: int) -> str:
 
 
 def serving_edition(proxy: Proxy) -> str:
-    connection = HTTPConnection(LOOPBACK, proxy.site.port, PATIENCE_SECONDS)
+    connection = HTTPConnection(LOOPBACK, proxy.setup.port, PATIENCE_SECONDS)
     try:
         connection.request("GET", "/edition")
         return connection.getresponse().read().decode().strip()
@@ -33,8 +33,8 @@ def serving_edition(proxy: Proxy) -> str:
 
 def reload_ms(contender: Contender, proxy: Proxy, edition: int) -> float:
     """From starting the command to its exit, by when the new file must be serving."""
-    path = proxy.site.folder / "config"
-    path.write_text(config(contender, proxy.site, edition))
+    path = proxy.setup.folder / "config"
+    path.write_text(config(contender, proxy.setup, edition))
     start = time.monotonic()
     result = subprocess.run([contender.program, "reload", "-c", path],
                             capture_output=True, text=True, check=False)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import h2load
 import routing
 import tls
-from contenders import Contender, Site
+from contenders import Contender, Setup
 from processes import Void, spawn
 from workloads import HOST, Figure, Workload
 
@@ -38,21 +38,21 @@ class Counters(NamedTuple):
 class Proxy:
     name: str
     pid: int
-    site: Site
+    setup: Setup
     is_floor: bool
 
     @property
     def address(self) -> str:
-        return f"{LOOPBACK}:{self.site.port}"
+        return f"{LOOPBACK}:{self.setup.port}"
 
     def dial(self) -> socket.socket:
-        return socket.create_connection((LOOPBACK, self.site.port), PATIENCE_SECONDS)
+        return socket.create_connection((LOOPBACK, self.setup.port), PATIENCE_SECONDS)
 
     def connect(self) -> socket.socket:
         """A connection for HTTP/1.1. With TLS, no certificate but the rig's is accepted."""
-        if not self.site.workload.tls:
+        if not self.setup.workload.tls:
             return self.dial()
-        context = ssl.create_default_context(cafile=self.site.certificate)
+        context = ssl.create_default_context(cafile=self.setup.certificate)
         return context.wrap_socket(self.dial(), server_hostname=HOST)
 
 
@@ -74,18 +74,18 @@ class Rig:
     @contextmanager
     def proxy(self, contender: Contender, workload: Workload) -> Iterator[Proxy]:
         """A fresh instance that is listening."""
-        site = Site(workload, free_port(), self.origin_port, Path(tempfile.mkdtemp(dir=self.folder)),
-                    self.certificate)
-        site.folder.chmod(0o755)
-        config, log = site.folder / "config", site.output
+        setup = Setup(workload, free_port(), self.origin_port, Path(tempfile.mkdtemp(dir=self.folder)),
+                      self.certificate)
+        setup.folder.chmod(0o755)
+        config, log = setup.folder / "config", setup.output
         if workload.static:
-            site.static_file.parent.mkdir(parents=True)
-            site.static_file.write_bytes(b"x" * workload.response_bytes)
-        config.write_text(contender.configure(site))
-        environment = tls.environment(site.folder, tickets=not workload.full_handshakes)
+            setup.static_file.parent.mkdir(parents=True)
+            setup.static_file.write_bytes(b"x" * workload.response_bytes)
+        config.write_text(contender.configure(setup))
+        environment = tls.environment(setup.folder, tickets=not workload.full_handshakes)
         with spawn([contender.program, *contender.options, str(config)], self.proxy_core, log,
                    environment=environment) as process:
-            proxy = Proxy(contender.name, process.pid, site, contender.is_floor)
+            proxy = Proxy(contender.name, process.pid, setup, contender.is_floor)
             try:
                 await_listener(proxy, process)
                 yield proxy
@@ -96,11 +96,11 @@ class Rig:
                 raise
 
     def load_command(self, proxy: Proxy, at_most_seconds: float) -> list[str]:
-        workload, request = proxy.site.workload, self.folder / "request"
+        workload, request = proxy.setup.workload, self.folder / "request"
         if workload.full_handshakes:
             request.write_bytes(replace(workload, reconnects=True).request())
             return [sys.executable, "-B", str(Path(__file__).with_name("handshakes.py")),
-                    str(proxy.site.port), str(workload.connections), str(request)]
+                    str(proxy.setup.port), str(workload.connections), str(request)]
         spread = workload.figure is Figure.CPU_AMONG_ROUTES
         request.write_bytes(b"".join(routing.requests(workload)) if spread else workload.request())
         return ["wrk", "--threads", "1", "--connections", str(workload.connections),
@@ -129,7 +129,7 @@ class Rig:
     @contextmanager
     def timed_load(self, proxy: Proxy, seconds: float) -> Iterator[None]:
         """The same with h2load, which reports only if it runs its time. The block must end sooner."""
-        workload, output = proxy.site.workload, self.folder / "h2load"
+        workload, output = proxy.setup.workload, self.folder / "h2load"
         command = h2load.command(workload, proxy.address, seconds)
         before = self.origin_counters()
         with spawn(command, self.load_core, output) as load:
@@ -142,8 +142,8 @@ class Rig:
     def check_answered(self, proxy: Proxy, answered: int, before: Counters) -> None:
         # When a load stops, requests may be under way, and so may the last slice's.
         served = self.origin_counters().requests - before.requests
-        expected = 0 if proxy.site.workload.static else answered
-        if abs(served - expected) > 2 * proxy.site.workload.requests_in_flight:
+        expected = 0 if proxy.setup.workload.static else answered
+        if abs(served - expected) > 2 * proxy.setup.workload.requests_in_flight:
             raise Void(f"{proxy.name} answered {answered} requests, but the origin {served}")
 
 

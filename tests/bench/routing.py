@@ -1,6 +1,6 @@
 """A large file of routes, and a request for each of them."""
 
-from contenders import Contender, Site
+from contenders import Contender, Setup
 from workloads import Workload
 
 ROUTES = 10_000
@@ -22,12 +22,13 @@ def has_wildcard(number: int) -> bool:
     return number // ROUTES_PER_HOST % 4 == 0
 
 
-def config(contender: Contender, site: Site) -> str:
+def config(contender: Contender, setup: Setup) -> str:
     """The usual route stays, for the checks of fairness. A quarter of the hosts are wildcards."""
     routes = [f"[route r{number}]\nhost = {'*.' if has_wildcard(number) else ''}{site_name(number)}\n"
-              f"{'path' if number % 2 else 'path_exact'} = {path(site.workload, number)}\nupstream = origin\n"
+              f"{'path' if number % 2 else 'path_exact'} = {path(setup.workload, number)}\n"
+              "upstream = origin\n"
               for number in range(ROUTES)]
-    return "\n".join([contender.configure(site), *routes])
+    return "\n".join([contender.configure(setup), *routes])
 
 
 def requests(workload: Workload) -> list[bytes]:

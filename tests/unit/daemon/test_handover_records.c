@@ -26,7 +26,7 @@ __attribute__((used)) static int (*const whole_daemon)(const struct source *, ch
     "drain - 13\n[::1]:82\0api\0"
 #define KEY(letter)                                                                                          \
     letter "-name----------" letter "-cipher-key--------------------" letter "-mac-key---------------------" \
-                                                                             "--"
+           "--"
 #define TICKET_KEYS "ticket-keys - 168\n" KEY("a") KEY("b") "rotated-"
 #define ALL_BUT_SOCKETS ACTIVATED CONTROL PID_FILE RESTART_ONLY DRAINS TICKET_KEYS
 
