@@ -19,7 +19,7 @@ def check(root, name, header):
     ("config/keys/a.def", '"config/keys/b.def"'),
     ("main.c", '"cli/cli.h"'),
     ("loop/a.h", "<ev.h>"),
-    ("filter/a.c", "<openssl/evp.h>"),
+    ("auth/a.c", "<openssl/evp.h>"),
     ("base/a.c", "<net/if.h>"),
     ("base/a.c", "<sys/types.h>"),
 ])
