@@ -425,9 +425,13 @@ static void offer_idle(struct pool *pool)
 
     while (is_waited_for(pool->server) && (connection = pool_take_idle(pool))) {
         end_use(connection);
-        if (connection->session || upstream_connection_names_client(connection) ||
-            !give_to_waiter(pool->server, connection))
+        if (connection->session || upstream_connection_names_client(connection)) {
             close_connection(connection);
+        } else if (!give_to_waiter(pool->server, connection)) {
+            /* Another worker was quicker. */
+            connection->since_ms -= connection->idled_ms;
+            add_idle(connection);
+        }
     }
 }
 
