@@ -1,4 +1,4 @@
-"""Draws Headrace's ratio to the cheapest peer on each row that has a target, as SVG.
+"""Draws Headrace's ratio to the cheapest peer on each row of CPU time or memory, as SVG.
 
 The chart has a background of its own, since an image cannot know the colour of the page around it.
 """
@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from html import escape
 
 from results import Comparison, Row
+from workloads import Figure
 
 WIDTH, LEFT, RIGHT, TOP, ROW_HEIGHT, BAR_HEIGHT, BOTTOM = 980, 470, 790, 68, 26, 14, 36
 INK, FAINT_INK, GRID, MET, MISSED = "#1f2328", "#59636e", "#d1d9e0", "#2b7bba", "#d9730d"
 TICK = 0.25
+COUNTS = (Figure.UPSTREAM_CONNECTIONS, Figure.MISS_RATIO)
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", style: str = f'fill="{INK}"') -> str:
@@ -22,19 +24,20 @@ def upright(x: float, top: float, bottom: float, colour: str, width: int = 1) ->
     return f'<path d="M{x:.1f} {top}V{bottom}" stroke="{colour}" stroke-width="{width}"/>'
 
 
-def bar(row: Row, comparison: Comparison, target: float, middle: int, scale: float) -> list[str]:
-    verdict = "" if row.met else ", missed"
+def bar(row: Row, comparison: Comparison, target: float | None, middle: int, scale: float) -> list[str]:
+    verdict, colour = (", missed", MISSED) if target and not row.met else ("", MET)
+    marks = [upright(LEFT + target * scale, middle - 10, middle + 10, INK, 2)] if target else []
     return [text(LEFT - 10, middle + 4, row.workload.title, "end"),
             f'<rect x="{LEFT}" y="{middle - BAR_HEIGHT // 2}" width="{max(comparison.ratio, 0) * scale:.1f}"'
-            f' height="{BAR_HEIGHT}" fill="{MET if row.met else MISSED}"/>',
-            upright(LEFT + target * scale, middle - 10, middle + 10, INK, 2),
+            f' height="{BAR_HEIGHT}" fill="{colour}"/>',
+            *marks,
             text(RIGHT + 14, middle + 4, f"{comparison.ratio:.2f} of {comparison.rival.name}{verdict}")]
 
 
 def svg(rows: Sequence[Row]) -> str:
     bars = [(row, row.against_peers, row.target_as_ratio) for row in rows
-            if row.against_peers and row.target_as_ratio]
-    ticks = math.ceil(max([1.0, *(max(one.ratio, target) for _, one, target in bars)]) / TICK)
+            if row.against_peers and row.workload.figure not in COUNTS]
+    ticks = math.ceil(max([1.0, *(max(one.ratio, target or 0) for _, one, target in bars)]) / TICK)
     scale, bottom = (RIGHT - LEFT) / (ticks * TICK), TOP + ROW_HEIGHT * len(bars)
     title, height, faint = "Headrace's cost against the cheapest peer", bottom + BOTTOM, f'fill="{FAINT_INK}"'
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" role="img"'

@@ -68,7 +68,7 @@ class Setup:
     def clients(self) -> int:
         if self.workload.http3:  # The peers size other things by it, which each stream needs.
             return self.pool
-        return self.workload.connections + SPARE_CONNECTIONS
+        return self.workload.connections + self.workload.downloads + SPARE_CONNECTIONS
 
     @property
     def pool(self) -> int:
@@ -105,7 +105,7 @@ class Contender:
 
     def enters(self, workload: Workload) -> bool:
         if self.is_floor:
-            return workload.has_floor
+            return workload.target_of_floor is not None
         return not self.is_peer or self.name in workload.peers
 
 
@@ -151,7 +151,7 @@ access = {setup.output if setup.workload.logged else "off"}
 
 [listener web]
 bind = 127.0.0.1:{setup.port}
-{"defer_accept = on" if setup.short_connections else ""}
+{"defer_accept = on" if setup.workload.defers_accept else ""}
 {if_http3(setup, "http3 = on")}
 {if_tls(setup, secure)}
 [upstream origin]
@@ -177,6 +177,7 @@ def nginx_tuning(setup: Setup) -> str:
         (workload.http3, f"listen 127.0.0.1:{setup.port} quic reuseport rcvbuf=4m sndbuf=4m; quic_gso on;"
                          f" http3_max_concurrent_streams {HTTP3_STREAMS};"),
         (workload.http3 and setup.large_responses, "http3_stream_buffer_size 256k;"),
+        (workload.tls and not workload.http3 and setup.large_responses, "ssl_buffer_size 256k;"),
         (workload.cache_bytes, "proxy_cache pages;"),
         (workload.figure is Figure.CPU_PER_HIT, f"open_file_cache max={2 * workload.urls} inactive=1h;"
                                                 " open_file_cache_valid 1h; sendfile on; tcp_nopush on;"),
@@ -276,7 +277,10 @@ def haproxy_config(setup: Setup) -> str:
     # HAProxy reads this file once, at start, and answers from memory.
     static = f"http-request return status 200 content-type application/octet-stream file {setup.static_file}"
     defer = "defer-accept" if setup.short_connections else ""
-    splices = setup.large_responses and not setup.holds_responses
+    # A socket for each thread saves handing connections over.
+    shards = "shards by-thread" if setup.short_connections and setup.workload.workers > 1 else ""
+    splices = setup.large_responses and not setup.holds_responses and not setup.workload.tls
+    large_buffers = setup.large_responses and not splices and not setup.workload.http3
     cache = f"cache pages\n    total-max-size {setup.workload.cache_bytes // MIB}\n    max-age 86400"
     on_a_miss = if_cached(setup, "unless { res.cache_hit }")
     quic = f"""limited-quic
@@ -291,7 +295,7 @@ global
     maxconn {setup.clients}
     tune.pool-low-fd-ratio 100
     tune.pool-high-fd-ratio 100
-    {"tune.bufsize 262144" if setup.holds_responses else ""}
+    {"tune.bufsize 262144" if large_buffers else ""}
     {"tune.pipesize 1048576" if splices else ""}
     {if_http3(setup, quic)}
 
@@ -306,7 +310,7 @@ defaults
 {if_cached(setup, cache)}
 
 listen web
-    bind 127.0.0.1:{setup.port} backlog 4096 {defer} {if_tls(setup, secure)}
+    bind 127.0.0.1:{setup.port} backlog 4096 {defer} {shards} {if_tls(setup, secure)}
     {if_http3(setup, f"bind quic4@127.0.0.1:{setup.port} {secure} alpn h3")}
     {HAPROXY_COMBINED_LOG if setup.workload.logged else ""}
     {static if setup.workload.static else ""}
@@ -342,7 +346,7 @@ proxy.reverse.url: http://127.0.0.1:{setup.origin_port}/
         proxy.header.add: "X-Real-IP: 127.0.0.1"
 """
     return f"""\
-num-threads: 1
+num-threads: {setup.workload.workers}
 max-connections: {setup.clients}
 http1-request-timeout: 300
 http2-idle-timeout: 300

@@ -93,7 +93,7 @@ def check_and_empty_log(proxy: Proxy, requests: int) -> None:
 def check_pinning(rig: Rig, proxy: Proxy) -> None:
     cores = rig.proxy_cores(proxy.setup.workload)
     for thread in family_threads(proxy.pid):
-        if os.sched_getaffinity(int(thread.name)) != cores:
+        if not os.sched_getaffinity(int(thread.name)) <= cores:  # Headrace gives each worker one of them.
             raise Void(f"a thread of {proxy.name} is not pinned to the cores {cores}")
 
 

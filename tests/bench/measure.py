@@ -12,6 +12,7 @@ from statistics import median
 
 import bearer
 import fairness
+import http2_client
 import leaving
 import reloading
 import routing
@@ -138,10 +139,17 @@ def cpu_per_request(rig: Rig, workload: Workload, contenders: Sequence[Contender
     return {contender: score_slices(taken) for contender, taken in slices.items()}
 
 
+def visit(proxy: Proxy, connection: socket.socket) -> None:
+    if proxy.setup.workload.http2:
+        http2_client.fetch(proxy.name, proxy.setup.workload, connection)
+    else:
+        fairness.fetch(proxy, connection)
+
+
 def settled_bytes(proxy: Proxy) -> int:
     """Memory after one more request, once it stands still: H2O starts a helper process on the side."""
-    with proxy.connect() as connection:
-        fairness.fetch(proxy, connection)
+    with proxy.connect(proxy.setup.workload.http2) as connection:
+        visit(proxy, connection)
         readings = [resident_bytes(proxy.pid)]
         while len(readings) * SETTLING_SECONDS < PATIENCE_SECONDS:
             time.sleep(SETTLING_SECONDS)
@@ -157,12 +165,12 @@ def bytes_with_clients(rig: Rig, proxy: Proxy) -> int:
     with ExitStack() as stack:
         poller = select.poll()
         for count in range(1, workload.connections + 1):
-            connection = stack.enter_context(proxy.connect())
+            connection = stack.enter_context(proxy.connect(workload.http2))
             # Closing with a reset leaves no port in TIME_WAIT, so the next contender finds enough.
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             poller.register(connection, select.POLLIN)
             if workload.figure is Figure.MEMORY_PER_IDLE_CONNECTION:
-                fairness.fetch(proxy, connection)
+                visit(proxy, connection)
                 continue
             connection.sendall(workload.request("/hold"))
             # A burst would leave buffers behind that no waiting request needs.

@@ -3,6 +3,7 @@
  *   origin LISTENING_FD COUNTERS_FD DELAY_MS
  *
  * /bytes/N answers N bytes, /slow/N spreads them over 50 ms, and /echo answers the head that arrived.
+ * /text/N answers N bytes of log-like JSON, which gzip shrinks to about a quarter.
  * /cached/N/ANYTHING answers N bytes that may be stored for a day; no other answer may.
  * /hold is counted and never answered. A request body is read and dropped.
  * With a delay other than 0, each response is held back for that long, and then sent whole.
@@ -49,7 +50,7 @@ struct connection {
 enum step { STEP_READ, STEP_WRITE, STEP_PAUSE, STEP_CLOSE };
 
 static volatile struct counters *counters;
-static char filler[MAX_BODY_BYTES];
+static char filler[MAX_BODY_BYTES], prose[MAX_BODY_BYTES];
 static int epoll_fd;
 static long delay_ms;
 
@@ -94,6 +95,21 @@ static enum step request_finish(struct connection *connection)
     return STEP_READ;
 }
 
+static void prose_write(void)
+{
+    static const char *const words[] = {"order",  "basket",  "shipped", "invoice",  "customer", "refund",
+                                        "the",    "pending", "of",      "address",  "payment",  "was",
+                                        "parcel", "to",      "stock",   "warehouse"};
+    uint64_t state = 1;
+    for (size_t length = 0; length < sizeof prose;) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        length += (size_t)snprintf(
+            prose + length, sizeof prose - length, "{\"id\":%u,\"kind\":\"%s\",\"note\":\"%s %s %s %s\"}\n",
+            (unsigned)(state >> 20 & 0xfffff), words[state >> 60], words[state >> 56 & 15],
+            words[state >> 52 & 15], words[state >> 48 & 15], words[state >> 44 & 15]);
+    }
+}
+
 static bool response_choose_body(struct connection *connection, struct iovec *body)
 {
     const char *target = memchr(connection->input, ' ', connection->request_head_length);
@@ -103,7 +119,10 @@ static bool response_choose_body(struct connection *connection, struct iovec *bo
         *body = (struct iovec){connection->input, connection->request_head_length};
         return true;
     }
+    char *bytes = filler;
     const char *size = skip_prefix(target, " /bytes/");
+    if (!size && (size = skip_prefix(target, " /text/")))
+        bytes = prose;
     if (!size)
         size = skip_prefix(target, " /cached/");
     if (!size) {
@@ -112,7 +131,7 @@ static bool response_choose_body(struct connection *connection, struct iovec *bo
     }
     if (!size)
         return false;
-    *body = (struct iovec){filler, strtoul(size, NULL, 10)};
+    *body = (struct iovec){bytes, strtoul(size, NULL, 10)};
     return body->iov_len <= sizeof filler;
 }
 
@@ -288,6 +307,7 @@ static bool origin_set_up(int listener_fd, int counters_fd)
     int on = 1;
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = NULL};
     memset(filler, 'x', sizeof filler);
+    prose_write();
     counters = mmap(NULL, sizeof *counters, PROT_READ | PROT_WRITE, MAP_SHARED, counters_fd, 0);
     epoll_fd = epoll_create1(0);
     return counters != MAP_FAILED && epoll_fd >= 0 &&

@@ -11,11 +11,13 @@ from typing import TypeVar
 
 import caching
 import chart
+import downloads
 import fairness
 import latency
 import limiting
 import measure
 import quic
+import regexes
 import report
 import results
 import slow_server
@@ -28,7 +30,8 @@ from workloads import WORKLOADS, Figure, Workload
 
 Named = TypeVar("Named", Contender, Workload)
 
-METHODS = measure.METHODS | caching.METHODS | quic.METHODS | tracing.METHODS | limiting.METHODS
+METHODS = (measure.METHODS | caching.METHODS | quic.METHODS | tracing.METHODS | limiting.METHODS
+           | regexes.METHODS | downloads.METHODS)
 
 # Rows that make a table of their own, and who publishes it.
 TABLES = {latency.WORKLOAD: latency.publish, slow_server.WORKLOAD: slow_server.publish}

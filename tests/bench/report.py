@@ -44,6 +44,12 @@ LEGENDS = {
     Figure.CPU_AMONG_ROUTES:
         "\"Of one route\" compares CPU time per request with an instance whose one route takes the same\n"
         "requests: the median of {rounds} rounds' ratios, with the lowest and the highest.",
+    Figure.CPU_PAST_REGEXES:
+        "The regex row compares with an instance that has only the plain route which takes its requests in\n"
+        "the end: the median of {rounds} rounds' ratios.",
+    Figure.LATENCY_BESIDE_GZIP:
+        "Beside gzip, small requests are evenly spaced, and timed from when they were due. Figures are\n"
+        "medians of {rounds} slices. Text is counted before compression, and its cost is CPU time.",
     Figure.RELOAD_TIME:
         "A reload's time is the wall time of `headrace reload`: the median of {rounds}. No request failed.",
     Figure.CPU_PER_HIT:
@@ -86,8 +92,12 @@ def describe(comparison: Comparison | None) -> str:
 def target(row: Row) -> str:
     if row.workload.target_bytes is not None:
         figure = f"{row.workload.target_bytes} B"
+    elif row.workload.target_ms is not None:
+        figure = f"{row.workload.target_ms} ms"
+    elif row.workload.target_of_floor is not None:
+        figure = f"{row.workload.target_of_floor:.2f} of the relay"
     elif row.workload.target_of_plain is not None:
-        plain = {Figure.CPU_PER_MISS: "no cache",
+        plain = {Figure.CPU_PER_MISS: "no cache", Figure.CPU_PAST_REGEXES: "one route",
                  Figure.SHARED_LIMIT_COST: "a local limit"}.get(row.workload.figure, "a plain route")
         figure = f"{row.workload.target_of_plain:.2f} of {plain}"
     elif row.workload.target_ratio is not None:

@@ -52,10 +52,17 @@ class Row:
         return self.compare(self.subject, self.peers)
 
     @property
+    def floors(self) -> list[Contender]:
+        return [one for one in self.scores if one.is_floor]
+
+    @property
     def target_as_ratio(self) -> float | None:
         comparison = self.against_peers
         if self.workload.target_bytes is not None and comparison:
             return self.workload.target_bytes / median(self.scores[comparison.rival].samples)
+        if self.workload.target_of_floor is not None and self.floors:
+            floor = self.compare(self.floors[0], self.peers)
+            return self.workload.target_of_floor * floor.ratio if floor else None
         return self.workload.target_ratio
 
     @property
@@ -63,6 +70,11 @@ class Row:
         """None if there is no target, or nothing to hold against it."""
         if self.workload.target_bytes is not None and self.subject:
             return median(self.scores[self.subject].samples) <= self.workload.target_bytes
+        if self.workload.target_ms is not None and self.subject:
+            return median(self.scores[self.subject].samples) <= self.workload.target_ms
+        if self.workload.target_of_floor is not None:
+            comparison = self.compare(self.subject, self.floors)
+            return comparison.ratio <= self.workload.target_of_floor if comparison else None
         if self.workload.target_of_plain is not None and self.subject:
             ratio = self.scores[self.subject].of_plain
             return None if ratio is None else ratio <= self.workload.target_of_plain

@@ -61,11 +61,13 @@ class Proxy:
     def dial(self) -> socket.socket:
         return socket.create_connection((LOOPBACK, self.setup.port), PATIENCE_SECONDS)
 
-    def connect(self) -> socket.socket:
-        """A connection for HTTP/1.1. With TLS, no certificate but the rig's is accepted."""
+    def connect(self, http2: bool = False) -> socket.socket:
+        """With TLS, no certificate but the rig's is accepted."""
         if not self.setup.workload.tls:
             return self.dial()
         context = ssl.create_default_context(cafile=self.setup.certificate)
+        if http2:
+            context.set_alpn_protocols(["h2"])
         return context.wrap_socket(self.dial(), server_hostname=HOST)
 
 
@@ -184,6 +186,8 @@ def next_requests(proxy: Proxy) -> tuple[list[bytes], str]:
     workload = proxy.setup.workload
     if workload.figure is Figure.CPU_AMONG_ROUTES:
         return routing.requests(workload), "in-turn"
+    if workload.figure is Figure.CPU_PAST_REGEXES:
+        return routing.near_misses(workload), "in-turn"
     if workload.figure is Figure.CPU_PER_HIT:
         paths = (workload.cached_path("page", number) for number in range(workload.urls))
         return [workload.request(path) for path in paths], "in-turn"

@@ -48,6 +48,8 @@ class Figure(Enum):
     MISS_RATIO = auto()
     TRACE_COST = auto()
     SHARED_LIMIT_COST = auto()
+    CPU_PAST_REGEXES = auto()
+    LATENCY_BESIDE_GZIP = auto()
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Workload:
     streams: int = 1  # on each connection; more than one means HTTP/2, unless the figure is HTTP/3's
     logged: bool = False  # whether each request is written to a file, in the combined format
     reconnects: bool = False  # whether each request asks for its connection to be closed
+    defers_accept: bool = False  # whether Headrace is told to, as the peers are for short connections
+    downloads: int = 0  # that are being compressed meanwhile, on connections of their own
     static: bool = False  # whether the response is a file, and the origin has no part
     php: bool = False  # whether php-fpm answers in the origin's place
     relayed: bool = False  # whether the proxy relays TCP, and reads no HTTP
@@ -74,10 +78,11 @@ class Workload:
     workers: int = 1
     server_delays_ms: tuple[int, ...] = (0,)  # an origin for each; several are balanced by least connections
     peers: tuple[str, ...] = ("nginx", "haproxy", "h2o")  # those that race
-    has_floor: bool = False  # whether the relay that parses nothing races too
     target_ratio: float | None = None  # the most that Headrace may cost, against the cheapest peer
     target_bytes: int | None = None  # or the most that it may take, whatever the peers do
     target_of_plain: float | None = None  # or the most against its own route without the feature
+    target_of_floor: float | None = None  # or against the relay that parses nothing, which then races too
+    target_ms: int | None = None  # or the longest that it may take
 
     @property
     def http2(self) -> bool:
@@ -125,7 +130,7 @@ class Workload:
 
 WORKLOADS = (
     Workload("small", "128 B responses, 128 keep-alive connections, browser-like headers",
-             has_floor=True, target_ratio=0.80),
+             target_of_floor=1.05),
     Workload("logged", "the same with the access log on, to a file", logged=True, target_ratio=0.80),
     Workload("post", "1 KB JSON POST", headers=(*BROWSER_HEADERS, "Content-Type: application/json"),
              body=JSON_BODY, target_ratio=0.80),
@@ -134,12 +139,17 @@ WORKLOADS = (
     Workload("1m", "1 MiB responses, 32 connections", response_bytes=1 << 20, connections=32,
              target_ratio=0.95),
     Workload("busy", "2,000 busy connections", connections=2000, target_ratio=0.85),
-    Workload("connect", "a new client connection per request", reconnects=True, target_ratio=0.95),
-    Workload("tls", "128 B responses, 128 keep-alive connections over TLS", tls=True, target_ratio=0.85),
+    Workload("connect", "a new client connection per request", reconnects=True, defers_accept=True,
+             target_ratio=0.95),
+    Workload("connect-workers", "the same with two workers, and Headrace's default settings", reconnects=True,
+             workers=2, target_ratio=0.85),
+    Workload("tls", "128 B responses, 128 keep-alive connections over TLS", tls=True, target_ratio=0.60),
+    Workload("tls-1m", "1 MiB responses over TLS, 32 connections", tls=True, response_bytes=MIB,
+             connections=32, target_ratio=0.80),
     Workload("handshake", "a full TLS handshake for each request, 16 at a time",
-             tls=True, full_handshakes=True, connections=16, target_ratio=1.00),
+             tls=True, full_handshakes=True, defers_accept=True, connections=16, target_ratio=1.00),
     Workload("http2", "HTTP/2 over TLS, 16 connections of 8 streams", tls=True, connections=16, streams=8,
-             target_ratio=1.00),
+             target_ratio=0.65),
     Workload("http3", "HTTP/3, 128 B responses, 4 connections of 100 streams", figure=Figure.CPU_OVER_HTTP3,
              tls=True, headers=(), connections=4, streams=100, peers=("nginx", "haproxy"), target_ratio=0.90),
     Workload("http3-1m", "HTTP/3, 1 MiB responses, 4 connections of 50 streams", figure=Figure.CPU_OVER_HTTP3,
@@ -164,7 +174,10 @@ WORKLOADS = (
     Workload("idle", "memory per idle client connection, at 9,000",
              figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=9000, target_bytes=320),
     Workload("idle-tls", "memory per idle client connection over TLS, at 1,000",
-             figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=1000, tls=True),
+             figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=1000, tls=True, target_ratio=0.10),
+    Workload("idle-http2", "memory per idle HTTP/2 client over TLS, at 1,000",
+             figure=Figure.MEMORY_PER_IDLE_CONNECTION, connections=1000, tls=True, streams=8,
+             target_ratio=0.50),
     Workload("idle-quic", "memory per idle QUIC connection, at 500", figure=Figure.MEMORY_PER_QUIC_CONNECTION,
              connections=500, tls=True, headers=(), peers=("nginx", "haproxy")),
     Workload("polls", "memory per waiting long poll, at 5,000",
@@ -176,6 +189,10 @@ WORKLOADS = (
              figure=Figure.UPSTREAM_CONNECTIONS, response_bytes=100_000, must_stream=True),
     Workload("routes", "128 B responses, spread over 10,000 routes on 1,000 hosts",
              figure=Figure.CPU_AMONG_ROUTES),
+    Workload("regex", "128 B responses, for requests that miss 2,000 regex routes",
+             figure=Figure.CPU_PAST_REGEXES, target_of_plain=2.00),
+    Workload("beside-gzip", "p99 of a small request beside 100 gzip downloads on its worker",
+             figure=Figure.LATENCY_BESIDE_GZIP, connections=64, downloads=100, peers=(), target_ms=10),
     Workload("reload", "reloading 10,000 routes, under the load of 128 connections",
              figure=Figure.RELOAD_TIME),
     Workload("hit", "a 10 KB hit in the cache, among 1,000 URLs", figure=Figure.CPU_PER_HIT,
