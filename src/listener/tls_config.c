@@ -49,6 +49,7 @@ struct terminator *tls_config_compile(struct arena *arena, const struct config *
         .ciphers = plain_setting(listener->tls_ciphers),
         .groups = plain_setting(listener->tls_groups),
         .ticket_lifetime_ms = config->global->tls_ticket_lifetime_ms,
+        .own_records = config->global->tls_own_records,
         .strict_sni = listener->tls_strict_sni,
         .only_tls13 = listener->tls_min_version == MIN_VERSION_1_3,
         .client_optional = listener->tls_client_auth == CLIENT_AUTH_OPTIONAL,

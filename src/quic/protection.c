@@ -4,12 +4,18 @@
 
 #include "base/memory.h"
 
+static int error_of(enum aead_result result)
+{
+    return result == AEAD_DONE ? 0 : result == AEAD_FORGED ? NGTCP2_ERR_DECRYPT : NGTCP2_ERR_CALLBACK_FAILURE;
+}
+
 int protection_encrypt(uint8_t *out, const ngtcp2_crypto_aead *aead, const ngtcp2_crypto_aead_ctx *context,
                        const uint8_t *plain, size_t length, const uint8_t *nonce, size_t nonce_length,
                        const uint8_t *header, size_t header_length)
 {
     (void)aead, (void)nonce_length;
-    return key_seal(context->native_handle, nonce, vec_of(header, header_length), plain, length, out);
+    return error_of(key_seal(context->native_handle, nonce, slice_at(header, header_length),
+                             slice_at(plain, length), NO_SLICE, out));
 }
 
 static int decrypt(uint8_t *out, const ngtcp2_crypto_aead *aead, const ngtcp2_crypto_aead_ctx *context,
@@ -17,14 +23,15 @@ static int decrypt(uint8_t *out, const ngtcp2_crypto_aead *aead, const ngtcp2_cr
                    const uint8_t *header, size_t header_length)
 {
     (void)aead, (void)nonce_length;
-    return key_open(context->native_handle, nonce, vec_of(header, header_length), sealed, length, out);
+    return error_of(key_open(context->native_handle, nonce, slice_at(header, header_length),
+                             slice_at(sealed, length), out));
 }
 
 int protection_mask(uint8_t *out, const ngtcp2_crypto_cipher *cipher, const ngtcp2_crypto_cipher_ctx *context,
                     const uint8_t *sample)
 {
     (void)cipher;
-    return key_mask(context->native_handle, sample, out);
+    return error_of(key_mask(context->native_handle, sample, out));
 }
 
 static struct key *create_key(const struct suite *suite, const uint8_t *bytes)

@@ -1,7 +1,7 @@
 /* The protection of packets as ngtcp2 drives it. It owns the keys that it is given. */
 #pragma once
 
-#include "quic/protection_key.h"
+#include "quic/protection_suite.h"
 #include "tls/quic_carrier.h"
 
 /* key_seal and key_mask as ngtcp2 calls them. The native handle of each context is a key. */

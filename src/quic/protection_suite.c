@@ -1,138 +1,26 @@
 #include "quic/protection_suite.h"
 
-#include <openssl/core_names.h>
-#include <openssl/err.h>
-#include <openssl/evp.h>
-
-#include "base/macros.h"
-#include "base/slice.h"
-
-#define LABEL(text) SLICE("tls13 " text)
-
-/* The limits are those of RFC 9001, section 6.6. */
-static struct suite suites[] = {
-    {0x1301, "AES-128-GCM", "AES-128-ECB", "SHA256", .key_bytes = 16, .secret_bytes = 32,
-     .most_sealed = 1ULL << 23, .most_forgeries = 1ULL << 52},
-    {0x1302, "AES-256-GCM", "AES-256-ECB", "SHA384", .key_bytes = 32, .secret_bytes = 48,
-     .most_sealed = 1ULL << 23, .most_forgeries = 1ULL << 52},
-    {0x1303, "ChaCha20-Poly1305", "ChaCha20", "SHA256", .key_bytes = 32, .secret_bytes = 32,
-     .masks_with_stream = true, .most_sealed = 1ULL << 62, .most_forgeries = 1ULL << 36},
-};
-
-static EVP_MAC_CTX *create_hmac(const char *digest_name)
-{
-    OSSL_PARAM digest[] = {
-        OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, (char *)digest_name, strlen(digest_name)),
-        OSSL_PARAM_END};
-    EVP_MAC *algorithm = EVP_MAC_fetch(NULL, "HMAC", NULL);
-    EVP_MAC_CTX *hmac = algorithm ? EVP_MAC_CTX_new(algorithm) : NULL;
-
-    EVP_MAC_free(algorithm);
-    if (hmac && EVP_MAC_CTX_set_params(hmac, digest))
-        return hmac;
-    EVP_MAC_CTX_free(hmac);
-    return NULL;
-}
-
-static bool is_fetched(const struct suite *suite)
-{
-    return suite->aead.fetched && suite->mask.fetched && suite->hmac;
-}
-
-/* An OpenSSL for FIPS has no ChaCha20, and then its TLS does not choose that. */
-bool suites_init(void)
-{
-    if (is_fetched(suite_initial()))
-        return true;
-    for (struct suite *suite = suites; suite < suites + COUNT_OF(suites); suite++) {
-        cipher_fetch(&suite->aead, suite->aead_name);
-        cipher_fetch(&suite->mask, suite->mask_name);
-        suite->hmac = suite->hmac ? suite->hmac : create_hmac(suite->digest_name);
-    }
-    ERR_clear_error();
-    return is_fetched(suite_initial());
-}
-
-const struct suite *suite_find(uint16_t id)
-{
-    for (size_t i = 0; i < COUNT_OF(suites); i++)
-        if (suites[i].id == id && is_fetched(&suites[i]))
-            return &suites[i];
-    return NULL;
-}
-
-const struct suite *suite_initial(void)
-{
-    return &suites[0];
-}
-
-/* The key is given each time, since before 3.0.3 OpenSSL does not start over without one. */
-bool hmac_compute(EVP_MAC_CTX *hmac, ngtcp2_vec key, ngtcp2_vec message, uint8_t *out, size_t wanted)
-{
-    uint8_t digest[MOST_SECRET_BYTES];
-    bool done = hmac && EVP_MAC_init(hmac, key.base, key.len, NULL) &&
-                EVP_MAC_update(hmac, message.base, message.len) &&
-                EVP_MAC_final(hmac, digest, &(size_t){0}, sizeof digest);
-
-    if (done)
-        memcpy(out, digest, wanted);
-    else
-        ERR_clear_error();
-    OPENSSL_cleanse(digest, sizeof digest);
-    return done;
-}
-
-/* Nothing here is longer than a digest, so each half of HKDF is one HMAC. OpenSSL's own HKDF is dearer. */
-struct derivation {
-    const struct suite *suite;
-    EVP_MAC_CTX *hmac;
-    bool failed;
-};
-
-static struct derivation begin(const struct suite *suite)
-{
-    return (struct derivation){suite, EVP_MAC_CTX_dup(suite->hmac), .failed = false};
-}
-
-static bool end(struct derivation *derivation)
-{
-    EVP_MAC_CTX_free(derivation->hmac);
-    return !derivation->failed;
-}
-
-/* HKDF-Expand-Label of RFC 8446, with an empty context. */
-static void expand(struct derivation *derivation, const uint8_t *secret, struct slice label, uint8_t *out,
-                   size_t wanted)
-{
-    uint8_t info[32] = {0, (uint8_t)wanted, (uint8_t)label.length};
-
-    memcpy(info + 3, label.data, label.length);
-    info[label.length + 4] = 1; /* the block's number */
-    derivation->failed =
-        derivation->failed || !hmac_compute(derivation->hmac, vec_of(secret, derivation->suite->secret_bytes),
-                                            vec_of(info, label.length + 5), out, wanted);
-}
-
 static void expand_payload_keys(struct derivation *derivation, const uint8_t *secret,
                                 struct key_material *keys)
 {
-    expand(derivation, secret, LABEL("quic key"), keys->key, derivation->suite->key_bytes);
-    expand(derivation, secret, LABEL("quic iv"), keys->iv, sizeof keys->iv);
+    derivation_expand(derivation, secret, HKDF_LABEL("quic key"), keys->key, derivation->suite->key_bytes);
+    derivation_expand(derivation, secret, HKDF_LABEL("quic iv"), keys->iv, sizeof keys->iv);
 }
 
 static void expand_packet_keys(struct derivation *derivation, const uint8_t *secret,
                                struct key_material *keys)
 {
     expand_payload_keys(derivation, secret, keys);
-    expand(derivation, secret, LABEL("quic hp"), keys->mask_key, derivation->suite->key_bytes);
+    derivation_expand(derivation, secret, HKDF_LABEL("quic hp"), keys->mask_key,
+                      derivation->suite->key_bytes);
 }
 
 bool derive_packet_keys(const struct suite *suite, const uint8_t *secret, struct key_material *keys)
 {
-    struct derivation derivation = begin(suite);
+    struct derivation derivation = derivation_begin(suite);
 
     expand_packet_keys(&derivation, secret, keys);
-    return end(&derivation);
+    return derivation_end(&derivation);
 }
 
 /* Whoever sees the packet can work these out, so they are not wiped. */
@@ -140,37 +28,28 @@ bool derive_initial_keys(const ngtcp2_cid *id, struct key_material *client, stru
 {
     static const uint8_t salt[] = {0x38, 0x76, 0x2c, 0xf7, 0xf5, 0x59, 0x34, 0xb3, 0x4d, 0x17,
                                    0x9a, 0xe6, 0xa4, 0xc8, 0x0c, 0xad, 0xcc, 0xbb, 0x7f, 0x0a};
-    struct derivation derivation = begin(suite_initial());
+    struct derivation derivation = derivation_begin(suite_initial());
     uint8_t common[32], secret[32];
 
-    derivation.failed = !hmac_compute(derivation.hmac, vec_of(salt, sizeof salt),
-                                      vec_of(id->data, id->datalen), common, sizeof common);
+    derivation.failed = !hmac_compute(derivation.hmac, slice_at(salt, sizeof salt),
+                                      slice_at(id->data, id->datalen), common, sizeof common);
     if (client) {
-        expand(&derivation, common, LABEL("client in"), secret, sizeof secret);
+        derivation_expand(&derivation, common, HKDF_LABEL("client in"), secret, sizeof secret);
         expand_packet_keys(&derivation, secret, client);
     }
     if (server) {
-        expand(&derivation, common, LABEL("server in"), secret, sizeof secret);
+        derivation_expand(&derivation, common, HKDF_LABEL("server in"), secret, sizeof secret);
         expand_packet_keys(&derivation, secret, server);
     }
-    return end(&derivation);
+    return derivation_end(&derivation);
 }
 
 bool derive_next_keys(const struct suite *suite, const uint8_t *secret, uint8_t *next_secret,
                       struct key_material *keys)
 {
-    struct derivation derivation = begin(suite);
+    struct derivation derivation = derivation_begin(suite);
 
-    expand(&derivation, secret, LABEL("quic ku"), next_secret, suite->secret_bytes);
+    derivation_expand(&derivation, secret, HKDF_LABEL("quic ku"), next_secret, suite->secret_bytes);
     expand_payload_keys(&derivation, next_secret, keys);
-    return end(&derivation);
-}
-
-bool derive_record_keys(const struct suite *suite, const uint8_t *secret, struct key_material *keys)
-{
-    struct derivation derivation = begin(suite);
-
-    expand(&derivation, secret, LABEL("key"), keys->key, suite->key_bytes);
-    expand(&derivation, secret, LABEL("iv"), keys->iv, sizeof keys->iv);
-    return end(&derivation);
+    return derivation_end(&derivation);
 }

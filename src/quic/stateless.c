@@ -102,7 +102,7 @@ static bool authenticate(enum purpose purpose, const ngtcp2_vec *parts, size_t c
     }
     if (!own->hmac)
         own->hmac = EVP_MAC_CTX_dup(suite_initial()->hmac);
-    return hmac_compute(own->hmac, vec_of(secret.key, sizeof secret.key), vec_of(message, length), mac,
+    return hmac_compute(own->hmac, slice_at(secret.key, sizeof secret.key), slice_at(message, length), mac,
                         MAC_BYTES);
 }
 
@@ -220,9 +220,9 @@ static size_t unmask(const struct key_material *material, uint8_t *packet, size_
 
     key_set(&key, suite_initial(), material->mask_key);
 
-    int error = key_mask(&key, packet + number_at + MOST_NUMBER_BYTES, mask);
+    enum aead_result result = key_mask(&key, packet + number_at + MOST_NUMBER_BYTES, mask);
     key_clear(&key);
-    if (error)
+    if (result != AEAD_DONE)
         return 0;
     packet[0] ^= mask[0] & 0x0f;
 
@@ -245,8 +245,8 @@ static bool open_in_place(const struct key_material *material, uint8_t *packet, 
     nonce_make(nonce, material->iv, number);
     key_set(&key, suite_initial(), material->key);
 
-    bool opens = header && key_open(&key, nonce, vec_of(packet, header), packet + header, length - header,
-                                    packet + header) == 0;
+    bool opens = header && key_open(&key, nonce, slice_at(packet, header),
+                                    slice_at(packet + header, length - header), packet + header) == AEAD_DONE;
     key_clear(&key);
     return opens;
 }

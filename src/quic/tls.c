@@ -16,6 +16,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "quic/protection.h"
+#include "tls/record_layer.h"
 
 enum {
     MESSAGE_HEADER_BYTES = 4,
@@ -35,9 +36,7 @@ struct quic_handshake {
     struct buffer message; /* as much as has come of it */
     int error;             /* of ngtcp2: the first within a step, which OpenSSL may not notice */
     unsigned secret_count;
-    struct key record_key; /* it has a suite from the handshake level on */
-    uint8_t record_iv[NONCE_BYTES];
-    uint64_t record_count;
+    struct record_keys record_keys; /* set from the handshake level on */
     uint8_t parameters[MOST_PARAMETER_BYTES];
 };
 
@@ -80,19 +79,6 @@ static struct slice give_parameters(struct quic_carrier *carrier)
                : NO_SLICE;
 }
 
-static int start_sealing(struct quic_handshake *handshake, const struct suite *suite, const uint8_t *secret)
-{
-    struct key_material material;
-    bool derived = derive_record_keys(suite, secret, &material);
-
-    if (derived) {
-        key_set(&handshake->record_key, suite, material.key);
-        memcpy(handshake->record_iv, material.iv, NONCE_BYTES);
-    }
-    OPENSSL_cleanse(&material, sizeof material);
-    return derived ? 0 : NGTCP2_ERR_NOMEM;
-}
-
 static void take_secret(struct quic_carrier *carrier, const struct traffic_secret *secret)
 {
     struct quic_handshake *handshake = handshake_behind(carrier);
@@ -102,11 +88,12 @@ static void take_secret(struct quic_carrier *carrier, const struct traffic_secre
         !note_result(handshake, protection_install(handshake->conn, suite, secret)))
         return;
     handshake->secret_count++;
-    if (secret->level == LEVEL_HANDSHAKE && secret->of_client)
-        note_result(handshake, start_sealing(handshake, suite, secret->bytes));
+    if (secret->level == LEVEL_HANDSHAKE && secret->of_client &&
+        !record_keys_set(&handshake->record_keys, suite, secret->bytes))
+        note_result(handshake, NGTCP2_ERR_NOMEM);
 }
 
-static void send_message(struct quic_carrier *carrier, enum quic_level level, struct slice message)
+static void send_message(struct quic_carrier *carrier, enum encryption_level level, struct slice message)
 {
     static const ngtcp2_encryption_level levels[] = {[LEVEL_INITIAL] = NGTCP2_ENCRYPTION_LEVEL_INITIAL,
                                                      [LEVEL_HANDSHAKE] = NGTCP2_ENCRYPTION_LEVEL_HANDSHAKE,
@@ -139,8 +126,7 @@ static void end(struct quic_tls *tls)
         heap_note_use(-SSL_BYTES);
     SSL_free(handshake->ssl);
     buffer_clear(&handshake->message);
-    key_clear(&handshake->record_key);
-    OPENSSL_cleanse(handshake->record_iv, sizeof handshake->record_iv);
+    record_keys_clear(&handshake->record_keys);
     memory_give(handshake, sizeof *handshake);
     tls->handshake = NULL;
 }
@@ -210,28 +196,21 @@ static int step(struct quic_tls *tls, ngtcp2_conn *conn)
 
 static bool is_sealing(const struct quic_handshake *handshake)
 {
-    return handshake->record_key.suite;
+    return record_keys_are_set(&handshake->record_keys);
 }
 
-/* RFC 8446, section 5. A sealed record passes for application data, and has its true type at the end. */
 static bool write_record(struct quic_handshake *handshake, struct slice piece)
 {
-    bool sealed = is_sealing(handshake);
-    size_t length = piece.length + (sealed ? 1 + TAG_BYTES : 0);
-    uint8_t record[SSL3_RT_HEADER_LENGTH + RECORD_BYTES + 1 + TAG_BYTES] = {
-        sealed ? SSL3_RT_APPLICATION_DATA : SSL3_RT_HANDSHAKE, TLS1_2_VERSION_MAJOR, TLS1_2_VERSION_MINOR,
-        (uint8_t)(length >> 8), (uint8_t)length};
-    uint8_t *body = record + SSL3_RT_HEADER_LENGTH, nonce[NONCE_BYTES];
+    uint8_t record[RECORD_BYTES + RECORD_OVERHEAD_BYTES] = {
+        SSL3_RT_HANDSHAKE, TLS1_2_VERSION_MAJOR, TLS1_2_VERSION_MINOR, (uint8_t)(piece.length >> 8),
+        (uint8_t)piece.length};
+    size_t length = piece.length + (is_sealing(handshake) ? RECORD_OVERHEAD_BYTES : SSL3_RT_HEADER_LENGTH);
 
-    memcpy(body, piece.data, piece.length);
-    if (sealed) {
-        body[piece.length] = SSL3_RT_HANDSHAKE;
-        nonce_make(nonce, handshake->record_iv, handshake->record_count++);
-        if (key_seal(&handshake->record_key, nonce, (ngtcp2_vec){record, SSL3_RT_HEADER_LENGTH}, body,
-                     piece.length + 1, body) != 0)
-            return false;
-    }
-    return BIO_write(SSL_get_rbio(handshake->ssl), record, (int)(SSL3_RT_HEADER_LENGTH + length)) > 0;
+    if (!is_sealing(handshake))
+        memcpy(record + SSL3_RT_HEADER_LENGTH, piece.data, piece.length);
+    else if (!record_seal(&handshake->record_keys, SSL3_RT_HANDSHAKE, piece, record))
+        return false;
+    return BIO_write(SSL_get_rbio(handshake->ssl), record, (int)length) > 0;
 }
 
 static int fail_for_reload(struct quic_tls *tls, ngtcp2_conn *conn)

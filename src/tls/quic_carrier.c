@@ -62,34 +62,19 @@ static int give_parameters(SSL *ssl, unsigned type, unsigned message, const unsi
     return parameters.data ? 1 : -1;
 }
 
-/* A line is "LABEL CLIENT_RANDOM SECRET", the last two in hexadecimal. */
-static void on_key_log(const SSL *ssl, const char *line)
+static void take_secret(void *context, const struct traffic_secret *secret)
 {
-    static const struct {
-        const char *label;
-        enum quic_level level;
-        bool of_client;
-    } kinds[] = {
-        {"CLIENT_HANDSHAKE_TRAFFIC_SECRET ", LEVEL_HANDSHAKE, true},
-        {"SERVER_HANDSHAKE_TRAFFIC_SECRET ", LEVEL_HANDSHAKE, false},
-        {"CLIENT_TRAFFIC_SECRET_0 ", LEVEL_APPLICATION, true},
-        {"SERVER_TRAFFIC_SECRET_0 ", LEVEL_APPLICATION, false},
-    };
-    struct quic_carrier *carrier = carrier_of(ssl);
-    uint8_t bytes[EVP_MAX_MD_SIZE];
+    struct quic_carrier *carrier = context;
 
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        struct traffic_secret secret = {kinds[i].level, kinds[i].of_client, .bytes = bytes};
-        if (!slice_starts_with(slice_from(line), slice_from(kinds[i].label)) ||
-            !OPENSSL_hexstr2buf_ex(bytes, sizeof bytes, &secret.length, strrchr(line, ' ') + 1, '\0'))
-            continue;
-        secret.suite = SSL_CIPHER_get_protocol_id(SSL_get_current_cipher(ssl));
-        carrier->methods->take_secret(carrier, &secret);
-    }
-    OPENSSL_cleanse(bytes, sizeof bytes);
+    carrier->methods->take_secret(carrier, secret);
 }
 
-static enum quic_level level_of(uint8_t message_type)
+static void on_key_log(const SSL *ssl, const char *line)
+{
+    key_log_read(ssl, line, take_secret, carrier_of(ssl));
+}
+
+static enum encryption_level level_of(uint8_t message_type)
 {
     return message_type == SSL3_MT_SERVER_HELLO        ? LEVEL_INITIAL
            : message_type == SSL3_MT_NEWSESSION_TICKET ? LEVEL_APPLICATION

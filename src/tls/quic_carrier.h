@@ -7,17 +7,8 @@
 
 #include <openssl/types.h>
 
+#include "tls/key_log.h"
 #include "tls/pem.h"
-
-enum quic_level { LEVEL_INITIAL, LEVEL_HANDSHAKE, LEVEL_APPLICATION };
-
-struct traffic_secret {
-    enum quic_level level;
-    bool of_client;
-    uint16_t suite; /* as TLS numbers them */
-    const uint8_t *bytes;
-    size_t length;
-};
 
 struct quic_carrier;
 
@@ -28,7 +19,7 @@ struct quic_carrier_methods {
     /* After the server's handshake secret. They must outlast the step. NO_SLICE ends the handshake. */
     struct slice (*give_parameters)(struct quic_carrier *carrier);
     void (*take_secret)(struct quic_carrier *carrier, const struct traffic_secret *secret);
-    void (*send)(struct quic_carrier *carrier, enum quic_level level, struct slice message);
+    void (*send)(struct quic_carrier *carrier, enum encryption_level level, struct slice message);
 };
 
 struct quic_carrier {

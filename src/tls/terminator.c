@@ -19,6 +19,7 @@
 #include "tls/algorithms.h"
 #include "tls/certificate_index.h"
 #include "tls/quic_carrier.h"
+#include "tls/suite.h"
 #include "tls/ticket.h"
 
 #define TLS12_CIPHERS                                                                          \
@@ -191,6 +192,21 @@ static void set_algorithms(struct arena *arena, SSL_CTX *context, const struct t
     algorithms_set_groups(arena, context, settings->groups, groups, report);
 }
 
+/* A challenge keeps its SSL, which bears its mark. */
+static void on_key_log(const SSL *ssl, const char *line)
+{
+    if (!is_challenge(ssl))
+        tls_note_key_log(ssl, line);
+}
+
+static void prepare_takeover(struct arena *arena, SSL_CTX *context)
+{
+    if (!suites_init())
+        arena_give_up(arena);
+    SSL_CTX_set_keylog_callback(context, on_key_log);
+    SSL_CTX_set_msg_callback(context, tls_note_message);
+}
+
 /* Folds more bytes into the digest. */
 static void add_to_digest(struct arena *arena, struct terminator *terminator, struct slice bytes)
 {
@@ -309,6 +325,8 @@ struct terminator *terminator_compile(struct arena *arena, const struct terminat
     terminator->http2 = settings->http2;
     terminator->any_protocol = settings->any_protocol;
     set_algorithms(arena, terminator->context, settings, report);
+    if (settings->own_records)
+        prepare_takeover(arena, terminator->context);
     certificate_index_load(&terminator->certificates, arena, terminator->files, keys, report);
     if (settings->client_ca.text) {
         pem_read(arena, settings->client_ca, after_keys, report);
@@ -400,5 +418,7 @@ int terminator_step_quic(const struct terminator *terminator, SSL *ssl, void *cl
 
 bool terminator_was_challenged(const struct connection *connection)
 {
-    return is_challenge(tls_of(connection));
+    const SSL *ssl = tls_of(connection);
+
+    return ssl && is_challenge(ssl);
 }

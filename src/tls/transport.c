@@ -7,7 +7,9 @@
  *     established  Records are opened into the input, and output is sealed into records. The input ends
  *                  cleanly at a close_notify, or at the socket's end if that falls between two records.
  *                  A server may renegotiate, a few times in a row; data to be sealed waits meanwhile.
- *     failed       From either of those. `failure` keeps the first reason, and no more data is sealed.
+ *     taken over   In place of established, for most clients with TLS 1.3. The SSL is gone, and
+ * record_layer.c has all that follows the client's Finished. failed       From the first two. `failure` keeps
+ * the first reason, and no more data is sealed.
  */
 #include "tls/transport.h"
 
@@ -20,6 +22,7 @@
 #include "loop/clock.h"
 #include "net/transport.h"
 #include "tls/advice.h"
+#include "tls/takeover.h"
 
 enum {
     /* Reading makes OpenSSL write, as when it refuses to renegotiate, and no back-pressure holds that. */
@@ -35,8 +38,9 @@ enum {
 
 struct tls {
     struct transport transport;
-    SSL *ssl;
-    struct slice received; /* during an open */
+    SSL *ssl;                  /* NULL once it is taken over */
+    struct takeover *takeover; /* or NULL; from a handshake's first secret on */
+    struct slice received;     /* during an open */
     const char *failure;
     uint32_t reply_bytes;  /* written by reads since the output was last empty */
     uint16_t heard_minute; /* when a server last sent something; it wraps */
@@ -106,14 +110,65 @@ static enum transport_state classify_result(struct tls *tls, int result)
     return error == SSL_ERROR_ZERO_RETURN ? TRANSPORT_ENDED : TRANSPORT_BROKEN;
 }
 
+static void free_ssl(struct tls *tls)
+{
+    if (!tls->ssl)
+        return;
+    /* Otherwise freeing it would void a session that is sound. */
+    if (!tls->failure)
+        SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN | SSL_RECEIVED_SHUTDOWN);
+    SSL_free(tls->ssl);
+    tls->ssl = NULL;
+    heap_note_use(-CONNECTION_BYTES - (tls->established ? 0 : HANDSHAKE_BYTES));
+}
+
+static void destroy(struct transport *transport)
+{
+    struct tls *tls = tls_behind(transport);
+
+    free_ssl(tls);
+    takeover_destroy(tls->takeover);
+    buffer_clear(&transport->sealed);
+    memory_give(tls, sizeof *tls);
+}
+
+static enum transport_state open_taken_over(struct transport *transport, struct slice received,
+                                            struct buffer *input)
+{
+    return record_layer_open(&tls_behind(transport)->takeover->records, received, input, &transport->sealed);
+}
+
+static enum seal_result seal_taken_over(struct transport *transport, struct slice data)
+{
+    return record_layer_seal(&tls_behind(transport)->takeover->records, data, &transport->sealed);
+}
+
+static void establish(struct tls *tls)
+{
+    static const struct transport_methods taken_over = {open_taken_over, seal_taken_over, destroy};
+
+    tls->established = true;
+    heap_note_use(-HANDSHAKE_BYTES);
+    if (tls->takeover && takeover_finish(tls->takeover, tls->ssl)) {
+        free_ssl(tls);
+        tls->transport.methods = &taken_over;
+        return;
+    }
+    SSL_set_msg_callback(tls->ssl, NULL);
+    takeover_destroy(tls->takeover);
+    tls->takeover = NULL;
+}
+
 static enum transport_state decrypt(struct tls *tls, struct buffer *input)
 {
     if (!tls->established) {
         int result = SSL_do_handshake(tls->ssl);
         if (result != 1)
             return classify_result(tls, result);
-        tls->established = true;
-        heap_note_use(-HANDSHAKE_BYTES);
+        establish(tls);
+        if (!tls->ssl)
+            return tls->received.length ? open_taken_over(&tls->transport, tls->received, input)
+                                        : TRANSPORT_OPEN;
     }
     while (tls->received.length || SSL_pending(tls->ssl)) {
         char *end = buffer_reserve(input, tls->received.length + (size_t)SSL_pending(tls->ssl));
@@ -196,19 +251,6 @@ static enum seal_result seal_records(struct transport *transport, struct slice d
     return SEAL_BROKEN;
 }
 
-static void destroy(struct transport *transport)
-{
-    struct tls *tls = tls_behind(transport);
-
-    /* Otherwise freeing it would void a session that is sound. */
-    if (!tls->failure)
-        SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN | SSL_RECEIVED_SHUTDOWN);
-    SSL_free(tls->ssl);
-    heap_note_use(-CONNECTION_BYTES - (tls->established ? 0 : HANDSHAKE_BYTES));
-    buffer_clear(&transport->sealed);
-    memory_give(tls, sizeof *tls);
-}
-
 bool tls_attach(struct connection *connection, struct ssl_st *ssl)
 {
     static const struct transport_methods methods = {open_records, seal_records, destroy};
@@ -236,11 +278,34 @@ bool tls_attach(struct connection *connection, struct ssl_st *ssl)
     return true;
 }
 
+static struct tls *tls_around(const SSL *ssl)
+{
+    return BIO_get_data(SSL_get_rbio(ssl));
+}
+
+void tls_note_key_log(const SSL *ssl, const char *line)
+{
+    struct tls *tls = tls_around(ssl);
+
+    if (!tls->established)
+        takeover_note_key_log(&tls->takeover, ssl, line);
+}
+
+void tls_note_message(int sent, int version, int type, const void *data, size_t length, SSL *ssl,
+                      void *unused)
+{
+    struct takeover *takeover = tls_around(ssl)->takeover;
+
+    (void)version, (void)unused;
+    if (takeover && sent)
+        takeover_note_sent(takeover, type, (struct slice){data, length});
+}
+
 void tls_resume(struct connection *connection)
 {
     struct tls *tls = tls_behind(connection->transport);
 
-    if (!SSL_want_x509_lookup(tls->ssl))
+    if (tls->established || !SSL_want_x509_lookup(tls->ssl))
         return;
     decrypt(tls, &connection->input);
     connection_send(connection);
@@ -260,6 +325,11 @@ enum handshake tls_handshake(struct connection *connection)
 struct ssl_st *tls_of(const struct connection *connection)
 {
     return connection->transport ? tls_behind(connection->transport)->ssl : NULL;
+}
+
+const struct takeover *tls_takeover_of(const struct connection *connection)
+{
+    return connection->transport && !tls_of(connection) ? tls_behind(connection->transport)->takeover : NULL;
 }
 
 static const char *certificate_fault(const SSL *ssl)
@@ -295,9 +365,12 @@ bool tls_failed_to_verify(const struct connection *connection)
 
 struct slice tls_protocol(const struct connection *connection)
 {
+    const struct takeover *takeover = tls_takeover_of(connection);
     const unsigned char *name = NULL;
     unsigned length = 0;
 
+    if (takeover)
+        return takeover_protocol(takeover);
     if (connection->transport)
         SSL_get0_alpn_selected(tls_of(connection), &name, &length);
     return (struct slice){(const char *)name, length};

@@ -40,12 +40,13 @@ TEST(chacha20_seals_masks_and_updates_as_in_the_rfc)
     ck_assert(derive_packet_keys(suite, secret, &material));
     nonce_make(nonce, material.iv, 654360564);
     key_set(&key, suite, material.key);
-    ck_assert_int_eq(key_seal(&key, nonce, from_hex("4200bff4"), from_hex("01").base, 1, sealed), 0);
+    ck_assert_int_eq(key_seal(&key, nonce, SLICE("\x42\x00\xbf\xf4"), SLICE("\x01"), NO_SLICE, sealed),
+                     AEAD_DONE);
     assert_hex(sealed, "655e5cd55c41f69080575d7999c25a5bfb");
     key_clear(&key);
     key_set(&key, suite, material.mask_key);
     for (int use = 0; use < 2; use++) {
-        ck_assert_int_eq(key_mask(&key, sealed + 1, mask), 0);
+        ck_assert_int_eq(key_mask(&key, sealed + 1, mask), AEAD_DONE);
         assert_hex(mask, "aefefe7d03");
     }
     key_clear(&key);
@@ -64,7 +65,7 @@ TEST_EACH(a_key_refuses_any_changed_byte_and_then_opens_what_is_sound, i, SUITE_
     enum { HEADER = 9, PLAIN = 70 };
     uint8_t bytes[MOST_KEY_BYTES] = {1}, nonce[NONCE_BYTES] = {2}, plain[PLAIN] = {3}, opened[PLAIN];
     uint8_t packet[HEADER + PLAIN + TAG_BYTES] = {4}, *sealed = packet + HEADER;
-    ngtcp2_vec header = {packet, HEADER};
+    struct slice header = slice_at(packet, HEADER);
     struct key sealer, opener;
 
     ck_assert(suites_init());
@@ -72,15 +73,17 @@ TEST_EACH(a_key_refuses_any_changed_byte_and_then_opens_what_is_sound, i, SUITE_
     key_set(&opener, sealer.suite, bytes);
     for (size_t at = 0; at < sizeof packet; at++) {
         nonce[0] = (uint8_t)at;
-        ck_assert_int_eq(key_seal(&sealer, nonce, header, plain, PLAIN, sealed), 0);
+        ck_assert_int_eq(key_seal(&sealer, nonce, header, slice_at(plain, PLAIN), NO_SLICE, sealed),
+                         AEAD_DONE);
         packet[at] ^= 1;
-        ck_assert_int_eq(key_open(&opener, nonce, header, sealed, PLAIN + TAG_BYTES, opened),
-                         NGTCP2_ERR_DECRYPT);
+        ck_assert_int_eq(key_open(&opener, nonce, header, slice_at(sealed, PLAIN + TAG_BYTES), opened),
+                         AEAD_FORGED);
         packet[at] ^= 1;
-        ck_assert_int_eq(key_open(&opener, nonce, header, sealed, PLAIN + TAG_BYTES, opened), 0);
+        ck_assert_int_eq(key_open(&opener, nonce, header, slice_at(sealed, PLAIN + TAG_BYTES), opened),
+                         AEAD_DONE);
         ck_assert_mem_eq(opened, plain, PLAIN);
     }
-    ck_assert_int_eq(key_open(&opener, nonce, header, sealed, TAG_BYTES - 1, opened), NGTCP2_ERR_DECRYPT);
+    ck_assert_int_eq(key_open(&opener, nonce, header, slice_at(sealed, TAG_BYTES - 1), opened), AEAD_FORGED);
     ck_assert_uint_eq(ERR_peek_error(), 0);
     key_clear(&sealer);
     key_clear(&opener);

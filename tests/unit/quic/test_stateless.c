@@ -113,9 +113,9 @@ TEST(a_retry_has_the_tag_that_clients_check)
     memcpy(covered, from_hex("08" SAMPLE_ID).base, 9);
     memcpy(covered + 9, client.retry, length);
     key_set(&key, suite_initial(), from_hex("be0c690b9f66575a1d766b54e368c84e").base);
-    ck_assert_int_eq(key_open(&key, from_hex("461599d35d632bf2239825bb").base, vec_of(covered, 9 + length),
-                              client.retry + length, TAG_BYTES, none),
-                     0);
+    ck_assert_int_eq(key_open(&key, from_hex("461599d35d632bf2239825bb").base, slice_at(covered, 9 + length),
+                              slice_at(client.retry + length, TAG_BYTES), none),
+                     AEAD_DONE);
     key_clear(&key);
 }
 
@@ -148,14 +148,14 @@ TEST(a_close_opens_under_the_servers_initial_keys)
     size_t number_at = (size_t)ngtcp2_pkt_decode_hd_long(&answer, packet, length), header = number_at + 1;
     ck_assert(ngtcp2_cid_eq(&answer.dcid, &initial.scid));
     key_set(&key, suite_initial(), material.mask_key);
-    ck_assert_int_eq(key_mask(&key, packet + number_at + 4, mask), 0);
+    ck_assert_int_eq(key_mask(&key, packet + number_at + 4, mask), AEAD_DONE);
     key_clear(&key);
     packet[0] ^= mask[0] & 0x0f;
     packet[number_at] ^= mask[1];
     key_set(&key, suite_initial(), material.key);
-    ck_assert_int_eq(key_open(&key, material.iv, vec_of(packet, header), packet + header, length - header,
-                              packet + header),
-                     0);
+    ck_assert_int_eq(key_open(&key, material.iv, slice_at(packet, header),
+                              slice_at(packet + header, length - header), packet + header),
+                     AEAD_DONE);
     key_clear(&key);
     assert_hex(packet + header, "1c02");
     ck_assert_uint_eq(stateless_write_close(packet, length - 1, &initial, NGTCP2_CONNECTION_REFUSED), 0);

@@ -47,11 +47,13 @@ void seal_sample_initial(uint8_t packet[SAMPLE_INITIAL_BYTES])
     ck_assert(suites_init() && derive_initial_keys(&id, &material, NULL));
     nonce_make(nonce, material.iv, 2);
     key_set(&key, suite_initial(), material.key);
-    ck_assert_int_eq(
-        key_seal(&key, nonce, header, payload, SAMPLE_INITIAL_BYTES - header.len - TAG_BYTES, payload), 0);
+    ck_assert_int_eq(key_seal(&key, nonce, slice_at(header.base, header.len),
+                              slice_at(payload, SAMPLE_INITIAL_BYTES - header.len - TAG_BYTES), NO_SLICE,
+                              payload),
+                     AEAD_DONE);
     key_clear(&key);
     key_set(&key, suite_initial(), material.mask_key);
-    ck_assert_int_eq(key_mask(&key, payload, mask), 0);
+    ck_assert_int_eq(key_mask(&key, payload, mask), AEAD_DONE);
     key_clear(&key);
     packet[0] ^= mask[0] & 0x0f;
     for (size_t i = 0; i < 4; i++)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/fixture.h"
-#include "quic/protection_key.h"
+#include "quic/protection_suite.h"
 
 #define SAMPLE_ID "8394c8f03e515708"
 
