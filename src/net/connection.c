@@ -30,6 +30,9 @@
 /* A read goes into what is left of the input buffer if that is at least this much. */
 enum { USEFUL_ROOM = 1024 };
 
+/* Seven of TLS's records. With what sealing adds, that is the largest block that a thread keeps for reuse. */
+enum { MOST_SEALED_AT_ONCE = 112 * 1024, SEALING_ADDS_AT_MOST = 1024 };
+
 static void watch(struct connection *connection, int event, bool wanted)
 {
     int events = watcher_events(&connection->watcher);
@@ -380,9 +383,45 @@ bool connection_is_drained(struct connection *connection)
     return false;
 }
 
+/* Behind the output, but not copied into it unless the transport must wait. */
+static void send_sealed(struct connection *sink, struct slice data)
+{
+    struct transport *transport = sink->transport;
+
+    buffer_reserve(&transport->sealed, buffer_length(&sink->output) + data.length + SEALING_ADDS_AT_MOST);
+
+    enum seal_result result = sink->output.failed ? SEAL_BROKEN : seal_output(sink);
+    switch (result == SEAL_DONE ? transport->methods->seal(transport, data) : result) {
+    case SEAL_DONE: break;
+    case SEAL_HELD: buffer_append(&sink->output, data); break;
+    case SEAL_BROKEN:
+        end_output(sink, sink->output.failed || transport->sealed.failed ? ENOMEM : EPROTO);
+        return;
+    }
+    connection_flush(sink);
+}
+
+/* It reads more than a window only where the kernel will take it, so a slow reader holds no more memory. */
+static enum splice_result splice_sealed(struct connection *sink, struct connection *source, uint64_t *count)
+{
+    size_t size = LESSER(*count, (size_t)MOST_SEALED_AT_ONCE);
+    struct buffer plain = {0};
+
+    if (size > CONNECTION_WINDOW) {
+        size_t taken = socket_send_room(connection_fd(sink));
+        size = LESSER(size, GREATER(taken, (size_t)CONNECTION_WINDOW));
+    }
+
+    char *room = buffer_reserve(&plain, size);
+    if (room && (*count = connection_read_into(source, room, size)))
+        send_sealed(sink, (struct slice){room, *count});
+    buffer_clear(&plain);
+    return room && *count ? SPLICE_MOVED : SPLICE_UNAVAILABLE;
+}
+
 enum splice_result connection_splice(struct connection *sink, struct connection *source, uint64_t *count)
 {
-    if (!connection_is_bare(source) || sink->transport || sink->write_error)
+    if (!connection_is_bare(source) || sink->held || sink->write_error)
         return SPLICE_UNAVAILABLE;
     if (sink->pipe || sink->blocked) {
         sink->owner_waits = true;
@@ -390,6 +429,8 @@ enum splice_result connection_splice(struct connection *sink, struct connection 
     }
     if (!source->readable)
         return SPLICE_WAIT_SOURCE;
+    if (sink->transport)
+        return splice_sealed(sink, source, count);
 
     struct pipe *pipe = pipe_take();
     if (!pipe)

@@ -84,7 +84,8 @@ bool connection_is_drained(struct connection *connection);
 
 enum splice_result { SPLICE_MOVED, SPLICE_WAIT_SOURCE, SPLICE_WAIT_SINK, SPLICE_UNAVAILABLE };
 
-/* Moves up to `*count` bytes without copying, and sets it. Where that is unavailable, read and write. */
+/* Moves up to `*count` bytes past the buffers, and sets it: through a pipe, or straight into the sink's
+ * transport. Where that is unavailable, read and write. */
 enum splice_result connection_splice(struct connection *sink, struct connection *source, uint64_t *count);
 
 /* Whether a read can go past the input buffer: there is no transport, and nothing read is waiting. */

@@ -1,6 +1,7 @@
 #include "net/socket.h"
 
 #include <errno.h>
+#include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -164,6 +165,19 @@ size_t socket_undelivered_bytes(int fd)
     int bytes;
 
     return ioctl(fd, TIOCOUTQ, &bytes) == 0 ? (size_t)bytes : 0;
+}
+
+size_t socket_send_room(int fd)
+{
+    uint32_t memory[SK_MEMINFO_VARS];
+    socklen_t length = sizeof memory;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_MEMINFO, memory, &length) != 0)
+        return 0;
+
+    /* TCP counts in the first, and a unix socket in the second. */
+    uint32_t used = GREATER(memory[SK_MEMINFO_WMEM_QUEUED], memory[SK_MEMINFO_WMEM_ALLOC]);
+    return memory[SK_MEMINFO_SNDBUF] - LESSER(used, memory[SK_MEMINFO_SNDBUF]);
 }
 
 bool socket_error_is_ours(int error)

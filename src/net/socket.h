@@ -43,6 +43,9 @@ uint64_t socket_send_silence_ms(int fd);
 /* Output that the kernel holds and the peer has not yet taken. */
 size_t socket_undelivered_bytes(int fd);
 
+/* About how much more output the kernel would take now. */
+size_t socket_send_room(int fd);
+
 /* Whether an errno value is a shortage here, and says nothing about the peer. */
 bool socket_error_is_ours(int error);
 

@@ -79,6 +79,20 @@ def test_a_slow_client_holds_the_origin_back(client, origin):
     assert_held_back(server, client)
 
 
+def test_a_slow_client_over_tls_holds_the_origin_back_and_then_gets_it_all(proxy, origin, authority):
+    proxy.start(listener=authority.issue("localhost").settings)
+    client = proxy.connect().secure(authority.trusting())
+    server = origin.receives(client).wire
+    server.send(response("200 OK", f"Content-Length: {FLOOD}"))
+    client.read_head()
+    assert_held_back(server, client)
+    data = random.Random(0).randbytes(8_000_001)
+    sending = background(server.send, data)
+    intact = client.read(len(data)) == data
+    assert intact
+    sending.result(PATIENCE)
+
+
 def test_a_slow_origin_holds_the_client_back(client, origin):
     client.send(request("PUT /", f"Content-Length: {FLOOD}"))
     assert_held_back(client, origin.next_head().wire)
