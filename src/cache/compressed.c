@@ -7,8 +7,6 @@
 #include "cache/body_writer.h"
 #include "http/encoder.h"
 
-enum { BYTES_PER_TURN = 64 * 1024 };
-
 struct compression {
     struct task task;
     struct background background;
@@ -41,19 +39,19 @@ static enum http_error encode(struct compression *self, enum encoder_step step, 
     return done ? HTTP_OK : HTTP_ERROR_OVERLOADED;
 }
 
-/* One piece for each turn of the loop. */
-static void run(struct task *task)
+/* Returns whether there may be more to do at once. */
+static bool step(struct compression *self)
 {
-    struct compression *self = CONTAINER_OF(task, struct compression, task);
     enum writer_room room = body_writer_room(&self->writer);
     struct stream_item item = {.error = room == WRITER_UNWANTED ? HTTP_ERROR_OVERLOADED : HTTP_OK};
     enum stream_event event = room == WRITER_ROOM ? body_reader_peek(&self->reader, &item) : STREAM_WAIT;
 
     if (event == STREAM_DATA) {
-        struct slice input = slice_take(item.data, BYTES_PER_TURN);
+        struct slice input = encoder_afford(&self->task, item.data, self->reader.offset);
+        if (!input.length)
+            return false;
         item.error = encode(self, ENCODER_FEED, input);
         body_reader_consume(&self->reader, input.length);
-        task_yield(task);
     } else if (event == STREAM_END) {
         item.error = encode(self, ENCODER_FINISH, SLICE(""));
     } else if (event == STREAM_WAIT && self->unflushed && room == WRITER_ROOM) {
@@ -61,6 +59,13 @@ static void run(struct task *task)
     }
     if (item.error || event == STREAM_END)
         finish(self, item.error);
+    return event == STREAM_DATA && !item.error;
+}
+
+static void run(struct task *task)
+{
+    while (step(CONTAINER_OF(task, struct compression, task)))
+        continue;
 }
 
 static void abort_compression(struct background *background)

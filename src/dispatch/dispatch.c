@@ -239,7 +239,8 @@ enum http_error dispatch_send(struct dispatch *dispatch)
     if (upload->state != FLOW_BODY)
         return HTTP_OK;
     if (!dispatch->bodiless && !dispatch->awaits_tunnel)
-        return flow_move_body(upload, dispatch->source, dispatch->answer, request->head, &request->bytes_in);
+        return flow_move_body(upload, &dispatch->task, dispatch->source, dispatch->answer, request->head,
+                              &request->bytes_in);
     flow_end_body(upload, dispatch->answer, NULL);
     return HTTP_OK;
 }

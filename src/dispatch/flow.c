@@ -5,7 +5,7 @@
 #include "dispatch/flow.h"
 
 #include "http/trailers.h"
-#include "net/connection.h"
+#include "net/bulk.h"
 
 /* Below this, the extra system calls of a splice cost more than the copies that it saves. */
 enum { WORTH_SPLICING_BYTES = 16 * 1024 };
@@ -21,7 +21,14 @@ void flow_begin_body(struct flow *flow, const struct head *head)
     flow->writes_through = head->from_cache;
 }
 
-/* True if the sink is full. Otherwise the next peek has more of the file made ready, or copied. */
+static void note_moved(struct flow *flow, uint64_t count, enum bulk_way way, uint64_t *bytes)
+{
+    *bytes += count;
+    flow->moved |= count > 0;
+    bulk_spend(count, way);
+}
+
+/* True if it has to wait. Otherwise the next peek has more of the file made ready, or copied. */
 static bool send_file(struct flow *flow, struct stream_direct_io source, struct stream_direct_io sink,
                       uint64_t *bytes)
 {
@@ -29,8 +36,11 @@ static bool send_file(struct flow *flow, struct stream_direct_io source, struct 
 
     if (sink.connection->transport || *sink.remaining < *source.remaining)
         return false;
-    while (file->ready) {
-        uint64_t count = file->ready;
+    for (uint64_t before = *bytes; file->ready;) {
+        if (bulk_must_wait(*bytes - before))
+            return true;
+
+        uint64_t count = LESSER(file->ready, bulk_piece_bytes(BULK_SPLICED));
         enum splice_result result = connection_send_file(sink.connection, file->fd, file->offset, &count);
         flow->blocked = result == SPLICE_WAIT_SINK;
         if (result != SPLICE_MOVED)
@@ -39,8 +49,7 @@ static bool send_file(struct flow *flow, struct stream_direct_io source, struct 
         file->ready -= count;
         *source.remaining -= count;
         *sink.remaining -= count;
-        *bytes += count;
-        flow->moved = true;
+        note_moved(flow, count, BULK_SPLICED, bytes);
     }
     file->wanted = true;
     return false;
@@ -63,8 +72,7 @@ static bool read_into_sink(struct flow *flow, struct stream_direct_io source, st
     count = connection_read_into(source.connection, room, count);
     to->methods->commit(to, count);
     *source.remaining -= count;
-    *bytes += count;
-    flow->moved |= count > 0;
+    note_moved(flow, count, BULK_COPIED, bytes);
     return count && *source.remaining;
 }
 
@@ -80,13 +88,13 @@ static bool try_splice(struct flow *flow, struct stream *from, struct stream *to
     if (source.file)
         return send_file(flow, source, sink, bytes);
 
-    uint64_t count = LESSER(*source.remaining, *sink.remaining);
+    enum bulk_way way = bulk_way_into(sink.connection);
+    uint64_t count = LESSER(LESSER(*source.remaining, *sink.remaining), bulk_piece_bytes(way));
     switch (connection_splice(sink.connection, source.connection, &count)) {
     case SPLICE_MOVED:
         *source.remaining -= count;
         *sink.remaining -= count;
-        *bytes += count;
-        flow->moved = true;
+        note_moved(flow, count, way, bytes);
         return *source.remaining > 0;
     case SPLICE_WAIT_SINK: flow->blocked = true; return true;
     case SPLICE_WAIT_SOURCE: return true;
@@ -109,14 +117,15 @@ static size_t send_data(const struct flow *flow, struct stream *to, struct slice
 static bool move_data(struct flow *flow, struct stream *from, struct stream *to, struct slice data,
                       uint64_t *bytes)
 {
-    size_t count = send_data(flow, to, data);
+    if (UNLIKELY(data.length > CONNECTION_WINDOW))
+        data = slice_take(data, bulk_piece_bytes(BULK_COPIED));
 
+    size_t count = send_data(flow, to, data);
     flow->blocked = count == 0;
     if (flow->blocked)
         return false;
     stream_consume(from, count);
-    *bytes += count;
-    flow->moved = true;
+    note_moved(flow, count, BULK_COPIED, bytes);
     return true;
 }
 
@@ -130,10 +139,10 @@ bool flow_end_body(struct flow *flow, struct stream *to, const struct head *trai
     return true;
 }
 
-enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to,
-                               const struct head *head, uint64_t *bytes)
+static enum http_error move_pieces(struct flow *flow, struct stream *from, struct stream *to,
+                                   const struct head *head, uint64_t *bytes)
 {
-    for (;;) {
+    for (uint64_t before = *bytes;;) {
         struct stream_item item = {0};
 
         flow->blocked = flow->paused = false;
@@ -144,7 +153,7 @@ enum http_error flow_move_body(struct flow *flow, struct stream *from, struct st
         flow->moved |= item.progress;
         switch (event) {
         case STREAM_DATA:
-            if (!move_data(flow, from, to, item.data, bytes))
+            if (bulk_must_wait(*bytes - before) || !move_data(flow, from, to, item.data, bytes))
                 return HTTP_OK;
             break;
         case STREAM_END:
@@ -156,4 +165,15 @@ enum http_error flow_move_body(struct flow *flow, struct stream *from, struct st
         case STREAM_HEAD: UNREACHABLE();
         }
     }
+}
+
+enum http_error flow_move_body(struct flow *flow, struct task *owner, struct stream *from, struct stream *to,
+                               const struct head *head, uint64_t *bytes)
+{
+    uint64_t before = *bytes;
+    enum http_error error = move_pieces(flow, from, to, head, bytes);
+
+    if (bulk_must_wait(*bytes - before) && flow->state == FLOW_BODY && !error)
+        task_line_up(owner);
+    return error;
 }

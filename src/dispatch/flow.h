@@ -19,9 +19,9 @@ struct flow {
 /* After the head has been sent. */
 void flow_begin_body(struct flow *flow, const struct head *head);
 
-/* Moves as much of the body as it can, adding to `*bytes`. Returns the sender's failure. Trailers lose what
- * `head` bars, unless that is NULL. */
-enum http_error flow_move_body(struct flow *flow, struct stream *from, struct stream *to,
+/* Moves as much of the body as it can, adding to `*bytes`, or lines the owner up for more. Returns the
+ * sender's failure. Trailers lose what `head` bars, unless that is NULL. */
+enum http_error flow_move_body(struct flow *flow, struct task *owner, struct stream *from, struct stream *to,
                                const struct head *head, uint64_t *bytes);
 
 /* Sends the end, and returns whether it was taken. */

@@ -9,9 +9,8 @@
 #include "filter/compress_tags.h"
 #include "filter/compressor.h"
 #include "http/trailers.h"
-#include "loop/task.h"
 
-enum { SMALLEST_BYTES = 1024, BYTES_PER_TURN = 64 * 1024, FRUGAL_PIECE_BYTES = 8 * 1024 };
+enum { SMALLEST_BYTES = 1024, FRUGAL_PIECE_BYTES = 8 * 1024 };
 
 struct compress {
     struct filter filter;
@@ -25,7 +24,7 @@ struct compression {
     struct stream_wrapper wrapper;
     struct compressor compressor;
     struct buffer output;
-    size_t spent_bytes; /* of input, since the loop last had a turn */
+    uint64_t fed_bytes; /* since the inner stream last had nothing */
     enum phase phase;
     bool unflushed;
 };
@@ -133,31 +132,35 @@ static void encode(struct compression *self, enum encoder_step step, struct slic
     }
 }
 
+/* False if it has to wait in line. */
+static bool feed(struct compression *self, struct slice input)
+{
+    if (self->compressor.frugal)
+        input = slice_take(input, FRUGAL_PIECE_BYTES);
+    input = encoder_afford(self->wrapper.stream.owner, input, self->fed_bytes);
+    if (!input.length)
+        return false;
+    encode(self, ENCODER_FEED, input);
+    self->fed_bytes += input.length;
+    stream_consume(self->wrapper.inner, input.length);
+    return true;
+}
+
 /* False if there is nothing to do for now, or for good if `item` has an error. */
 static bool produce(struct compression *self, struct stream_item *item)
 {
     struct stream_item source = {0};
-
-    if (self->spent_bytes == BYTES_PER_TURN) {
-        self->spent_bytes = 0;
-        task_yield(self->wrapper.stream.owner);
-        return false;
-    }
-
     enum stream_event event = wrapper_peek(&self->wrapper.stream, &source);
+
     item->progress |= source.progress || event == STREAM_DATA;
-    if (event == STREAM_DATA) {
-        size_t most = self->compressor.frugal ? FRUGAL_PIECE_BYTES : BYTES_PER_TURN;
-        struct slice input = slice_take(source.data, LESSER(most, BYTES_PER_TURN - self->spent_bytes));
-        encode(self, ENCODER_FEED, input);
-        self->spent_bytes += input.length;
-        stream_consume(self->wrapper.inner, input.length);
-    } else if (event == STREAM_END) {
+    if (event == STREAM_DATA)
+        return feed(self, source.data);
+    if (event == STREAM_END) {
         encode(self, ENCODER_FINISH, SLICE(""));
     } else if (self->unflushed) {
         encode(self, ENCODER_FLUSH, SLICE(""));
     } else {
-        self->spent_bytes = 0;
+        self->fed_bytes = 0;
         buffer_clear(&self->output);
         item->error = source.error;
         return false;

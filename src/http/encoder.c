@@ -11,8 +11,12 @@
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/memory.h"
+#include "loop/task.h"
 
 enum { ROOM_BYTES = 8 * 1024, GZIP_WRAPPER = 16 };
+
+/* Feeding a byte takes about as long as copying BYTE_COST. */
+enum { BYTE_COST = 16, BRIEF_BYTES = 16 * 1024, PIECE_BYTES = 32 * 1024 };
 
 struct tuning {
     int level, window_bits;
@@ -304,6 +308,17 @@ static bool run_stored(struct encoder *encoder, enum encoder_step step, struct s
     if (step == ENCODER_FINISH)
         stored_finish(&encoder->stored, out);
     return !out->failed;
+}
+
+struct slice encoder_afford(struct task *task, struct slice input, uint64_t fed_bytes)
+{
+    if (!task_budget(fed_bytes + input.length <= BRIEF_BYTES ? WORK_BRIEF : WORK_LONG)) {
+        task_line_up(task);
+        return NO_SLICE;
+    }
+    input = slice_take(input, PIECE_BYTES);
+    task_spend(input.length * BYTE_COST);
+    return input;
 }
 
 bool encoder_run(struct encoder *encoder, enum encoder_step step, struct slice input, struct buffer *out)

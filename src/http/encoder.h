@@ -5,6 +5,8 @@
 #include "http/encoding.h"
 #include "http/stored.h"
 
+struct task;
+
 enum encoder_step {
     ENCODER_FEED,   /* output may be held back */
     ENCODER_FLUSH,  /* all input so far can be decoded from the output */
@@ -30,6 +32,10 @@ size_t encoder_usual_bytes(enum encoding encoding, enum encoder_effort effort);
 
 /* Not for identity. False if memory ran out. */
 bool encoder_open(struct encoder *encoder, enum encoding encoding, enum encoder_effort effort);
+
+/* Pays from the turn's budget for feeding the start of the input, and returns that. If it returns nothing,
+ * the task has been lined up. `fed_bytes` came before without a break: what stays short passes the line. */
+struct slice encoder_afford(struct task *task, struct slice input, uint64_t fed_bytes);
 
 /* Takes all the input, and appends to `out`. False if memory ran out. */
 bool encoder_run(struct encoder *encoder, enum encoder_step step, struct slice input, struct buffer *out);

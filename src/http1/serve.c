@@ -19,6 +19,9 @@
 #include "http1/body.h"
 #include "http1/writer.h"
 
+/* A request that is answered from memory takes about as long as copying that many bytes. */
+enum { REQUEST_COST = 8 * 1024 };
+
 static struct client *client_behind(const struct stream *stream)
 {
     return &CONTAINER_OF(stream->connection, struct socket_client, connection)->client;
@@ -129,13 +132,22 @@ static bool send_head(struct stream *stream, struct head *response)
     return true;
 }
 
+/* One read may hold a thousand requests, each of which would wake the next within the turn. */
+static void go_on_with_pipeline(struct client *client)
+{
+    task_spend(REQUEST_COST);
+    (task_budget(WORK_BRIEF) ? task_wake : task_line_up)(&client->task);
+}
+
 static void await_next_request(struct client *client)
 {
     struct connection *connection = client_connection(client);
 
     client->task.run = http1_serve;
     client_rest(client);
-    if (buffer_length(&connection->input) || connection->readable || connection->ended)
+    if (buffer_length(&connection->input))
+        go_on_with_pipeline(client);
+    else if (connection->readable || connection->ended)
         task_wake(&client->task);
 }
 

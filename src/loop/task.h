@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "base/list.h"
 
 struct task {
@@ -19,6 +21,25 @@ void task_defer(struct task *task);
 
 /* Runs it in the next turn, after everyone else has had one. */
 void task_yield(struct task *task);
+
+/*
+ * Work whose amount a peer decides draws on a budget for the whole turn, so that a turn stays short however
+ * many want it. A task asks, works and spends; once nothing is left for it, it lines up. Costs are in bytes
+ * copied, each of which takes about a nanosecond.
+ */
+enum { TASK_BUDGET = 1 << 20 };
+
+enum work {
+    WORK_BRIEF, /* it will be over soon, and may pass those in line */
+    WORK_LONG,
+};
+
+/* What the running task may still spend. Its last piece of work may cost more. */
+size_t task_budget(enum work work);
+void task_spend(size_t cost);
+
+/* Runs it with a whole budget, after all that lined up before it. Nothing wakes it sooner. */
+void task_line_up(struct task *task);
 
 static inline void task_cancel(struct task *task)
 {

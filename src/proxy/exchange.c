@@ -204,7 +204,7 @@ static enum http_error move_response(struct exchange *exchange)
         exchange_holds_body_back(exchange))
         invite_body(exchange);
     if (download->state == FLOW_BODY)
-        error = flow_move_body(download, dispatch->answer, exchange_client(exchange), NULL,
+        error = flow_move_body(download, &dispatch->task, dispatch->answer, exchange_client(exchange), NULL,
                                &dispatch->request.bytes_out);
     return error;
 }

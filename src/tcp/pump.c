@@ -5,6 +5,8 @@
  */
 #include "tcp/pump.h"
 
+#include "net/bulk.h"
+
 enum { LARGE_PIECE_BYTES = 16 * 1024, SMALL_PIECES_SPLICED = 4 };
 
 /* The input's block becomes the output's. Writing at once frees it for the next connection while it is warm.
@@ -23,18 +25,30 @@ static size_t hand_over(struct connection *source, struct connection *sink)
     return count;
 }
 
+static size_t try_splice(struct pump *pump, struct connection *source, struct connection *sink)
+{
+    enum bulk_way way = bulk_way_into(sink);
+    uint64_t count = bulk_piece_bytes(way);
+
+    if (connection_splice(sink, source, &count) != SPLICE_MOVED)
+        return 0;
+    pump->splices = count >= LARGE_PIECE_BYTES ? SMALL_PIECES_SPLICED : pump->splices - 1;
+    bulk_spend(count, way);
+    return count;
+}
+
 static size_t read_and_write(struct pump *pump, struct connection *source, struct connection *sink)
 {
-    uint64_t count = UNLIMITED;
+    size_t count = pump->splices ? try_splice(pump, source, sink) : 0;
 
-    if (pump->splices && connection_splice(sink, source, &count) == SPLICE_MOVED) {
-        pump->splices = count >= LARGE_PIECE_BYTES ? SMALL_PIECES_SPLICED : pump->splices - 1;
+    if (count)
         return count;
-    }
     if (!buffer_length(&source->input) && !connection_fill(source))
         return 0;
-    if (buffer_length(&source->input) >= LARGE_PIECE_BYTES)
+    if (buffer_length(&source->input) >= LARGE_PIECE_BYTES) {
         pump->splices = SMALL_PIECES_SPLICED;
+        bulk_spend(buffer_length(&source->input), BULK_COPIED);
+    }
     return hand_over(source, sink);
 }
 
@@ -45,6 +59,8 @@ size_t pump_move(struct pump *pump, struct connection *source, struct connection
 
     bool had_input = buffer_length(&source->input);
     size_t count = read_and_write(pump, source, sink);
+    if (bulk_must_wait(count))
+        task_line_up(source->owner);
     if (UNLIKELY(source->ended) && !source->read_error) {
         pump->shut = true;
         /* Our close_notify would vouch for an end that the source's TLS did not. */

@@ -23,6 +23,7 @@ static struct {
 static size_t route_count, turns_left;
 static int client_fd = -1;
 static bool has_left;
+static bool (*condition)(void);
 
 static struct decision open_echo(const struct handler *handler, struct filter_context *context)
 {
@@ -40,6 +41,12 @@ static struct decision open_echo(const struct handler *handler, struct filter_co
 
 const struct handler echo_handler = {.open = open_echo};
 
+void fixture_route_behind(const char *prefix, const struct handler *handler, const struct filter *chain)
+{
+    routes[route_count++].route =
+        (struct route){.name = prefix, .settings = &settings, .handler = handler, .chain = chain};
+}
+
 void fixture_route(const char *prefix, const struct handler *handler, const struct filter_methods *methods,
                    size_t count)
 {
@@ -47,8 +54,7 @@ void fixture_route(const char *prefix, const struct handler *handler, const stru
 
     for (size_t i = 0; i < count; i++)
         filters[i] = (struct filter){&methods[i], i + 1 < count ? &filters[i + 1] : NULL};
-    routes[route_count++].route = (struct route){
-        .name = prefix, .settings = &settings, .handler = handler, .chain = count ? filters : NULL};
+    fixture_route_behind(prefix, handler, count ? filters : NULL);
 }
 
 static enum http_error choose(const struct routing *routing, struct request *request,
@@ -70,26 +76,37 @@ static void on_left(struct listener *listener)
     has_left = true;
 }
 
-static void count_turn(struct task *task)
+static void check_condition(struct task *task)
 {
-    if (--turns_left)
+    if (condition())
         task_yield(task);
     else
         loop_stop();
 }
 
-void fixture_run_loop(void)
+void fixture_run_while(bool (*goes_on)(void))
 {
-    static struct task counter = {.run = count_turn};
+    static struct task checker = {.run = check_condition};
 
     if (!loop_current())
         loop_enter(loop_create());
-    turns_left = TURNS;
-    task_wake(&counter);
+    condition = goes_on;
+    task_wake(&checker);
     loop_run();
 }
 
-static void connect_client(void)
+static bool count_turn(void)
+{
+    return --turns_left;
+}
+
+void fixture_run_loop(void)
+{
+    turns_left = TURNS;
+    fixture_run_while(count_turn);
+}
+
+int fixture_connect(void)
 {
     static const struct routing routing = {choose, &default_route};
     static struct http_listener http = {
@@ -100,10 +117,11 @@ static void connect_client(void)
         .routing = &routing};
     int fds[2];
 
-    fixture_run_loop();
+    if (!loop_current())
+        fixture_run_loop();
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), 0);
     ck_assert(socket_client_adopt(&http.listener, fds[0], ip_loopback, http1_serve));
-    client_fd = fds[1];
+    return fds[1];
 }
 
 const char *fixture_ask(const char *request)
@@ -111,7 +129,7 @@ const char *fixture_ask(const char *request)
     static char response[4096];
 
     if (client_fd < 0)
-        connect_client();
+        client_fd = fixture_connect();
     ck_assert_int_eq(write(client_fd, request, strlen(request)), (ssize_t)strlen(request));
     fixture_run_loop();
 

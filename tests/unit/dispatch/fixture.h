@@ -13,6 +13,12 @@ extern const struct handler echo_handler;
 void fixture_route(const char *prefix, const struct handler *handler, const struct filter_methods *methods,
                    size_t count);
 
+/* Likewise, behind filters that have been compiled. */
+void fixture_route_behind(const char *prefix, const struct handler *handler, const struct filter *chain);
+
+/* Returns the socket of one more client. */
+int fixture_connect(void);
+
 /* Connects at the first call. Returns what has come back once the loop has nothing more to do. */
 const char *fixture_ask(const char *request);
 
@@ -20,6 +26,9 @@ const char *fixture_ask(const char *request);
 void fixture_hang_up(void);
 
 void fixture_run_loop(void);
+
+/* Calls that once in each turn, until it returns false. */
+void fixture_run_while(bool (*goes_on)(void));
 
 #define ASSERT_HAS(text, part) ck_assert_msg(strstr(text, part), "no \"%s\" in: %s", part, text)
 #define ASSERT_LACKS(text, part) ck_assert_msg(!strstr(text, part), "\"%s\" in: %s", part, text)
