@@ -4,7 +4,8 @@
  *     waiting       No byte of a request has come, so there is no stream. A timeout or a close ends it.
  *     reading head  The first byte has made a stream. A head that is malformed, late or over the budget
  *                   goes on like a whole one, as a stream that has failed, so that it gets its answer.
- *     serving       The stream's holder reads the body, sends the response and keeps the time.
+ *     serving       The stream's holder reads the body, sends the response and keeps the time. A client
+ *                   that is held back is not watched, so its own timer looks for its reset.
  *
  * The stream's release leads back to waiting if the response was whole and the connection is kept alive.
  * Otherwise it closes: with a reset if the connection broke or a cut response could pass for a whole one,
@@ -18,23 +19,42 @@
 #include "client/socket_client.h"
 #include "http1/body.h"
 #include "http1/writer.h"
+#include "net/socket.h"
 
 /* A request that is answered from memory takes about as long as copying that many bytes. */
 enum { REQUEST_COST = 8 * 1024 };
+
+enum { RESET_POLL_MS = 1000 };
 
 static struct client *client_behind(const struct stream *stream)
 {
     return &CONTAINER_OF(stream->connection, struct socket_client, connection)->client;
 }
 
-/* Reading on is the only way to learn that the client has left. A pipelined request waits in the input. */
-static enum stream_event watch_client(struct connection *connection, struct stream_item *item)
+/* It has more to say, or has had its last word, behind input that nobody has taken. */
+static bool is_held_back(const struct connection *connection)
 {
+    return buffer_length(&connection->input) && (connection->readable || connection->read_error);
+}
+
+/* Each peek puts the look off, so a holder that is still taking input gets all that came before a reset. */
+static void schedule_reset_poll(struct stream *stream)
+{
+    if (UNLIKELY(is_held_back(stream->connection)))
+        client_set_timeout(client_behind(stream), RESET_POLL_MS);
+}
+
+/* Reading on is the only way to learn that the client has left. A pipelined request waits in the input. */
+static enum stream_event watch_client(struct stream *stream, struct stream_item *item)
+{
+    struct connection *connection = stream->connection;
+
     if (buffer_length(&connection->input) < CONNECTION_WINDOW)
         connection_fill(connection);
     buffer_shrink(&connection->input);
     if (connection->read_error)
         return stream_failure(item, HTTP_ERROR_CLIENT_GONE);
+    schedule_reset_poll(stream);
     item->hung_up = connection->ended && buffer_length(&connection->input) <= sizeof "\r\n" - 1;
     return STREAM_WAIT;
 }
@@ -48,6 +68,7 @@ static enum stream_event peek_body(struct http1_stream *self, struct stream_item
         item->progress = connection_fill(connection);
     if (connection->read_error == ECONNRESET && !self->tunnel)
         return stream_failure(item, HTTP_ERROR_CLIENT_GONE);
+    schedule_reset_poll(&self->stream);
     return http1_peek_body(self, item);
 }
 
@@ -63,7 +84,7 @@ static enum stream_event peek(struct stream *stream, struct stream_item *item)
     switch ((enum http1_reading)self->reading) {
     case READING_HEAD: item->head = self->parser.head; return STREAM_HEAD;
     case READING_BODY: return peek_body(self, item);
-    case READING_DONE: return watch_client(stream->connection, item);
+    case READING_DONE: return watch_client(stream, item);
     }
     UNREACHABLE();
 }
@@ -196,10 +217,21 @@ static const struct stream_methods methods = {
     .direct_io = http1_direct_io,
 };
 
-/* The stream's owner keeps time now. The client's timer runs on unheeded, because moving it later is free. */
+/* The stream's owner keeps time now. The client's timer runs on, because moving it later is free. */
 static void wait_for_release(struct task *task)
 {
-    (void)task;
+    struct client *client = client_of(task);
+    struct connection *connection = client_connection(client);
+
+    if (!client->expired || !is_held_back(connection))
+        return;
+
+    int error = connection->read_error ? connection->read_error : socket_error(connection_fd(connection));
+    /* EPIPE follows an end that was clean, and all before that end is owed to a reader however slow. */
+    if (error && error != EPIPE)
+        connection_fail(connection, error);
+    else
+        client_set_timeout(client, RESET_POLL_MS);
 }
 
 static void begin_request(struct client *client, struct http1_stream *self)

@@ -126,3 +126,21 @@ def test_a_longer_half_close_timeout_leaves_response_timeout_in_force(proxy, ori
     origin.receives(client)
     client.half_close()
     assert client.read_response().status == 504
+
+
+@pytest.mark.parametrize("versions", [(1, 1), (1, 2), (2, 1)], ids=str)
+def test_a_client_that_resets_a_stalled_upload_frees_it(pairing, proxy, versions):
+    pair = pairing(*versions)
+    near = pair.start(log="format = {status}").open("PUT /", f"Content-Length: {1 << 30}")
+    pair.origin.next_stream()
+    near.flood(64 << 20)
+    near.cut()
+    assert proxy.access_log.wait_for() == "499"
+
+
+def test_a_client_that_resets_behind_a_long_pipeline_frees_its_request(proxy, origin):
+    client = proxy.start(log="format = {status}").connect()
+    origin.receives(client)
+    client.flood(64 << 20)
+    client.reset()
+    assert proxy.access_log.wait_for() == "499"

@@ -158,7 +158,7 @@ def test_a_reader_that_stalls_holds_the_sender_back(pair, order):
     assert first.read(13) == b"the other way" and second.read(sent) == bytes(sent)
 
 
-@pytest.mark.parametrize("pair", PAIRINGS[1:], indirect=True, ids=str)
+@pytest.mark.parametrize("pair", [(1, 1), *PAIRINGS], indirect=True, ids=str)
 def test_a_client_that_resets_a_stalled_websocket_frees_it(pair, proxy):
     near, _ = join(pair, pair.start(log="format = {status}"))
     near.flood(64 * MIB)
