@@ -1,12 +1,13 @@
 /*
- * A session is open or over.
+ * A session is open, asleep or over.
  *
- *     open  Our SETTINGS are queued first. Each read goes frame by frame past screen.c to nghttp2, whose
- *           callbacks are in frames.c. At the end of the turn the writer frames what is due, and then calls
- *           the role's after_write.
- *     over  The connection ended or failed, nghttp2 has nothing left to do after a GOAWAY, the peer flooded
- *           or broke the protocol, or the role ended it. Every stream is closed, and the role closes the
- *           session once their holders have released them.
+ *     open    Our SETTINGS are queued first. Each read goes frame by frame past screen.c to nghttp2, whose
+ *             callbacks are in frames.c. At the end of the turn the writer frames what is due, and then calls
+ *             the role's after_write.
+ *     asleep  It is idle, and has a snapshot in place of nghttp2's 25 KB. Waking opens it with a new engine.
+ *     over    The connection ended or failed, nghttp2 has nothing left to do after a GOAWAY, the peer flooded
+ *             or broke the protocol, memory ran out, or the role ended it. Every stream is closed, and the
+ *             role closes the session once their holders have released them.
  */
 #include "http2/driver.h"
 
@@ -16,6 +17,7 @@
 #include "http2/frames.h"
 #include "http2/screen.h"
 #include "http2/send.h"
+#include "http2/snapshot.h"
 
 enum {
     /* Streams' windows are what bounds memory, so this one only has to stay out of their way. */
@@ -65,9 +67,28 @@ static bool send_settings(struct http2_session *session)
 
     if (!session->role->serves)
         settings[0] = (nghttp2_settings_entry){NGHTTP2_SETTINGS_ENABLE_PUSH, 0};
-    return !nghttp2_submit_settings(session->engine, NGHTTP2_FLAG_NONE, settings, count) &&
-           !nghttp2_session_set_local_window_size(session->engine, NGHTTP2_FLAG_NONE, 0,
-                                                  CONNECTION_WINDOW_BYTES);
+    return !nghttp2_submit_settings(session->engine, NGHTTP2_FLAG_NONE, settings, count);
+}
+
+/* Leaves no engine if memory ran out. */
+static bool start_engine(struct http2_session *session)
+{
+    nghttp2_session_callbacks *callbacks = NULL;
+    nghttp2_option *option = NULL;
+    bool created = !nghttp2_session_callbacks_new(&callbacks) && !nghttp2_option_new(&option) &&
+                   !create_engine(session, callbacks, option);
+
+    nghttp2_session_callbacks_del(callbacks);
+    nghttp2_option_del(option);
+    if (created && send_settings(session) &&
+        (!session->snapshot || http2_snapshot_restore(session->snapshot, session)) &&
+        !nghttp2_session_set_local_window_size(session->engine, NGHTTP2_FLAG_NONE, 0,
+                                               CONNECTION_WINDOW_BYTES))
+        return true;
+    if (created)
+        nghttp2_session_del(session->engine);
+    session->engine = NULL;
+    return false;
 }
 
 static bool is_finished(struct http2_session *session)
@@ -79,22 +100,33 @@ static bool is_finished(struct http2_session *session)
             (session->role->serves || session->connection->write_error == ENOMEM));
 }
 
+static void write_frames(struct http2_session *session)
+{
+    http2_send_frames(session);
+    if (!session->over && is_finished(session))
+        http2_streams_close(session);
+}
+
 static void run_writer(struct task *task)
 {
     struct http2_session *session = CONTAINER_OF(task, struct http2_session, writer);
 
-    http2_send_frames(session);
-    if (!session->over && is_finished(session))
-        http2_streams_close(session);
+    write_frames(session);
     session->role->after_write(session);
+}
+
+bool http2_session_write(struct http2_session *session)
+{
+    if (!list_is_linked(&session->writer.link))
+        return false;
+    task_cancel(&session->writer);
+    write_frames(session);
+    return true;
 }
 
 bool http2_session_open(struct http2_session *session, const struct http2_role *role,
                         struct connection *connection, uint64_t head_limit)
 {
-    nghttp2_session_callbacks *callbacks = NULL;
-    nghttp2_option *option = NULL;
-
     *session = (struct http2_session){.role = role,
                                       .connection = connection,
                                       .writer.run = run_writer,
@@ -102,16 +134,31 @@ bool http2_session_open(struct http2_session *session, const struct http2_role *
                                       .head_limit = (uint32_t)LESSER(head_limit, HEAD_MOST_BYTES)};
     list_init(&session->streams);
     allowance_init(&session->allowance);
+    return start_engine(session);
+}
 
-    bool created = !nghttp2_session_callbacks_new(&callbacks) && !nghttp2_option_new(&option) &&
-                   !create_engine(session, callbacks, option);
-    nghttp2_session_callbacks_del(callbacks);
-    nghttp2_option_del(option);
-    if (created && send_settings(session))
-        return true;
-    if (created)
-        nghttp2_session_del(session->engine);
-    return false;
+static void run_out_of_memory(struct http2_session *session)
+{
+    connection_fail(session->connection, ENOMEM);
+    http2_streams_close(session);
+}
+
+void http2_session_sleep(struct http2_session *session)
+{
+    session->snapshot = http2_snapshot_take(session);
+    nghttp2_session_del(session->engine);
+    session->engine = NULL;
+    task_cancel(&session->writer);
+    if (!session->snapshot)
+        run_out_of_memory(session);
+}
+
+void http2_session_wake(struct http2_session *session)
+{
+    if (!start_engine(session))
+        run_out_of_memory(session);
+    http2_snapshot_free(session->snapshot);
+    session->snapshot = NULL;
 }
 
 void http2_session_close(struct http2_session *session)
@@ -119,6 +166,7 @@ void http2_session_close(struct http2_session *session)
     ASSERT(!session->held_count);
     http2_streams_close(session);
     nghttp2_session_del(session->engine);
+    http2_snapshot_free(session->snapshot);
     field_section_clear(&session->block);
     task_cancel(&session->writer);
 }
@@ -159,8 +207,7 @@ static void parse(struct http2_session *session, struct buffer *input)
         buffer_consume(input, (size_t)result);
     }
     if (result == NGHTTP2_ERR_NOMEM) {
-        connection_fail(session->connection, ENOMEM);
-        http2_streams_close(session);
+        run_out_of_memory(session);
     } else if (result < 0 || allowance_is_overdrawn(&session->allowance) ||
                nghttp2_session_get_outbound_queue_size(session->engine) > MOST_QUEUED_FRAMES) {
         session->peer_erred = true;

@@ -82,6 +82,8 @@ static int on_frame_begin(nghttp2_session *engine, const nghttp2_frame_hd *heade
     int32_t cost = cost_of(header);
 
     (void)engine;
+    if (UNLIKELY(session->offline))
+        return 0;
     allowance_explain(&session->allowance, HTTP2_FRAME_HEADER_BYTES + header->length);
     /* nghttp2 skips such a request without a reset, so it is paid for here. */
     if (session->sent_goaway && header->type == NGHTTP2_HEADERS && !stream_at(session, header->stream_id)) {
@@ -106,6 +108,8 @@ static int on_block_begin(nghttp2_session *engine, const nghttp2_frame *frame, v
     struct http2_session *session = context;
     int32_t id = frame->hd.stream_id;
 
+    if (UNLIKELY(session->offline))
+        return 0;
     forget_block(session);
     if (frame->hd.type != NGHTTP2_HEADERS)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -127,6 +131,14 @@ static int on_block_begin(nghttp2_session *engine, const nghttp2_frame *frame, v
     return 0;
 }
 
+static int show_offline(const struct http2_offline *offline, struct slice name, struct slice value)
+{
+    if (!offline->take_field)
+        return 0;
+    offline->take_field(offline->context, name, value);
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+}
+
 static int on_field(nghttp2_session *engine, const nghttp2_frame *frame, const uint8_t *name,
                     size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
                     void *context)
@@ -134,6 +146,8 @@ static int on_field(nghttp2_session *engine, const nghttp2_frame *frame, const u
     struct http2_session *session = context;
 
     (void)engine, (void)frame, (void)flags;
+    if (UNLIKELY(session->offline))
+        return show_offline(session->offline, slice_of(name, name_length), slice_of(value, value_length));
     field_section_add(&session->block, slice_of(name, name_length), slice_of(value, value_length),
                       session->head_limit);
     return session->block.size > session->head_limit + TOLERATED_EXCESS_BYTES ? NGHTTP2_ERR_CALLBACK_FAILURE
@@ -186,11 +200,20 @@ static void finish_message_frame(struct http2_session *session, const nghttp2_fr
             http2_receive_end(stream);
         return;
     }
+    session->unshown_blocks--;
     if (session->block.too_large)
         allowance_spend(&session->allowance, COST_OF_LARGE_HEAD);
     if (stream && session->block_stream_id == stream->id)
         http2_receive_block(stream, &session->block, ends);
     forget_block(session);
+}
+
+static void note_settings(struct http2_session *session, const nghttp2_settings *settings)
+{
+    check_windows(session);
+    for (size_t i = 0; i < settings->niv; i++)
+        session->narrowed_table |= settings->iv[i].settings_id == NGHTTP2_SETTINGS_HEADER_TABLE_SIZE &&
+                                   settings->iv[i].value < NGHTTP2_DEFAULT_HEADER_TABLE_SIZE;
 }
 
 static void note_ping_answer(struct http2_session *session)
@@ -206,10 +229,12 @@ static int on_frame_received(nghttp2_session *engine, const nghttp2_frame *frame
     uint8_t type = frame->hd.type;
 
     (void)engine;
+    if (UNLIKELY(session->offline))
+        return 0;
     if (type == NGHTTP2_HEADERS || type == NGHTTP2_DATA)
         finish_message_frame(session, frame);
     else if (type == NGHTTP2_SETTINGS)
-        check_windows(session);
+        note_settings(session, &frame->settings);
     else if (type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK)
         note_ping_answer(session);
     session->got_settings |= type == NGHTTP2_SETTINGS;
@@ -238,6 +263,8 @@ static int on_frame_sent(nghttp2_session *engine, const nghttp2_frame *frame, vo
     uint8_t type = frame->hd.type;
 
     (void)engine;
+    if (UNLIKELY(session->offline))
+        return 0;
     if (type == NGHTTP2_HEADERS || type == NGHTTP2_DATA) {
         allowance_earn(&session->allowance, frame->hd.length);
         if (stream && !stream->sent_head)

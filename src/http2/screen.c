@@ -82,6 +82,7 @@ uint32_t http2_screen_frame(struct http2_session *session, struct slice input)
                           .payload = bytes + HTTP2_FRAME_HEADER_BYTES};
     uint32_t whole_bytes = HTTP2_FRAME_HEADER_BYTES + frame.length;
 
+    session->unshown_blocks += frame.type == NGHTTP2_HEADERS;
     /* Within a header block, nghttp2 refuses all that is judged here. */
     if (session->block_stream_id)
         return whole_bytes;

@@ -12,6 +12,8 @@
  *     WARNED   A first GOAWAY and a PING are sent. Requests that were on their way are still served.
  *     FINAL    The PING was answered, or a second has passed. Another GOAWAY names the last request, and the
  *              session is over when its streams are.
+ *
+ * A session without streams goes to sleep after a moment of silence, and any event wakes it.
  */
 #include "http2/serve.h"
 
@@ -21,11 +23,15 @@
 #include "http2/driver.h"
 #include "http2/receive.h"
 #include "http2/send.h"
+#include "http2/snapshot.h"
 
 enum {
     PING_TIMEOUT_MS = 1000,
     /* How long a request is withheld at most. Its client may be waiting for the response before it sends. */
     FIRST_DATA_TIMEOUT_MS = 200,
+    SLEEP_DELAY_MS = 100,
+    /* A client that broke a sleep sooner than this gets as long before the next, so a busy one has none. */
+    WORTHWHILE_SLEEP_MS = 1000,
 };
 
 /* What the client's timer is running for. */
@@ -36,13 +42,16 @@ enum goaway { GOAWAY_NONE, GOAWAY_WARNED, GOAWAY_FINAL };
 struct server_session {
     struct http2_session session;
     struct client *client;
-    struct timer ping_timer;
+    struct timer ping_timer, sleep_timer;
+    uint64_t slept_ms; /* when it last went to sleep */
     enum wait wait;
     enum goaway goaway;
-    int32_t timed_block; /* the stream that WAIT_HEAD is about; 0 for the preface */
-    int64_t own_bytes;   /* what even an idle session takes; as with its client, that is outside the budget */
-    bool quiet;          /* it has asked for nothing since it fell idle, so it has nothing left to read */
-    bool asked_late;     /* it has made a request since its listener closed */
+    int32_t timed_block;  /* the stream that WAIT_HEAD is about; 0 for the preface */
+    int32_t engine_bytes; /* what even an idle engine takes */
+    bool drowsy;          /* it may go to sleep in this turn */
+    bool restless;        /* its last sleep was not worthwhile */
+    bool quiet;           /* it has asked for nothing since it fell idle, so it has nothing left to read */
+    bool asked_late;      /* it has made a request since its listener closed */
 };
 
 static struct server_session *server_session_of(struct http2_session *session)
@@ -188,7 +197,41 @@ static void send_final_goaway(struct server_session *server)
 
 static void on_ping_timeout(struct timer *timer)
 {
-    http2_session_schedule_write(&CONTAINER_OF(timer, struct server_session, ping_timer)->session);
+    task_wake(&CONTAINER_OF(timer, struct server_session, ping_timer)->client->task);
+}
+
+static void on_sleep_timeout(struct timer *timer)
+{
+    struct server_session *server = CONTAINER_OF(timer, struct server_session, sleep_timer);
+
+    server->drowsy = list_is_empty(&server->session.streams);
+    if (server->drowsy)
+        http2_session_schedule_write(&server->session);
+}
+
+/* What even an idle session takes is outside the budget, as its client is. */
+static int64_t own_bytes(const struct server_session *server)
+{
+    return (int64_t)memory_round(sizeof *server) + (server->session.engine ? server->engine_bytes : 0);
+}
+
+static void change_engine(struct server_session *server, void (*change)(struct http2_session *))
+{
+    int64_t bytes_before = own_bytes(server);
+
+    change(&server->session);
+    budget_charge(bytes_before - own_bytes(server));
+}
+
+static void consider_sleep(struct server_session *server)
+{
+    if (!server->drowsy) {
+        timer_start(&server->sleep_timer, server->restless ? WORTHWHILE_SLEEP_MS : SLEEP_DELAY_MS);
+    } else if (http2_snapshot_is_possible(&server->session)) {
+        timer_stop(&server->sleep_timer);
+        server->slept_ms = clock_now_ms();
+        change_engine(server, http2_session_sleep);
+    }
 }
 
 static enum wait current_wait(const struct server_session *server)
@@ -287,9 +330,10 @@ static void close_client(struct server_session *server)
                       (connection->blocked && (server->session.peer_erred || client->expired));
     bool silent = connection->ended || server->quiet || !server->session.got_settings;
 
+    budget_charge(own_bytes(server));
     http2_session_close(&server->session);
     timer_stop(&server->ping_timer);
-    budget_charge(server->own_bytes);
+    timer_stop(&server->sleep_timer);
     memory_give(server, sizeof *server);
     client->codec = NULL;
     if (must_reset)
@@ -306,9 +350,9 @@ static bool is_spared(const struct server_session *server)
     return client_is_spared(server->client) && !server->asked_late && list_is_empty(&server->session.streams);
 }
 
-static void after_write(struct http2_session *session)
+static void review(struct server_session *server)
 {
-    struct server_session *server = server_session_of(session);
+    struct http2_session *session = &server->session;
     const struct client *client = server->client;
 
     if (!session->over && ((client->listener->closing && !is_spared(server)) ||
@@ -319,6 +363,18 @@ static void after_write(struct http2_session *session)
         send_final_goaway(server);
     if (!session->over)
         check_timeouts(server);
+}
+
+static void after_write(struct http2_session *session)
+{
+    struct server_session *server = server_session_of(session);
+
+    do
+        review(server);
+    while (list_is_empty(&session->streams) && http2_session_write(session));
+    if (!session->over && list_is_empty(&session->streams))
+        consider_sleep(server);
+    server->drowsy = false;
     if (session->over && !session->held_count)
         close_client(server);
 }
@@ -329,30 +385,51 @@ static const struct http2_role role = {.serves = true,
                                        .hand_over = hand_over,
                                        .after_write = after_write};
 
+/*
+ * A shutdown wakes all sessions in one turn, and so may their answers to it. Each is asleep again or closed
+ * before the next one wakes, so that they never all hold an engine.
+ */
+static void wake_up(struct server_session *server)
+{
+    struct http2_session *session = &server->session;
+
+    change_engine(server, http2_session_wake);
+    http2_session_read(session);
+    server->restless = clock_now_ms() - server->slept_ms < WORTHWHILE_SLEEP_MS;
+    server->drowsy = server->client->expired || server->client->listener->closing;
+    if (list_is_empty(&session->streams) && http2_session_write(session))
+        after_write(session);
+}
+
 static void resume(struct task *task)
 {
     struct server_session *server = client_of(task)->codec;
 
-    http2_session_read(&server->session);
+    if (UNLIKELY(server->session.snapshot))
+        wake_up(server);
+    else
+        http2_session_read(&server->session);
 }
 
 void http2_serve(struct task *task)
 {
     struct client *client = client_of(task);
-    int64_t bytes_before = budget_own_bytes();
     struct server_session *server = memory_take(sizeof *server);
+    int64_t bytes_before = budget_own_bytes();
 
     if (server)
-        *server = (struct server_session){
-            .client = client, .ping_timer.expire = on_ping_timeout, .wait = WAIT_HEAD};
+        *server = (struct server_session){.client = client,
+                                          .ping_timer.expire = on_ping_timeout,
+                                          .sleep_timer.expire = on_sleep_timeout,
+                                          .wait = WAIT_HEAD};
     if (!server || !http2_session_open(&server->session, &role, client_connection(client),
                                        client->listener->limits.max_header_size)) {
         memory_give(server, sizeof *server);
         socket_client_close(client);
         return;
     }
-    server->own_bytes = budget_own_bytes() - bytes_before;
-    budget_charge(-server->own_bytes);
+    server->engine_bytes = (int32_t)(budget_own_bytes() - bytes_before);
+    budget_charge(-own_bytes(server));
     client->codec = server;
     task->run = resume;
     resume(task);

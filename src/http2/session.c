@@ -18,7 +18,7 @@ void http2_session_put(struct http2_session *session, struct slice bytes)
     struct buffer *output = &session->connection->output;
 
     /* Many small frames follow, and would have it grow again and again. */
-    if (!output->data)
+    if (!output->data && !list_is_empty(&session->streams))
         buffer_reserve(output, CONNECTION_WINDOW + HTTP2_FRAME_BYTES / 2);
     buffer_append(output, bytes);
     connection_send(session->connection);

@@ -6,7 +6,8 @@
  *
  *     serve.c, fetch.c    the two roles
  *     liveness.c          whether a silent server is still there
- *     driver.c            opens, reads and ends a session
+ *     driver.c            opens, reads and ends a session, and puts it to sleep
+ *     snapshot.c          what is kept of nghttp2 while a session sleeps
  *     screen.c            what nghttp2 leaves unchecked
  *     frames.c            nghttp2's callbacks
  *     receive.c, send.c   a stream's two messages
@@ -25,6 +26,7 @@
 enum { HTTP2_MOST_STREAMS = 100, HTTP2_FRAME_BYTES = 16 * 1024, HTTP2_FRAME_HEADER_BYTES = 9 };
 
 struct http2_session;
+struct http2_snapshot;
 struct http2_stream;
 
 struct http2_role {
@@ -39,8 +41,17 @@ struct http2_role {
     void (*after_write)(struct http2_session *session);
 };
 
+/* While snapshot.c plays the client, nghttp2's callbacks leave the session alone. */
+struct http2_offline {
+    /* Optional. Is shown the first field of each request, which is then reset. */
+    void (*take_field)(void *context, struct slice name, struct slice value);
+    void *context;
+};
+
 struct http2_session {
     nghttp2_session *engine;
+    struct http2_snapshot *snapshot; /* in its place while the session is asleep */
+    const struct http2_offline *offline;
     const struct http2_role *role;
     struct connection *connection;
     struct task writer;
@@ -52,12 +63,14 @@ struct http2_session {
     int32_t most_credit;     /* as SETTINGS began: by how much a stream's window exceeded the initial one */
     int32_t block_stream_id; /* whose header block is unfinished, or 0 */
     uint32_t head_limit, continuations;
-    uint32_t read_count; /* reads that brought something; it may wrap */
-    uint32_t held_count; /* streams that have not been released */
-    uint32_t wide_count; /* streams whose window has been widened */
+    uint32_t unshown_blocks; /* header blocks that have begun, less those that nghttp2 passed as valid */
+    uint32_t read_count;     /* reads that brought something; it may wrap */
+    uint32_t held_count;     /* streams that have not been released */
+    uint32_t wide_count;     /* streams whose window has been widened */
     /* PINGs to a server, and those of them that it has read, or will, since it last sent HEADERS or DATA. */
     uint8_t unanswered_pings, recent_pings;
-    bool got_settings; /* the peer's SETTINGS have come */
+    bool got_settings;   /* the peer's SETTINGS have come */
+    bool narrowed_table; /* they have at some time limited our HPACK table to less than the default */
     bool settings_answered, ping_answered, got_goaway;
     bool sent_goaway; /* the one that names a last stream, not the warning before it */
     bool peer_erred;  /* it broke the protocol, or flooded */

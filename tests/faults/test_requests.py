@@ -5,6 +5,7 @@ A scenario writes its config and returns a function that plays it. rig.ask does 
 
 import json
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -158,6 +159,21 @@ def client_without_certificate(rig):
 def http2_on_both_sides(rig):
     through_itself(rig, "", "protocol = http2")
     return lambda: rig.ask("POST /", upload=40_000, chunked=True, reply="40000 chunked")
+
+
+@walked(MEMORY)
+def http2_session_that_sleeps(rig):
+    rig.configure(answer="respond = 204")
+
+    def play():
+        with rig.may_be_cut(), suppress(ProtocolError):
+            with rig.unarmed():
+                client = Http2(rig.connect())
+                rig.clients.append(client)
+                client.request().read_message()
+            time.sleep(0.12)  # Nothing shows that it has gone to sleep.
+            assert client.request().read_message().status == 204 or rig.is_harmed()
+    return play
 
 
 @walked(ALL)

@@ -77,10 +77,14 @@ class RawPeer:
         peer.wait_for(HEADERS, 1)
         return peer
 
+    def read_frame(self):
+        length, *rest = struct.unpack(">IBBI", b"\0" + self.wire.read(9))
+        self.heard.append(Frame(*rest, self.wire.read(length)))
+        return self.heard[-1]
+
     def wait_for(self, kind, stream, flags=0):
         while True:
-            length, *rest = struct.unpack(">IBBI", b"\0" + self.wire.read(9))
-            self.heard.append(got := Frame(*rest, self.wire.read(length)))
+            got = self.read_frame()
             if (got.kind, got.stream, got.flags & flags) == (kind, stream, flags):
                 return got
 
