@@ -2,7 +2,9 @@
 
 #include "base/macros.h"
 
-enum { INDEX_SLOTS = 512 };
+enum { INDEX_SLOTS = 512, LONGEST_USUAL_NAME = 47 };
+
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 static const struct {
     struct slice name;
@@ -27,6 +29,10 @@ _Static_assert(COUNT_OF(usual_names) <= UINT8_MAX, "a slot holds a row's number"
 static uint8_t index_slots[INDEX_SLOTS], usual_slots[INDEX_SLOTS];
 static field_set sets_by_trait[TRAIT_FORWARDING + 1];
 static bool token_bytes[256];
+static struct {
+    char name[LONGEST_USUAL_NAME];
+    uint8_t id;
+} lower_rows[COUNT_OF(usual_names)];
 
 static size_t first_slot(struct slice name)
 {
@@ -52,8 +58,12 @@ __attribute__((constructor)) static void build_tables(void)
         for (unsigned trait = 1; trait < COUNT_OF(sets_by_trait); trait *= 2)
             sets_by_trait[trait] |= known[id].traits & trait ? FIELD_BIT(id) : 0;
     }
-    for (size_t row = 1; row < COUNT_OF(usual_names); row++)
+    for (size_t row = 1; row < COUNT_OF(usual_names); row++) {
+        ASSERT(usual_names[row].length <= LONGEST_USUAL_NAME);
         add_to_index(usual_slots, usual_names[row], row);
+        slice_lower(usual_names[row], lower_rows[row].name);
+        lower_rows[row].id = (uint8_t)field_identify(usual_names[row]);
+    }
     for (int c = '!'; c <= '~'; c++)
         token_bytes[c] = !strchr("\"(),/:;<=>?@[\\]{}", c);
 }
@@ -107,6 +117,49 @@ struct slice field_usual_case(struct slice name)
     return NO_SLICE;
 }
 
+struct slice field_recognize_lower(struct slice name, enum field_id *id)
+{
+    if (!name.length)
+        return NO_SLICE;
+    for (size_t slot = first_slot(name), row; (row = usual_slots[slot]); slot = (slot + 1) % INDEX_SLOTS) {
+        if (slice_equal(name, (struct slice){lower_rows[row].name, usual_names[row].length})) {
+            *id = lower_rows[row].id;
+            return usual_names[row];
+        }
+    }
+    return NO_SLICE;
+}
+
+static uint64_t word_at(const char *bytes)
+{
+    uint64_t word;
+
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* In a byte of ASCII, each sum sets the top bit from a certain value on, and never carries. */
+static void lower_word(const char *bytes, char *out)
+{
+    uint64_t word = word_at(bytes);
+    uint64_t capitals = (word + EACH_BYTE(0x80 - 'A')) & ~(word + EACH_BYTE(0x7f - 'Z')) & EACH_BYTE(0x80);
+
+    word |= capitals >> 2;
+    memcpy(out, &word, sizeof word);
+}
+
+struct slice token_lower(struct slice token, char *out)
+{
+    if (token.length < sizeof(uint64_t))
+        return slice_lower(token, out);
+
+    size_t last = token.length - sizeof(uint64_t);
+    for (size_t i = 0; i < last; i += sizeof(uint64_t))
+        lower_word(token.data + i, out + i);
+    lower_word(token.data + last, out + last);
+    return (struct slice){out, token.length};
+}
+
 field_set fields_with(enum field_trait trait)
 {
     return sets_by_trait[trait];
@@ -139,10 +192,26 @@ bool token_list_has(struct slice list, struct slice token)
     return false;
 }
 
+/* Eight bytes at a time. Adding 1 to seven bits takes DEL round to 0, next to the other controls. */
+static bool has_control(struct slice text)
+{
+    size_t last = text.length - sizeof(uint64_t);
+    uint64_t printable = EACH_BYTE(0x80);
+
+    for (size_t i = 0; i < text.length; i += sizeof(uint64_t)) {
+        uint64_t word = word_at(text.data + LESSER(i, last));
+        uint64_t next = ((word & EACH_BYTE(0x7f)) + EACH_BYTE(1)) & EACH_BYTE(0x7f);
+        printable &= word | (next + EACH_BYTE(0x7f - ' '));
+    }
+    return printable != EACH_BYTE(0x80);
+}
+
 bool field_value_is_clean(struct slice value)
 {
     bool clean = true;
 
+    if (value.length >= sizeof(uint64_t) && !has_control(value))
+        return true;
     for (size_t i = 0; i < value.length; i++)
         clean &= ((unsigned char)value.data[i] >= ' ' || value.data[i] == '\t') && value.data[i] != 0x7f;
     return clean;

@@ -94,6 +94,9 @@ field_set fields_with(enum field_trait trait);
 /* A well-known name as HTTP/1 usually spells it, as a constant. NO_SLICE for any other name. */
 struct slice field_usual_case(struct slice name);
 
+/* The same for a name in lower case, and quicker. If it finds the name, it also sets `*id`. */
+struct slice field_recognize_lower(struct slice name, enum field_id *id);
+
 /* Ignores letter case, and takes `_` for `-`, as CGI and its heirs do. */
 bool field_names_alike(struct slice a, struct slice b);
 
@@ -104,6 +107,9 @@ static inline bool is_token(struct slice text)
 {
     return text.length && token_length(text) == text.length;
 }
+
+/* As slice_lower, and quicker. */
+struct slice token_lower(struct slice token, char *out);
 
 /* Takes the next element that is not empty off a comma-separated list. False at the end. */
 bool token_list_next(struct slice *list, struct slice *element);

@@ -31,12 +31,8 @@ static void add_number(struct field_list *list, struct slice name, uint64_t numb
 
 static struct slice keep_lower_case(struct field_list *list, struct slice name)
 {
-    char *copy = list->next_byte;
-
-    for (size_t i = 0; i < name.length; i++)
-        copy[i] = ascii_lower(name.data[i]);
     list->next_byte += name.length;
-    return (struct slice){copy, name.length};
+    return token_lower(name, list->next_byte - name.length);
 }
 
 static void add_fields(struct field_list *list, const struct head *head, field_set omitted, bool tunnel)

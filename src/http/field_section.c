@@ -8,6 +8,8 @@ enum {
     /* What forwarding adds to a head without a second block. */
     SPARE_FIELDS = 5,
     SPARE_BYTES = 16,
+    /* Enough for most sections, which would otherwise be moved three times as they grow. */
+    FIRST_BYTES = 1024,
 };
 
 /* Precedes each name and value in the buffer. */
@@ -34,7 +36,8 @@ void field_section_add(struct field_section *section, struct slice name, struct 
         section->cookie_bytes += lengths.value + sizeof "; " - 1;
 
     size_t length = sizeof lengths + name.length + value.length;
-    char *end = buffer_reserve(&section->fields, length);
+    char *end =
+        buffer_reserve(&section->fields, section->fields.data ? length : GREATER(length, FIRST_BYTES));
     if (!end)
         return;
     memcpy(end, &lengths, sizeof lengths);
@@ -130,26 +133,23 @@ static bool repeats_authority(const struct reading *reading, struct slice host)
 }
 
 /* Some HTTP/1 programs know a name only in its usual letter case. Towards HTTP/2 it is lowered again. */
-static void add_field(struct head *head, struct slice name, struct slice value)
-{
-    struct slice usual = field_usual_case(name);
-
-    head_add(head, usual.length ? usual : head_copy(head, name), head_copy(head, value));
-}
-
 static enum http_error read_field(struct reading *reading, struct slice name, struct slice value)
 {
     struct head *head = reading->head;
     bool request = reading->kind == FIELDS_OF_REQUEST;
+    enum field_id id = FIELD_OTHER;
+    struct slice usual = field_recognize_lower(name, &id);
 
-    if (!is_token(name) || !field_value_is_clean(value))
+    if ((!usual.length && !is_token(name)) || !field_value_is_clean(value))
         return HTTP_ERROR_BAD_FIELD;
-    if (request && slice_equal(name, SLICE("host")) && head_has(head, FIELD_HOST))
+    if (request && id == FIELD_HOST && head_has(head, FIELD_HOST))
         return repeats_authority(reading, value) ? HTTP_OK : HTTP_ERROR_BAD_HOST;
-    if (request && slice_equal(name, SLICE("cookie")))
+    if (request && id == FIELD_COOKIE)
         join_cookie(reading, value);
+    else if (usual.length)
+        head_add_identified(head, id, usual, head_copy(head, value));
     else
-        add_field(head, name, value);
+        head_add(head, head_copy(head, name), head_copy(head, value));
     return HTTP_OK;
 }
 
