@@ -72,6 +72,8 @@ static void *pop(struct free_list *list)
     struct free_block *block = list->top;
 
     list->top = block->next;
+    /* The next pop has to read that block, which a turn's system calls have mostly driven from the cache. */
+    __builtin_prefetch(list->top, 1);
     if (--list->count < list->untouched)
         list->untouched = list->count;
     return block;
