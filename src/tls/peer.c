@@ -5,37 +5,37 @@
 #include <openssl/ssl.h>
 
 #include "base/escape.h"
-#include "tls/takeover.h"
+#include "tls/offload.h"
 #include "tls/transport.h"
 
 struct slice tls_peer_version(const struct connection *connection)
 {
     const SSL *ssl = tls_of(connection);
 
-    if (tls_takeover_of(connection))
+    if (tls_offload_of(connection))
         return SLICE("TLSv1.3");
     return ssl ? slice_from(SSL_get_version(ssl)) : NO_SLICE;
 }
 
 struct slice tls_peer_server_name(const struct connection *connection)
 {
-    const struct takeover *takeover = tls_takeover_of(connection);
+    const struct offload *offload = tls_offload_of(connection);
     const SSL *ssl = tls_of(connection);
     const char *name = ssl ? SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name) : NULL;
 
-    if (takeover)
-        return takeover_server_name(takeover);
+    if (offload)
+        return offload_server_name(offload);
     return name ? slice_from(name) : NO_SLICE;
 }
 
 /* A resumed session has the certificate of the handshake that began it. */
 static const X509 *certificate_of(const struct connection *connection)
 {
-    const struct takeover *takeover = tls_takeover_of(connection);
+    const struct offload *offload = tls_offload_of(connection);
     const SSL *ssl = tls_of(connection);
 
-    if (takeover)
-        return takeover->certificate;
+    if (offload)
+        return offload->certificate;
     return ssl ? SSL_get0_peer_certificate(ssl) : NULL;
 }
 

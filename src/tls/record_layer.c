@@ -9,7 +9,7 @@
  * Any failure closes both, be it the client's fault or a lack of memory. A nonce is made in one place, which
  * counts it as used, and only a new secret starts the count again.
  *
- * What is accepted is what OpenSSL accepts, but for the bound on KeyUpdates.
+ * It accepts what OpenSSL accepts, except that KeyUpdates are bounded and no other record may split one.
  */
 #include "tls/record_layer.h"
 

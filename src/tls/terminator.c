@@ -199,7 +199,7 @@ static void on_key_log(const SSL *ssl, const char *line)
         tls_note_key_log(ssl, line);
 }
 
-static void prepare_takeover(struct arena *arena, SSL_CTX *context)
+static void prepare_offload(struct arena *arena, SSL_CTX *context)
 {
     if (!suites_init())
         arena_give_up(arena);
@@ -326,7 +326,7 @@ struct terminator *terminator_compile(struct arena *arena, const struct terminat
     terminator->any_protocol = settings->any_protocol;
     set_algorithms(arena, terminator->context, settings, report);
     if (settings->own_records)
-        prepare_takeover(arena, terminator->context);
+        prepare_offload(arena, terminator->context);
     certificate_index_load(&terminator->certificates, arena, terminator->files, keys, report);
     if (settings->client_ca.text) {
         pem_read(arena, settings->client_ca, after_keys, report);

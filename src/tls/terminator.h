@@ -9,7 +9,7 @@ struct terminator_settings {
     struct tls_setting client_ca, ciphers, groups;
     uint64_t ticket_lifetime_ms;
     bool strict_sni, only_tls13, client_optional, http2, http3;
-    bool own_records;  /* see takeover.h */
+    bool own_records;  /* see offload.h */
     bool any_protocol; /* what follows the handshake need not be HTTP, so ALPN goes unanswered */
 };
 

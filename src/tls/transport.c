@@ -7,9 +7,9 @@
  *     established  Records are opened into the input, and output is sealed into records. The input ends
  *                  cleanly at a close_notify, or at the socket's end if that falls between two records.
  *                  A server may renegotiate, a few times in a row; data to be sealed waits meanwhile.
- *     taken over   In place of established, for most clients with TLS 1.3. The SSL is gone, and
- * record_layer.c has all that follows the client's Finished. failed       From the first two. `failure` keeps
- * the first reason, and no more data is sealed.
+ *     offloaded    In place of established, for most clients with TLS 1.3. The SSL is gone, and all that
+ *                  follows the client's Finished is for record_layer.c.
+ *     failed       From the first two. `failure` keeps the first reason, and no more data is sealed.
  */
 #include "tls/transport.h"
 
@@ -22,7 +22,7 @@
 #include "loop/clock.h"
 #include "net/transport.h"
 #include "tls/advice.h"
-#include "tls/takeover.h"
+#include "tls/offload.h"
 
 enum {
     /* Reading makes OpenSSL write, as when it refuses to renegotiate, and no back-pressure holds that. */
@@ -38,9 +38,9 @@ enum {
 
 struct tls {
     struct transport transport;
-    SSL *ssl;                  /* NULL once it is taken over */
-    struct takeover *takeover; /* or NULL; from a handshake's first secret on */
-    struct slice received;     /* during an open */
+    SSL *ssl;                /* NULL once it is offloaded */
+    struct offload *offload; /* or NULL; from a handshake's first secret on */
+    struct slice received;   /* during an open */
     const char *failure;
     uint32_t reply_bytes;  /* written by reads since the output was last empty */
     uint16_t heard_minute; /* when a server last sent something; it wraps */
@@ -127,36 +127,36 @@ static void destroy(struct transport *transport)
     struct tls *tls = tls_behind(transport);
 
     free_ssl(tls);
-    takeover_destroy(tls->takeover);
+    offload_destroy(tls->offload);
     buffer_clear(&transport->sealed);
     memory_give(tls, sizeof *tls);
 }
 
-static enum transport_state open_taken_over(struct transport *transport, struct slice received,
-                                            struct buffer *input)
+static enum transport_state open_offloaded(struct transport *transport, struct slice received,
+                                           struct buffer *input)
 {
-    return record_layer_open(&tls_behind(transport)->takeover->records, received, input, &transport->sealed);
+    return record_layer_open(&tls_behind(transport)->offload->records, received, input, &transport->sealed);
 }
 
-static enum seal_result seal_taken_over(struct transport *transport, struct slice data)
+static enum seal_result seal_offloaded(struct transport *transport, struct slice data)
 {
-    return record_layer_seal(&tls_behind(transport)->takeover->records, data, &transport->sealed);
+    return record_layer_seal(&tls_behind(transport)->offload->records, data, &transport->sealed);
 }
 
 static void establish(struct tls *tls)
 {
-    static const struct transport_methods taken_over = {open_taken_over, seal_taken_over, destroy};
+    static const struct transport_methods offloaded = {open_offloaded, seal_offloaded, destroy};
 
     tls->established = true;
     heap_note_use(-HANDSHAKE_BYTES);
-    if (tls->takeover && takeover_finish(tls->takeover, tls->ssl)) {
+    if (tls->offload && offload_finish(tls->offload, tls->ssl)) {
         free_ssl(tls);
-        tls->transport.methods = &taken_over;
+        tls->transport.methods = &offloaded;
         return;
     }
     SSL_set_msg_callback(tls->ssl, NULL);
-    takeover_destroy(tls->takeover);
-    tls->takeover = NULL;
+    offload_destroy(tls->offload);
+    tls->offload = NULL;
 }
 
 static enum transport_state decrypt(struct tls *tls, struct buffer *input)
@@ -167,7 +167,7 @@ static enum transport_state decrypt(struct tls *tls, struct buffer *input)
             return classify_result(tls, result);
         establish(tls);
         if (!tls->ssl)
-            return tls->received.length ? open_taken_over(&tls->transport, tls->received, input)
+            return tls->received.length ? open_offloaded(&tls->transport, tls->received, input)
                                         : TRANSPORT_OPEN;
     }
     while (tls->received.length || SSL_pending(tls->ssl)) {
@@ -288,17 +288,17 @@ void tls_note_key_log(const SSL *ssl, const char *line)
     struct tls *tls = tls_around(ssl);
 
     if (!tls->established)
-        takeover_note_key_log(&tls->takeover, ssl, line);
+        offload_note_key_log(&tls->offload, ssl, line);
 }
 
 void tls_note_message(int sent, int version, int type, const void *data, size_t length, SSL *ssl,
                       void *unused)
 {
-    struct takeover *takeover = tls_around(ssl)->takeover;
+    struct offload *offload = tls_around(ssl)->offload;
 
     (void)version, (void)unused;
-    if (takeover && sent)
-        takeover_note_sent(takeover, type, (struct slice){data, length});
+    if (offload && sent)
+        offload_note_sent(offload, type, (struct slice){data, length});
 }
 
 void tls_resume(struct connection *connection)
@@ -327,9 +327,9 @@ struct ssl_st *tls_of(const struct connection *connection)
     return connection->transport ? tls_behind(connection->transport)->ssl : NULL;
 }
 
-const struct takeover *tls_takeover_of(const struct connection *connection)
+const struct offload *tls_offload_of(const struct connection *connection)
 {
-    return connection->transport && !tls_of(connection) ? tls_behind(connection->transport)->takeover : NULL;
+    return connection->transport && !tls_of(connection) ? tls_behind(connection->transport)->offload : NULL;
 }
 
 static const char *certificate_fault(const SSL *ssl)
@@ -365,12 +365,12 @@ bool tls_failed_to_verify(const struct connection *connection)
 
 struct slice tls_protocol(const struct connection *connection)
 {
-    const struct takeover *takeover = tls_takeover_of(connection);
+    const struct offload *offload = tls_offload_of(connection);
     const unsigned char *name = NULL;
     unsigned length = 0;
 
-    if (takeover)
-        return takeover_protocol(takeover);
+    if (offload)
+        return offload_protocol(offload);
     if (connection->transport)
         SSL_get0_alpn_selected(tls_of(connection), &name, &length);
     return (struct slice){(const char *)name, length};

@@ -4,7 +4,7 @@
 #include "net/connection.h"
 
 struct ssl_st;
-struct takeover;
+struct offload;
 
 enum handshake { HANDSHAKE_WAIT, HANDSHAKE_DONE, HANDSHAKE_FAILED };
 
@@ -22,7 +22,7 @@ void tls_resume(struct connection *connection);
 
 /*
  * A server's key log callback and its message callback. Where both are called throughout a handshake of
- * TLS 1.3, the SSL is freed at its end, if takeover.h allows.
+ * TLS 1.3, the SSL is freed at its end, if offload.h allows.
  */
 void tls_note_key_log(const struct ssl_st *ssl, const char *line);
 void tls_note_message(int sent, int version, int type, const void *data, size_t length, struct ssl_st *ssl,
@@ -30,7 +30,7 @@ void tls_note_message(int sent, int version, int type, const void *data, size_t 
 
 /* A connection with TLS has just one of these two, and a plain one has neither. */
 struct ssl_st *tls_of(const struct connection *connection);
-const struct takeover *tls_takeover_of(const struct connection *connection);
+const struct offload *tls_offload_of(const struct connection *connection);
 
 /* Why it broke, and towards a server what to do; or NULL if TLS was not the cause. Valid until this thread's
  * next call. */

@@ -18,6 +18,7 @@ from harness.injector import ALL, MEMORY, Fault, Scenarios
 from harness.jose import JWT, bearer, key_set, new_key
 from harness.passwords import basic
 from harness.php import EchoingPhp
+from harness.tls_records import RecordClient
 
 LARGE = 200_000
 walked = Scenarios()
@@ -141,6 +142,19 @@ def tls_on_both_sides(rig):
     through_itself(rig, "https://", f"tls_ca = {rig.authority.path}\n{leaf.settings}",
                    f"tls_client_ca = {rig.authority.path}\n{leaf.settings}")
     return lambda: rig.ask("POST /", upload=40_000, reply="40000 close")
+
+
+@walked("memory library")
+def tls_keys_updated_both_ways(rig):
+    """The client raises at a record with a wrong key or number, whatever has failed before it."""
+    rig.configure(listener=rig.authority.issue("localhost").settings)
+
+    def play():
+        with rig.may_be_cut():
+            client = RecordClient(rig.connect(), rig.authority.trusting())
+            client.update(asks=True)
+            rig.ask(over=client)
+    return play
 
 
 @walked("memory library")

@@ -39,8 +39,22 @@ def test_after_a_crowd_of_tls_clients(proxy, authority, protocol, opening):
         client.read(9)
         return client
 
-    start(proxy, workers=2, listener=authority.issue("localhost").settings, answer="respond = 204")
+    start(proxy, workers=2, process="tls_own_records = off", listener=authority.issue("localhost").settings,
+          answer="respond = 204")
     check_that_it_returns(proxy, arrive)
+
+
+def test_an_idle_tls_client_keeps_nothing_of_its_handshake(proxy, authority):
+    context = authority.trusting()
+    start(proxy, listener=authority.issue("localhost").settings, answer="respond = 204", log="access = off")
+    resident_kib = []
+    for _ in range(2):
+        for _ in range(CROWD):
+            client = proxy.connect().secure(context)
+            client.send(request())
+            client.read_head()
+        resident_kib.append(proxy.memory_kib("RssAnon"))
+    assert resident_kib[1] - resident_kib[0] < 1.5 * CROWD
 
 
 def test_after_a_crowd_of_requests_to_a_tls_server(proxy, new_origin, authority):

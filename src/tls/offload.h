@@ -6,7 +6,7 @@
 
 #include "tls/record_layer.h"
 
-struct takeover {
+struct offload {
     struct record_layer records;
     X509 *certificate; /* the client's, or NULL */
     char *names;       /* the protocol, and then any server name with its NUL */
@@ -15,21 +15,21 @@ struct takeover {
     int32_t unexplained_bytes; /* what OpenSSL's records hold, less the messages that it has told of */
 };
 
-/* Makes the takeover as the server starts to encrypt, unless memory runs out. Never for TLS 1.2. */
-void takeover_note_key_log(struct takeover **takeover, const SSL *ssl, const char *line);
+/* Makes the offload as the server starts to encrypt, unless memory runs out. Never for TLS 1.2. */
+void offload_note_key_log(struct offload **offload, const SSL *ssl, const char *line);
 
 /* What the message callback says was sent. */
-void takeover_note_sent(struct takeover *takeover, int type, struct slice bytes);
+void offload_note_sent(struct offload *offload, int type, struct slice bytes);
 
 /*
  * As the handshake ends. After a true, the SSL must neither read nor write again. False if it has to stay:
  * for a suite that is not ours, for records that are padded or cut short, or because memory ran out.
  */
-bool takeover_finish(struct takeover *takeover, const SSL *ssl);
+bool offload_finish(struct offload *offload, const SSL *ssl);
 
 /* As tls_protocol and tls_peer_server_name. */
-struct slice takeover_protocol(const struct takeover *takeover);
-struct slice takeover_server_name(const struct takeover *takeover);
+struct slice offload_protocol(const struct offload *offload);
+struct slice offload_server_name(const struct offload *offload);
 
 /* NULL is ignored. */
-void takeover_destroy(struct takeover *takeover);
+void offload_destroy(struct offload *offload);
