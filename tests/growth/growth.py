@@ -3,13 +3,14 @@
 Usage: growth.py PROGRAM [WORDS OF A TITLE]
 """
 
+import math
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from configs import CONFIGS, Config
@@ -26,10 +27,11 @@ class Row:
     usual: int
     cost: float
     cost_at_tenfold: float
+    highest_cost: float = math.inf
 
     @property
     def is_sound(self) -> bool:
-        return 0 < self.cost_at_tenfold <= self.cost * HIGHEST_RATIO
+        return 0 < self.cost_at_tenfold <= min(self.highest_cost, self.cost * HIGHEST_RATIO)
 
     def __str__(self) -> str:
         return (f"| {self.title} | {self.usual:,} | {self.cost:,.0f} | {self.cost_at_tenfold:,.0f} | "
@@ -62,7 +64,7 @@ def measure_messages(cases: list[Message]) -> list[Row]:
         usual_answer, rows = meter.origin.answer, []
         for case in cases:
             counts = [cost_of_message(meter, case, case.usual * times) for times in (0, 1, 10)]
-            rows.append(per_unit(case.title, case.usual, counts))
+            rows.append(replace(per_unit(case.title, case.usual, counts), highest_cost=case.most_instructions))
             meter.origin.answer = usual_answer
         return rows
 

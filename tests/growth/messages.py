@@ -1,5 +1,6 @@
 """Messages that grow. Each case does its work once, at the size that it is given."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ class Message:
     usual: int
     work: Callable[[Meter, Client, int], None]
     repeats: int = 1
+    most_instructions: float = math.inf  # for a unit, where a slower way would be linear too
 
 
 def sent(make: Callable[[int], bytes]) -> Callable[[Meter, Client, int], None]:
@@ -58,6 +60,8 @@ MESSAGES = [
     Message("Trailers", 25, sent(lambda size: head("POST /", CHUNKED) + b"0\r\n" + block(fields(size))), 50),
     Message("HTTP/2 fields", 25,
             lambda meter, client, size: client.ask_http2([(name, "value") for name in names(size)]), 50),
+    Message("HTTP/2 fields of a browser", 12,
+            lambda meter, client, size: client.ask_http2([("user-agent", "a" * 120)] * size), 50, 3600),
     Message("HTTP/2 cookies", 100,
             lambda meter, client, size: client.ask_http2([("cookie", "a=b")] * size), 20),
     Message("Dot segments of a path", 500, sent(lambda size: head("GET /" + "a/" * size + "../" * size)), 10),
