@@ -37,7 +37,7 @@ static bool send_file(struct flow *flow, struct stream_direct_io source, struct 
     if (sink.connection->transport || *sink.remaining < *source.remaining)
         return false;
     for (uint64_t before = *bytes; file->ready;) {
-        if (bulk_must_wait(*bytes - before))
+        if (bulk_must_stop(*bytes - before))
             return true;
 
         uint64_t count = LESSER(file->ready, bulk_piece_bytes(BULK_SPLICED));
@@ -153,7 +153,7 @@ static enum http_error move_pieces(struct flow *flow, struct stream *from, struc
         flow->moved |= item.progress;
         switch (event) {
         case STREAM_DATA:
-            if (bulk_must_wait(*bytes - before) || !move_data(flow, from, to, item.data, bytes))
+            if (bulk_must_stop(*bytes - before) || !move_data(flow, from, to, item.data, bytes))
                 return HTTP_OK;
             break;
         case STREAM_END:
@@ -173,7 +173,7 @@ enum http_error flow_move_body(struct flow *flow, struct task *owner, struct str
     uint64_t before = *bytes;
     enum http_error error = move_pieces(flow, from, to, head, bytes);
 
-    if (bulk_must_wait(*bytes - before) && flow->state == FLOW_BODY && !error)
-        task_line_up(owner);
+    if (flow->state == FLOW_BODY && !error)
+        bulk_await_more(owner, *bytes - before);
     return error;
 }

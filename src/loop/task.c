@@ -72,6 +72,11 @@ void task_line_up(struct task *task)
     enqueue(&own_queues()->line, task);
 }
 
+bool task_line_is_empty(void)
+{
+    return list_is_empty(&own_queues()->line);
+}
+
 static void run(struct list *link)
 {
     struct task *task = CONTAINER_OF(link, struct task, link);

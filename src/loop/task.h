@@ -40,6 +40,7 @@ void task_spend(size_t cost);
 
 /* Runs it with a whole budget, after all that lined up before it. Nothing wakes it sooner. */
 void task_line_up(struct task *task);
+bool task_line_is_empty(void);
 
 static inline void task_cancel(struct task *task)
 {

@@ -29,8 +29,15 @@ static inline void bulk_spend(uint64_t bytes, enum bulk_way way)
     task_spend(bytes / way);
 }
 
-/* Whether a task that has moved so many since it was woken should line up before it moves more. */
-static inline bool bulk_must_wait(uint64_t moved_bytes)
+/* Whether a task that has moved so many since it was woken may move no more in this turn. */
+static inline bool bulk_must_stop(uint64_t moved_bytes)
 {
     return UNLIKELY(moved_bytes >= BULK_LEAST_BYTES) && !task_budget(WORK_LONG);
+}
+
+/* For one that has more to come. While others wait, it gets larger pieces by being called than woken. */
+static inline void bulk_await_more(struct task *task, uint64_t moved_bytes)
+{
+    if (UNLIKELY(moved_bytes >= BULK_LEAST_BYTES) && (!task_budget(WORK_LONG) || !task_line_is_empty()))
+        task_line_up(task);
 }

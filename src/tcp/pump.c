@@ -59,8 +59,7 @@ size_t pump_move(struct pump *pump, struct connection *source, struct connection
 
     bool had_input = buffer_length(&source->input);
     size_t count = read_and_write(pump, source, sink);
-    if (bulk_must_wait(count))
-        task_line_up(source->owner);
+    bulk_await_more(source->owner, count);
     if (UNLIKELY(source->ended) && !source->read_error) {
         pump->shut = true;
         /* Our close_notify would vouch for an end that the source's TLS did not. */
