@@ -20,7 +20,9 @@ from processes import Void, cpu_ns, family_threads
 from rig import LOOPBACK, PATIENCE_SECONDS, Proxy, Rig
 from workloads import MIB, Figure, Workload
 
-TEXT_PATH = f"/text/{4 * MIB}"
+TEXT_BYTES = 4 * MIB
+# Each download starts that much further in. A processor that compresses the same bytes twice learns them.
+STAGGER_BYTES = 10_007
 RATE = 500
 SECONDS = 2
 SWEEP_SECONDS = 0.01
@@ -32,8 +34,10 @@ LEAST_SHARE = 0.25  # of the mean download's progress
 class Download:
     """Fetches the text again and again. It decodes only afterwards, to leave the core to the generator."""
 
-    def __init__(self, proxy: Proxy) -> None:
-        self.request = replace(proxy.setup.workload, headers=("Accept-Encoding: gzip",)).request(TEXT_PATH)
+    def __init__(self, proxy: Proxy, number: int) -> None:
+        self.offset = number * STAGGER_BYTES
+        asking = replace(proxy.setup.workload, headers=("Accept-Encoding: gzip",))
+        self.request = asking.request(f"/text/{TEXT_BYTES - self.offset}")
         self.responses = [bytearray()]
         self.received_bytes = 0
         self.connection = proxy.connect()
@@ -86,7 +90,7 @@ def decoded_bytes(proxy: Proxy, response: bytes, text: bytes) -> int:
 def check_shrinking(proxy: Proxy, downloads: Sequence[Download], text: bytes) -> float:
     """Returns the bytes of text for each that was sent."""
     sent = [one.received_bytes for one in downloads]
-    decoded = [sum(decoded_bytes(proxy, bytes(response), text) for response in one.responses)
+    decoded = [sum(decoded_bytes(proxy, bytes(response), text[one.offset:]) for response in one.responses)
                for one in downloads]
     if any(plain < LEAST_SHRINKING * packed for plain, packed in zip(decoded, sent)):
         raise Void(f"{proxy.name} hardly compressed some downloads")
@@ -104,7 +108,7 @@ def downloading(proxy: Proxy) -> Iterator[list[Download]]:
                 one.read()
 
     with ExitStack() as stack:
-        downloads = [stack.enter_context(closing(Download(proxy))) for _ in range(count)]
+        downloads = [stack.enter_context(closing(Download(proxy, number))) for number in range(count)]
         reader = stack.enter_context(ThreadPoolExecutor(1)).submit(read_all)
         stack.callback(over.set)
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -148,7 +152,7 @@ def compressing(contender: Contender) -> Contender:
 
 def latency_beside_gzip(rig: Rig, workload: Workload, contenders: Sequence[Contender], rounds: int) -> Scores:
     with closing(HTTPConnection(LOOPBACK, rig.origins[0].port, PATIENCE_SECONDS)) as origin:
-        origin.request("GET", TEXT_PATH)
+        origin.request("GET", f"/text/{TEXT_BYTES}")
         text = origin.getresponse().read()
     slices: dict[Contender, list[Slice]] = {contender: [] for contender in contenders}
     for number in range(rounds):

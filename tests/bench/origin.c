@@ -3,7 +3,7 @@
  *   origin LISTENING_FD COUNTERS_FD DELAY_MS
  *
  * /bytes/N answers N bytes, /slow/N spreads them over 50 ms, and /echo answers the head that arrived.
- * /text/N answers N bytes of log-like JSON, which gzip shrinks to about a quarter.
+ * /text/N answers the last N bytes of some log-like JSON, which gzip shrinks to about a quarter.
  * /cached/N/ANYTHING answers N bytes that may be stored for a day; no other answer may.
  * /hold is counted and never answered. A request body is read and dropped.
  * With a delay other than 0, each response is held back for that long, and then sent whole.
@@ -119,10 +119,8 @@ static bool response_choose_body(struct connection *connection, struct iovec *bo
         *body = (struct iovec){connection->input, connection->request_head_length};
         return true;
     }
-    char *bytes = filler;
     const char *size = skip_prefix(target, " /bytes/");
-    if (!size && (size = skip_prefix(target, " /text/")))
-        bytes = prose;
+    bool is_text = !size && (size = skip_prefix(target, " /text/"));
     if (!size)
         size = skip_prefix(target, " /cached/");
     if (!size) {
@@ -131,8 +129,11 @@ static bool response_choose_body(struct connection *connection, struct iovec *bo
     }
     if (!size)
         return false;
-    *body = (struct iovec){bytes, strtoul(size, NULL, 10)};
-    return body->iov_len <= sizeof filler;
+    size_t length = strtoul(size, NULL, 10);
+    if (length > MAX_BODY_BYTES)
+        return false;
+    *body = (struct iovec){is_text ? prose + MAX_BODY_BYTES - length : filler, length};
+    return true;
 }
 
 static void response_release_piece(struct connection *connection)
