@@ -177,7 +177,6 @@ def nginx_tuning(setup: Setup) -> str:
         (workload.http3, f"listen 127.0.0.1:{setup.port} quic reuseport rcvbuf=4m sndbuf=4m; quic_gso on;"
                          f" http3_max_concurrent_streams {HTTP3_STREAMS};"),
         (workload.http3 and setup.large_responses, "http3_stream_buffer_size 256k;"),
-        (workload.tls and not workload.http3 and setup.large_responses, "ssl_buffer_size 256k;"),
         (workload.cache_bytes, "proxy_cache pages;"),
         (workload.figure is Figure.CPU_PER_HIT, f"open_file_cache max={2 * workload.urls} inactive=1h;"
                                                 " open_file_cache_valid 1h; sendfile on; tcp_nopush on;"),
@@ -201,7 +200,7 @@ def nginx_config(setup: Setup) -> str:
         slots += 7 * setup.clients
     # nginx passes a buffer on only once it is full, so large ones hold a response back.
     large_buffers = setup.large_responses and not setup.workload.must_stream
-    size = "64k" if setup.workload.http3 else "256k"
+    size = "64k" if setup.workload.http3 else "32k" if setup.workload.tls else "256k"
     buffers = f"proxy_buffer_size {size}; proxy_buffers 4 {size};" if large_buffers else ""
     temporary_paths = " ".join(f"{kind}_temp_path {setup.folder}/{kind};"
                                for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
@@ -280,7 +279,7 @@ def haproxy_config(setup: Setup) -> str:
     # A socket for each thread saves handing connections over.
     shards = "shards by-thread" if setup.short_connections and setup.workload.workers > 1 else ""
     splices = setup.large_responses and not setup.holds_responses and not setup.workload.tls
-    large_buffers = setup.large_responses and not splices and not setup.workload.http3
+    seals_much = setup.large_responses and setup.workload.tls and not setup.workload.http3
     cache = f"cache pages\n    total-max-size {setup.workload.cache_bytes // MIB}\n    max-age 86400"
     on_a_miss = if_cached(setup, "unless { res.cache_hit }")
     quic = f"""limited-quic
@@ -295,7 +294,8 @@ global
     maxconn {setup.clients}
     tune.pool-low-fd-ratio 100
     tune.pool-high-fd-ratio 100
-    {"tune.bufsize 262144" if large_buffers else ""}
+    {"tune.bufsize 262144" if setup.holds_responses else ""}
+    {"tune.bufsize 131072" if seals_much else ""}
     {"tune.pipesize 1048576" if splices else ""}
     {if_http3(setup, quic)}
 
