@@ -64,7 +64,8 @@ def measure_messages(cases: list[Message]) -> list[Row]:
         usual_answer, rows = meter.origin.answer, []
         for case in cases:
             counts = [cost_of_message(meter, case, case.usual * times) for times in (0, 1, 10)]
-            rows.append(replace(per_unit(case.title, case.usual, counts), highest_cost=case.most_instructions))
+            row = per_unit(case.title, case.usual, counts)
+            rows.append(replace(row, highest_cost=case.most_instructions))
             meter.origin.answer = usual_answer
         return rows
 
