@@ -5,9 +5,6 @@
 
 #define WARNING_LABEL "warning: "
 
-/* Bounds the search for repeats, and what a file that is no config at all can make us print. */
-enum { MOST_LINES = 1000 };
-
 static bool has_line(const struct report *report, struct slice line)
 {
     for (struct slice rest = buffer_slice(&report->text); rest.length;)
@@ -43,9 +40,9 @@ void report_error(struct report *report, struct origin origin, const char *forma
 {
     va_list arguments;
 
-    if (report->errors >= MOST_LINES) {
-        if (report->errors++ == MOST_LINES)
-            buffer_printf(&report->text, "more errors follow; mend these %d first\n", MOST_LINES);
+    if (report->errors >= REPORT_MOST_LINES) {
+        if (report->errors++ == REPORT_MOST_LINES)
+            buffer_printf(&report->text, "more errors follow; mend these %d first\n", REPORT_MOST_LINES);
         return;
     }
     va_start(arguments, format);
@@ -59,7 +56,7 @@ void report_warning(struct report *report, struct origin origin, const char *for
     va_list arguments;
 
     va_start(arguments, format);
-    if (report->warnings >= MOST_LINES || add(report, origin, WARNING_LABEL, format, arguments))
+    if (report->warnings >= REPORT_MOST_LINES || add(report, origin, WARNING_LABEL, format, arguments))
         report->warnings++;
     va_end(arguments);
 }

@@ -3,6 +3,10 @@
 
 #include "base/buffer.h"
 
+/* Further errors, or warnings, are only counted. This bounds the search for repeats, and what a file that is
+ * no config at all can make us print. */
+enum { REPORT_MOST_LINES = 1000 };
+
 /* Where something was written. Line 0 stands for the whole file, and a NULL file for a built-in default. */
 struct origin {
     const char *file;

@@ -13,17 +13,6 @@ struct words {
     bool negated;
 };
 
-unsigned range_turn(const struct cidr *range, unsigned depth)
-{
-    bool is_v4 = ip_is_v4(&range->start);
-
-    if (!depth)
-        return is_v4;
-
-    unsigned bit = depth - 1 + (is_v4 ? RANGE_V4_OFFSET_BITS : 0);
-    return range->start.bytes[bit / 8] >> (7 - bit % 8) & 1;
-}
-
 /* The node, with the range within it made `fill`, which is NULL or `whole`. */
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than an address has bits */
 static struct client_node *paint(struct arena *arena, struct client_node *node, const struct cidr *range,

@@ -32,7 +32,16 @@ static inline unsigned range_depth(const struct cidr *range)
 }
 
 /* 0 or 1. */
-unsigned range_turn(const struct cidr *range, unsigned depth);
+static inline unsigned range_turn(const struct cidr *range, unsigned depth)
+{
+    bool is_v4 = ip_is_v4(&range->start);
+
+    if (!depth)
+        return is_v4;
+
+    unsigned bit = depth - 1 + (is_v4 ? RANGE_V4_OFFSET_BITS : 0);
+    return range->start.bytes[bit / 8] >> (7 - bit % 8) & 1;
+}
 
 const struct client_set *client_set_compile(struct arena *arena, const struct setting *lines,
                                             struct report *report);

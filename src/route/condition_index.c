@@ -1,12 +1,13 @@
 #include "route/condition_index.h"
 
+#include "route/regex_index.h"
+
 /* An entry is filed under each of its ranges, so a long list is better tried as a whole. */
 enum { MOST_INDEXED_RANGES = 16 };
 
-struct entry_list {
-    const struct entry_list *next;
+struct entry_item {
+    const struct entry_item *next;
     const struct entry *entry;
-    size_t count; /* from here to the end */
 };
 
 /* The entries that are filed under one name. */
@@ -14,20 +15,21 @@ struct name_index {
     struct name_index *next;
     const struct criterion *criterion;
     struct table by_value;
-    const struct entry_list *all; /* of those */
+    struct entry_list all; /* of those */
     struct table by_regex;
-    const struct entry_list *all_by_regex;
+    struct entry_list all_by_regex;
 };
 
 /* The entries that are filed under one range of addresses. It forks as a client_set does. */
 struct range_index {
     struct range_index *halves[2];
-    const struct entry_list *entries;
+    struct entry_list entries;
 };
 
 struct visitor {
     condition_index_visit *visit;
     void *context;
+    const struct request *request; /* if the walk is for one */
 };
 
 static size_t count_of(const struct entry_list *list)
@@ -35,23 +37,30 @@ static size_t count_of(const struct entry_list *list)
     return list ? list->count : 0;
 }
 
-static struct entry_list *prepend(struct arena *arena, const struct entry_list *list,
-                                  const struct entry *entry)
+static void prepend(struct entry_list *list, struct arena *arena, const struct entry *entry)
 {
-    struct entry_list *item = ARENA_NEW(arena, struct entry_list);
+    struct entry_item *item = ARENA_NEW(arena, struct entry_item);
 
-    *item = (struct entry_list){list, entry, count_of(list) + 1};
-    return item;
+    *item = (struct entry_item){list->first, entry};
+    list->first = item;
+    list->count++;
+}
+
+/* For a list that requests walk. */
+static void file_in(struct condition_index *index, struct entry_list *list, struct arena *arena,
+                    const struct entry *entry)
+{
+    prepend(list, arena, entry);
+    if (list->count == REGEX_INDEX_LEAST_ITEMS) {
+        list->next_crowded = index->crowded;
+        index->crowded = list;
+    }
 }
 
 static struct name_index *name_index_for(const struct condition_index *index,
                                          const struct criterion *criterion)
 {
-    struct name_index *name = index->names;
-
-    while (name && !criteria_share_name(name->criterion, criterion))
-        name = name->next;
-    return name;
+    return table_get(&index->by_name, criterion->subject);
 }
 
 static struct name_index *make_name_index(struct condition_index *index, struct arena *arena,
@@ -63,6 +72,7 @@ static struct name_index *make_name_index(struct condition_index *index, struct 
         name = ARENA_NEW(arena, struct name_index);
         *name = (struct name_index){.next = index->names, .criterion = criterion};
         index->names = name;
+        table_put(&index->by_name, arena, criterion->subject, name);
     }
     return name;
 }
@@ -79,6 +89,13 @@ static struct range_index *make_range_index(struct condition_index *index, struc
             return *place;
         place = &(*place)->halves[range_turn(range, depth)];
     }
+}
+
+static size_t count_under_range(const struct range_index *node, const struct cidr *range)
+{
+    for (unsigned depth = 0, end = range_depth(range); node && depth < end; depth++)
+        node = node->halves[range_turn(range, depth)];
+    return node ? node->entries.count : 0;
 }
 
 /* Equal texts give the same regex. */
@@ -114,9 +131,13 @@ static const struct client_set *few_clients(const struct conditions *conditions)
     return clients && clients->range_count && clients->range_count <= MOST_INDEXED_RANGES ? clients : NULL;
 }
 
-static void file_under(struct table *table, struct arena *arena, struct slice key, const struct entry *entry)
+static struct entry_list *make_list(struct table *table, struct arena *arena, struct slice key)
 {
-    table_put(table, arena, key, prepend(arena, table_get(table, key), entry));
+    struct entry_list *list = table_get(table, key);
+
+    if (!list)
+        table_put(table, arena, key, list = ARENA_NEW(arena, struct entry_list));
+    return list;
 }
 
 void condition_index_add(struct condition_index *index, struct arena *arena, const struct entry *entry)
@@ -126,35 +147,100 @@ void condition_index_add(struct condition_index *index, struct arena *arena, con
     const struct criterion *by_regex = conditions_first_regex(entry->conditions, NULL);
     const struct client_set *clients = few_clients(entry->conditions);
 
-    if (clients && count_of(make_range_index(index, arena, &clients->ranges[0].cidr)->entries) < fewest) {
-        for (size_t i = 0; i < clients->range_count; i++) {
-            struct range_index *range = make_range_index(index, arena, &clients->ranges[i].cidr);
-            range->entries = prepend(arena, range->entries, entry);
-        }
+    if (clients && count_under_range(index->ranges, &clients->ranges[0].cidr) < fewest) {
+        for (size_t i = 0; i < clients->range_count; i++)
+            file_in(index, &make_range_index(index, arena, &clients->ranges[i].cidr)->entries, arena, entry);
     } else if (by_value) {
         struct name_index *name = make_name_index(index, arena, by_value);
-        name->all = prepend(arena, name->all, entry);
-        file_under(&name->by_value, arena, by_value->value, entry);
+        prepend(&name->all, arena, entry);
+        file_in(index, make_list(&name->by_value, arena, by_value->value), arena, entry);
     } else if (by_regex) {
         struct name_index *name = make_name_index(index, arena, by_regex);
-        name->all_by_regex = prepend(arena, name->all_by_regex, entry);
-        file_under(&name->by_regex, arena, regex_key(by_regex), entry);
+        file_in(index, &name->all_by_regex, arena, entry);
+        prepend(make_list(&name->by_regex, arena, regex_key(by_regex)), arena, entry);
     } else {
-        index->unindexed = prepend(arena, index->unindexed, entry);
+        file_in(index, &index->unindexed, arena, entry);
     }
 }
 
-static const struct entry *visit_each(const struct entry_list *item, struct visitor visitor)
+/* One that has the name under which the list demands the most different regexes. NULL if those are few. */
+static const struct criterion *most_telling(const struct entry_list *list, struct arena *arena)
 {
-    while (item && !visitor.visit(item->entry, visitor.context))
+    struct table names = {0};
+    const struct criterion *best = NULL;
+    size_t most = REGEX_INDEX_LEAST_ITEMS - 1;
+
+    for (const struct entry_item *item = list->first; item; item = item->next) {
+        const struct conditions *conditions = item->entry->conditions;
+        for (size_t i = 0; conditions && i < conditions->criterion_count; i++) {
+            const struct criterion *criterion = &conditions->criteria[i];
+            if (!criterion_demands_regex(criterion))
+                continue;
+            struct table *regexes = table_get(&names, criterion->subject);
+            if (!regexes)
+                table_put(&names, arena, criterion->subject, regexes = ARENA_NEW(arena, struct table));
+            table_put(regexes, arena, regex_key(criterion), (void *)criterion);
+            best = regexes->count > most ? criterion : best;
+            most = GREATER(regexes->count, most);
+        }
+    }
+    return best;
+}
+
+void condition_index_finish(struct condition_index *index, struct arena *arena)
+{
+    for (struct entry_list *list = index->crowded; list; list = list->next_crowded) {
+        if (!(list->indexed = most_telling(list, arena)))
+            continue;
+        struct regex_item *items = ARENA_ARRAY(arena, struct regex_item, list->count), *next = items;
+        for (const struct entry_item *item = list->first; item; item = item->next) {
+            const struct criterion *own = conditions_first_regex(item->entry->conditions, list->indexed);
+            *next++ = (struct regex_item){own ? own->regex : NULL, item->entry};
+        }
+        list->index = regex_index_create(arena, items, list->count);
+    }
+}
+
+static bool visit_entry(const void *entry, void *context)
+{
+    const struct visitor *visitor = context;
+
+    return visitor->visit(entry, visitor->context);
+}
+
+static const struct entry *visit_items(const struct entry_item *item, const struct visitor *visitor)
+{
+    while (item && !visitor->visit(item->entry, visitor->context))
         item = item->next;
     return item ? item->entry : NULL;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than an address has bits */
-static const struct entry *visit_within(const struct range_index *node, struct visitor visitor)
+static NEVER_INLINE const struct entry *visit_by_regex(const struct entry_list *list,
+                                                       const struct visitor *visitor)
 {
-    const struct entry *last = node ? visit_each(node->entries, visitor) : NULL;
+    struct buffer scratch = {0};
+    struct slice value = criterion_read(list->indexed, visitor->request, &scratch);
+    const struct entry *last = scratch.failed
+                                   ? visit_items(list->first, visitor)
+                                   : regex_index_walk(list->index, value, visit_entry, (void *)visitor);
+
+    buffer_clear(&scratch);
+    return last;
+}
+
+static ALWAYS_INLINE const struct entry *visit_each(const struct entry_list *list,
+                                                    const struct visitor *visitor)
+{
+    if (!list || !list->first)
+        return NULL;
+    return list->index && visitor->request ? visit_by_regex(list, visitor)
+                                           : visit_items(list->first, visitor);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than an address has bits */
+static const struct entry *visit_within(const struct range_index *node, const struct visitor *visitor)
+{
+    const struct entry *last = node ? visit_each(&node->entries, visitor) : NULL;
 
     for (size_t i = 0; node && i < COUNT_OF(node->halves) && !last; i++)
         last = visit_within(node->halves[i], visitor);
@@ -163,12 +249,12 @@ static const struct entry *visit_within(const struct range_index *node, struct v
 
 /* Those that are filed under a wider range, and then those within this one. */
 static const struct entry *visit_overlapping(const struct range_index *node, const struct cidr *range,
-                                             struct visitor visitor)
+                                             const struct visitor *visitor)
 {
     const struct entry *last = NULL;
 
     for (unsigned depth = 0, end = range_depth(range); node && depth < end && !last; depth++) {
-        last = visit_each(node->entries, visitor);
+        last = visit_each(&node->entries, visitor);
         node = node->halves[range_turn(range, depth)];
     }
     return last ? last : visit_within(node, visitor);
@@ -179,7 +265,7 @@ static const struct entry_list *candidates_for_request(const struct name_index *
 {
     struct buffer scratch = {0};
     struct slice value = criterion_read(name->criterion, request, &scratch);
-    const struct entry_list *list = scratch.failed ? name->all
+    const struct entry_list *list = scratch.failed ? &name->all
                                     : value.data   ? table_get(&name->by_value, value)
                                                    : NULL;
 
@@ -187,18 +273,19 @@ static const struct entry_list *candidates_for_request(const struct name_index *
     return list;
 }
 
-void condition_index_walk(const struct condition_index *index, const struct request *request,
-                          condition_index_visit *visit, void *context)
+const struct entry *condition_index_walk(const struct condition_index *index, const struct request *request,
+                                         condition_index_visit *visit, void *context)
 {
-    struct visitor visitor = {visit, context};
-    const struct entry *last = visit_each(index->unindexed, visitor);
+    const struct visitor *visitor = &(struct visitor){visit, context, request};
+    const struct entry *last = visit_each(&index->unindexed, visitor);
 
     for (const struct name_index *name = index->names; name && !last; name = name->next) {
         last = visit_each(candidates_for_request(name, request), visitor);
-        last = last ? last : visit_each(name->all_by_regex, visitor);
+        last = last ? last : visit_each(&name->all_by_regex, visitor);
     }
     if (index->ranges && !last)
-        visit_overlapping(index->ranges, &(struct cidr){request->ip, RANGE_MOST_BITS}, visitor);
+        last = visit_overlapping(index->ranges, &(struct cidr){request->ip, RANGE_MOST_BITS}, visitor);
+    return last;
 }
 
 static const struct entry_list *candidates_for_conditions(const struct name_index *name,
@@ -208,11 +295,11 @@ static const struct entry_list *candidates_for_conditions(const struct name_inde
         if (criterion_demands_value(&conditions->criteria[i]) &&
             criteria_share_name(name->criterion, &conditions->criteria[i]))
             return table_get(&name->by_value, conditions->criteria[i].value);
-    return name->all;
+    return &name->all;
 }
 
 static const struct entry *find_by_client(const struct range_index *root, const struct conditions *conditions,
-                                          struct visitor visitor)
+                                          const struct visitor *visitor)
 {
     const struct client_set *clients = few_clients(conditions);
     const struct entry *last = clients ? NULL : visit_within(root, visitor);
@@ -223,15 +310,16 @@ static const struct entry *find_by_client(const struct range_index *root, const 
 }
 
 static const struct entry *find(const struct condition_index *index, const struct conditions *conditions,
-                                bool same_regex, struct visitor visitor)
+                                bool same_regex, const struct visitor *visitor)
 {
-    const struct entry *last = visit_each(index->unindexed, visitor);
+    const struct entry *last = visit_each(&index->unindexed, visitor);
 
     for (const struct name_index *name = index->names; name && !last; name = name->next) {
         const struct criterion *own = same_regex ? conditions_first_regex(conditions, name->criterion) : NULL;
         last = visit_each(candidates_for_conditions(name, conditions), visitor);
         if (!last)
-            last = visit_each(own ? table_get(&name->by_regex, regex_key(own)) : name->all_by_regex, visitor);
+            last =
+                visit_each(own ? table_get(&name->by_regex, regex_key(own)) : &name->all_by_regex, visitor);
     }
     return last ? last : find_by_client(index->ranges, conditions, visitor);
 }
@@ -240,12 +328,12 @@ const struct entry *condition_index_find(const struct condition_index *index,
                                          const struct conditions *conditions, condition_index_visit *visit,
                                          void *context)
 {
-    return find(index, conditions, false, (struct visitor){visit, context});
+    return find(index, conditions, false, &(struct visitor){visit, context, NULL});
 }
 
 const struct entry *condition_index_find_tie(const struct condition_index *index,
                                              const struct conditions *conditions,
                                              condition_index_visit *visit, void *context)
 {
-    return find(index, conditions, true, (struct visitor){visit, context});
+    return find(index, conditions, true, &(struct visitor){visit, context, NULL});
 }

@@ -103,8 +103,8 @@ enum verdict conditions_judge_but_method(const struct conditions *conditions,
     return judge_criteria(conditions, request, &culprit);
 }
 
-enum verdict conditions_judge(const struct conditions *conditions, const struct listener_config *listener,
-                              const struct request *request)
+inline enum verdict conditions_judge(const struct conditions *conditions,
+                                     const struct listener_config *listener, const struct request *request)
 {
     if (conditions && !takes_method(conditions, request->head->method))
         return VERDICT_FAILS;

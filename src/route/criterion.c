@@ -63,6 +63,16 @@ static const char *cure_for_lookalike(const struct criterion *criterion)
     return NULL;
 }
 
+static struct slice subject_of(struct arena *arena, enum criterion_kind kind, struct slice name)
+{
+    char *key = ARENA_ARRAY(arena, char, 1 + name.length);
+
+    key[0] = (char)kind;
+    for (size_t i = 0; i < name.length; i++)
+        key[1 + i] = (char)(kind == CRITERION_HEADER ? ascii_lower(name.data[i]) : name.data[i]);
+    return (struct slice){key, 1 + name.length};
+}
+
 struct criterion criterion_compile(struct regexes *regexes, enum criterion_kind kind,
                                    const struct setting *line, struct report *report)
 {
@@ -73,6 +83,7 @@ struct criterion criterion_compile(struct regexes *regexes, enum criterion_kind 
     criterion.name = slice_trim(slice_cut(&rest, ':'));
     criterion.value = slice_trim(rest);
     criterion.negated = cut_not(kind, &criterion.name);
+    criterion.subject = subject_of(regexes->arena, kind, criterion.name);
     if (!is_name(kind, criterion.name))
         fault = "is malformed; write Name, or Name: value, or Name ~ REGEX, perhaps after not";
     else if (regex.data)
@@ -168,8 +179,7 @@ enum verdict criterion_judge(const struct criterion *criterion, const struct req
 
 bool criteria_share_name(const struct criterion *a, const struct criterion *b)
 {
-    return a->kind == b->kind && (a->kind == CRITERION_HEADER ? slice_equal_nocase(a->name, b->name)
-                                                              : slice_equal(a->name, b->name));
+    return slice_equal(a->subject, b->subject);
 }
 
 /* Leaving `not` aside: whether each value that passes `a` passes `b`. */

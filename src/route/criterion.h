@@ -18,6 +18,7 @@ struct criterion {
     enum criterion_kind kind;
     bool negated;
     struct slice name, value;
+    struct slice subject;      /* its kind and name as one key, the same for all that test the same value */
     const struct regex *regex; /* with neither this nor a value, it is enough to be there */
     const struct setting *line;
 };

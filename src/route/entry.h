@@ -47,6 +47,7 @@ struct entry {
     const struct rule *rule;
     const struct host *host;
     const struct pattern *pattern;
+    const struct node *place; /* in the tree */
 };
 
 /* What can set two entries apart, the weightiest first. */
@@ -69,6 +70,11 @@ struct entry entry_make(const struct rule *rule, const struct host *host, const 
 static inline size_t entry_known_segments(const struct entry *entry)
 {
     return entry->pattern->regex ? entry->pattern->segment_count : entry->depth;
+}
+
+static inline unsigned entry_count_conditions(const struct entry *entry)
+{
+    return entry->conditions ? entry->conditions->count : 0;
 }
 
 /* The merit by which `a` beats `b`; its negative if `b` wins; 0 if neither does. */

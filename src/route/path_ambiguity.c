@@ -7,7 +7,7 @@ void path_ambiguity_add(struct path_ambiguity *ambiguity, struct arena *arena, c
     const struct pattern *pattern = entry->pattern;
 
     ambiguity->caseless.caseless = true;
-    tree_add(&ambiguity->caseless, arena, tree_place(&ambiguity->caseless, arena, entry), *entry);
+    tree_add(&ambiguity->caseless, arena, *entry);
     ambiguity->final_slash_matters |= entry->rule->access && pattern->kind != PATTERN_PREFIX;
     ambiguity->case_always_matters |= pattern->regex != NULL;
     for (size_t i = 0; i < entry->depth; i++) {

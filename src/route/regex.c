@@ -124,6 +124,16 @@ struct regex *regex_caseless(struct regex *regex, struct arena *arena)
     return regex->caseless;
 }
 
+struct slice regex_text(const struct regex *regex)
+{
+    return regex->text;
+}
+
+bool regex_is_whole(const struct regex *regex)
+{
+    return regex->options & PCRE2_ENDANCHORED;
+}
+
 enum regex_result regex_match(const struct regex *regex, struct slice subject)
 {
     if (subject.length > REGEX_LONGEST_SUBJECT)

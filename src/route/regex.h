@@ -28,6 +28,9 @@ struct regex *regex_compile(struct regexes *regexes, struct slice text, enum reg
 /* The same expression, blind to letter case. Only while the arena is being built. */
 struct regex *regex_caseless(struct regex *regex, struct arena *arena);
 
+struct slice regex_text(const struct regex *regex);
+bool regex_is_whole(const struct regex *regex);
+
 enum regex_result regex_match(const struct regex *regex, struct slice subject);
 
 /* The named groups, counting from 0. False past the last. */

@@ -6,6 +6,7 @@
 #include "route/path_variants.h"
 #include "route/raw_path.h"
 #include "route/reasons.h"
+#include "route/ties.h"
 #include "route/unguarded_check.h"
 #include "route/unmeetable_check.h"
 #include "route/user_check.h"
@@ -69,24 +70,43 @@ static void report_tie(const struct entry *entry, const struct entry *competitor
         own->name, entry->conditions ? "some of " : "", other->name, other->origin.file, other->origin.line);
 }
 
-/* Without a report, no tie is looked for. */
-static void add_entry(struct router *router, struct arena *arena, struct entry entry, struct report *ties)
-{
-    struct node *place = tree_place(&router->tree, arena, &entry);
-    const struct entry *competitor = ties ? tree_find_tie(place, &entry) : NULL;
-
-    if (competitor)
-        report_tie(&entry, competitor, ties);
-    router->entries[router->entry_count++] = tree_add(&router->tree, arena, place, entry);
-}
-
-static void add_entries(struct router *router, struct arena *arena, const struct rule *rule,
-                        struct report *ties)
+static void add_entries(struct router *router, struct arena *arena, const struct rule *rule)
 {
     for (const struct host *host = rule->hosts; host; host = host->next)
         for (const struct pattern *pattern = rule->patterns; pattern; pattern = pattern->next)
             for (size_t depth = pattern->required_count; depth <= deepest(pattern); depth++)
-                add_entry(router, arena, entry_make(rule, host, pattern, depth), ties);
+                router->entries[router->entry_count++] =
+                    tree_add(&router->tree, arena, entry_make(rule, host, pattern, depth));
+}
+
+struct review {
+    const struct router *router;
+    struct report *report;
+    struct arena scratch; /* what the checks build is of no use to requests */
+};
+
+static void run_review(const struct router *router, struct arena *arena, struct report *report,
+                       void (*checks)(void *review))
+{
+    struct review review = {.router = router, .report = report};
+    bool finished = arena_try(&review.scratch, checks, &review);
+
+    arena_free(&review.scratch);
+    if (!finished)
+        arena_give_up(arena);
+}
+
+static void find_ties(void *context)
+{
+    struct review *review = context;
+    const struct router *router = review->router;
+    struct ties ties = {.arena = &review->scratch};
+
+    for (size_t i = 0; i < router->entry_count; i++) {
+        const struct entry *competitor = ties_find(&ties, router->entries[i], review->report);
+        if (competitor)
+            report_tie(router->entries[i], competitor, review->report);
+    }
 }
 
 struct router *router_compile(struct arena *arena, const struct config *config, struct report *report)
@@ -120,7 +140,9 @@ struct router *router_compile(struct arena *arena, const struct config *config, 
     router->entries = ARENA_ARRAY(arena, const struct entry *, entry_count);
     for (size_t i = 0; i < config->route_count; i++)
         if (!config->routes[i]->relays)
-            add_entries(router, arena, &router->rules[i], whole ? report : NULL);
+            add_entries(router, arena, &router->rules[i]);
+    if (whole)
+        run_review(router, arena, report, find_ties);
     return router;
 }
 
@@ -142,13 +164,7 @@ void router_restrict(struct router *router, const struct route_config *route)
     rule->restricted = true;
 }
 
-struct review {
-    const struct router *router;
-    struct report *report;
-    struct arena scratch; /* what the checks build is of no use to requests */
-};
-
-static void run_checks(void *context)
+static void find_warnings(void *context)
 {
     struct review *review = context;
     const struct router *router = review->router;
@@ -159,27 +175,19 @@ static void run_checks(void *context)
         unguarded_check(&review->scratch, router->entries, router->entry_count, review->report);
 }
 
-static void warn(const struct router *router, struct arena *arena, struct report *report)
-{
-    struct review review = {.router = router, .report = report};
-    bool finished = arena_try(&review.scratch, run_checks, &review);
-
-    arena_free(&review.scratch);
-    if (!finished)
-        arena_give_up(arena);
-}
-
 void router_finish(struct router *router, struct arena *arena, struct report *report)
 {
     if (report->errors)
         return;
-    warn(router, arena, report);
+    run_review(router, arena, report, find_warnings);
+    tree_finish(&router->tree, arena);
     if (!router->has_guards && !router->has_raw_paths)
         return;
     router->ambiguity = ARENA_NEW(arena, struct path_ambiguity);
     router->ambiguity->strict = &router->tree;
     for (size_t i = 0; i < router->entry_count; i++)
         path_ambiguity_add(router->ambiguity, arena, router->entries[i]);
+    tree_finish(&router->ambiguity->caseless, arena);
 }
 
 struct claim {
@@ -269,9 +277,13 @@ void router_list_methods(const struct router *router, const struct listener_conf
 static enum http_error error_without_winner(const struct router *router, const struct tree_search *search)
 {
     struct buffer methods = {0};
+    /* The order of the methods is of no account here. */
+    struct method_list list = {{search->listener, search->request, search->request->path,
+                                .observe = note_methods, .observes_few = true},
+                               &methods};
 
     if (router->has_methods)
-        router_list_methods(router, search->listener, search->request, &methods);
+        tree_search(&router->tree, &list.search);
 
     enum http_error error = buffer_length(&methods) ? HTTP_ERROR_METHOD : HTTP_ERROR_NO_ROUTE;
     if (methods.failed)
@@ -340,7 +352,7 @@ const struct route_config *router_match(const struct router *router, const struc
         *error = HTTP_ERROR_OVERLOADED;
         return NULL;
     }
-    request->prefix_length = search.winner->kind == PATTERN_PREFIX ? (uint32_t)search.matched_length : 0;
+    request->prefix_length = search.winner->kind == PATTERN_PREFIX ? search.matched_length : 0;
     request->route_index = search.winner->route_index;
     return search.winner->route;
 }

@@ -2,8 +2,7 @@
 
 #include "http/target.h"
 #include "route/path_variants.h"
-
-enum { MOST_UNINDEXED = 8 };
+#include "route/regex_index.h"
 
 struct branch_key {
     struct branch **list;
@@ -14,8 +13,25 @@ struct branch {
     struct branch *next;
     struct branch_key key;
     struct node node;
-    struct branch *last; /* of the list, which its first branch knows */
+    /* Of the list, which its first branch knows. */
+    struct branch *last;
+    size_t count;
+    const struct regex_index *index;
 };
+
+/* It has one of the two. */
+struct tree_crowd {
+    struct tree_crowd *next;
+    struct branch *branches;
+    struct condition_index *entries;
+};
+
+static void note_crowd(struct tree *tree, struct arena *arena, struct tree_crowd crowd)
+{
+    crowd.next = tree->crowds;
+    tree->crowds = ARENA_NEW(arena, struct tree_crowd);
+    *tree->crowds = crowd;
+}
 
 static void lower(struct slice text, char *out)
 {
@@ -52,6 +68,8 @@ static struct node *branch_of(struct tree *tree, struct arena *arena, struct bra
         table_put(&tree->branches, arena, bytes_of(&branch->key), branch);
         *(*list ? &(*list)->last->next : list) = branch;
         (*list)->last = branch;
+        if (++(*list)->count == REGEX_INDEX_LEAST_ITEMS)
+            note_crowd(tree, arena, (struct tree_crowd){.branches = *list});
     }
     return &branch->node;
 }
@@ -69,7 +87,7 @@ static struct node *node_below(struct tree *tree, struct arena *arena, struct no
     return child_of(arena, &node->literals, (struct slice){lowered, segment->text.length});
 }
 
-struct node *tree_place(struct tree *tree, struct arena *arena, const struct entry *entry)
+static struct node *make_place(struct tree *tree, struct arena *arena, const struct entry *entry)
 {
     const struct host *host = entry->host;
     struct node *node = &tree->any_host;
@@ -83,41 +101,28 @@ struct node *tree_place(struct tree *tree, struct arena *arena, const struct ent
     return node;
 }
 
-static bool ties_with(const struct entry *competitor, void *entry)
+static void index_if_crowded(struct tree *tree, struct node *place, struct arena *arena)
 {
-    return entry_ties(entry, competitor);
-}
-
-const struct entry *tree_find_tie(const struct node *place, const struct entry *entry)
-{
-    const struct entry *competitor = place->entries;
-
-    if (place->index)
-        return condition_index_find_tie(place->index, entry->conditions, ties_with, (void *)entry);
-    while (competitor && !entry_ties(entry, competitor))
-        competitor = competitor->next;
-    return competitor;
-}
-
-static void index_if_crowded(struct node *place, struct arena *arena)
-{
-    const struct entry *entries[MOST_UNINDEXED + 1];
+    const struct entry *entries[TREE_MOST_UNINDEXED + 1];
     size_t count = 0;
 
     for (const struct entry *entry = place->entries; entry; entry = entry->next)
         entries[count++] = entry;
-    if (count <= MOST_UNINDEXED)
+    if (count <= TREE_MOST_UNINDEXED)
         return;
     place->index = ARENA_NEW(arena, struct condition_index);
+    note_crowd(tree, arena, (struct tree_crowd){.entries = place->index});
     while (count)
         condition_index_add(place->index, arena, entries[--count]);
 }
 
-const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node *place, struct entry entry)
+const struct entry *tree_add(struct tree *tree, struct arena *arena, struct entry entry)
 {
+    struct node *place = make_place(tree, arena, &entry);
     struct entry *copy = ARENA_NEW(arena, struct entry);
 
     *copy = entry;
+    copy->place = place;
     copy->next = place->entries;
     copy->route_index = (uint32_t)entry.route->section.index;
     place->entries = copy;
@@ -125,8 +130,27 @@ const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node
     if (place->index)
         condition_index_add(place->index, arena, copy);
     else
-        index_if_crowded(place, arena);
+        index_if_crowded(tree, place, arena);
     return copy;
+}
+
+static void index_branches(struct branch *first, struct arena *arena)
+{
+    struct regex_item *items = ARENA_ARRAY(arena, struct regex_item, first->count), *item = items;
+
+    for (const struct branch *branch = first; branch; branch = branch->next)
+        *item++ = (struct regex_item){branch->key.regex, branch};
+    first->index = regex_index_create(arena, items, first->count);
+}
+
+void tree_finish(struct tree *tree, struct arena *arena)
+{
+    for (const struct tree_crowd *crowd = tree->crowds; crowd; crowd = crowd->next) {
+        if (crowd->branches)
+            index_branches(crowd->branches, arena);
+        else
+            condition_index_finish(crowd->entries, arena);
+    }
 }
 
 static int suspicion(const struct tree_search *search, const struct entry *entry)
@@ -158,7 +182,7 @@ static bool beats_winner(const struct tree_search *search, const struct entry *e
 }
 
 /* An entry whose conditions are left open takes the lead too, so that no lesser one gets its requests. */
-static enum verdict would_win(const struct tree_search *search, const struct entry *entry)
+static ALWAYS_INLINE enum verdict would_win(const struct tree_search *search, const struct entry *entry)
 {
     if (!beats_winner(search, entry))
         return VERDICT_FAILS;
@@ -187,7 +211,7 @@ static inline void offer_entry(struct tree_search *search, const struct entry *e
     if (verdict != VERDICT_FAILS) {
         search->winner = entry;
         search->verdict = verdict;
-        search->matched_length = (size_t)(rest.data - search->path.data);
+        search->matched_length = (uint32_t)(rest.data - search->path.data);
     }
 }
 
@@ -206,7 +230,7 @@ static bool offer_indexed(const struct entry *entry, void *context)
 
 static void offer(struct tree_search *search, const struct node *node, struct slice rest)
 {
-    if (UNLIKELY(node->index) && !search->observe) {
+    if (UNLIKELY(node->index) && (!search->observe || search->observes_few)) {
         condition_index_walk(node->index, search->request, offer_indexed, &(struct offering){search, rest});
         return;
     }
@@ -246,7 +270,50 @@ static const struct node *find_literal(const struct tree *tree, const struct nod
     return table_get(&node->literals, segment);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than PATTERN_MOST_SEGMENTS */
+/* A search, where it comes to a list of branches. */
+struct fork {
+    const struct tree *tree;
+    struct tree_search *search;
+    struct slice subject; /* of their regexes, not yet decoded */
+    struct slice rest;    /* of the path */
+};
+
+static NEVER_INLINE void try_indexed(const struct regex_index *index, regex_index_visit *visit,
+                                     struct fork fork)
+{
+    struct buffer scratch = {0};
+    struct slice decoded = path_decode(fork.subject, &scratch);
+
+    if (scratch.failed)
+        fork.search->error = HTTP_ERROR_OVERLOADED;
+    else
+        regex_index_walk(index, decoded, visit, &fork);
+    buffer_clear(&scratch);
+}
+
+static ALWAYS_INLINE void try_each(const struct branch *branch, regex_index_visit *visit, struct fork fork)
+{
+    if (UNLIKELY(branch->index))
+        try_indexed(branch->index, visit, fork);
+    else
+        for (; branch; branch = branch->next)
+            visit(branch, &fork);
+}
+
+/* NOLINTBEGIN(misc-no-recursion): no deeper than PATTERN_MOST_SEGMENTS */
+static void descend(const struct tree *tree, struct tree_search *search, const struct node *node,
+                    struct slice rest);
+
+static inline bool try_parameter(const void *thing, void *context)
+{
+    const struct branch *branch = thing;
+    const struct fork *fork = context;
+
+    if (!branch->key.regex || satisfies(fork->search, branch->key.regex, fork->subject))
+        descend(fork->tree, fork->search, &branch->node, fork->rest);
+    return false;
+}
+
 static void descend(const struct tree *tree, struct tree_search *search, const struct node *node,
                     struct slice rest)
 {
@@ -254,18 +321,46 @@ static void descend(const struct tree *tree, struct tree_search *search, const s
         offer(search, node, rest);
         if ((!node->literals.count && !node->parameters) || !path_next_segment(&rest, &segment))
             return;
-        for (const struct branch *branch = node->parameters; branch; branch = branch->next)
-            if (!branch->key.regex || satisfies(search, branch->key.regex, segment))
-                descend(tree, search, &branch->node, rest);
+        if (node->parameters)
+            try_each(node->parameters, try_parameter, (struct fork){tree, search, segment, rest});
     }
 }
+/* NOLINTEND(misc-no-recursion) */
 
-static bool is_worth_trying(const struct tree_search *search, const struct branch *branch)
+static bool may_win(const struct entry *entry, void *search)
 {
-    for (const struct entry *entry = branch->node.entries; entry; entry = entry->next)
-        if (search->observe || would_win(search, entry) != VERDICT_FAILS)
-            return true;
+    return would_win(search, entry) != VERDICT_FAILS;
+}
+
+static bool is_worth_trying(struct tree_search *search, const struct node *node)
+{
+    const struct entry *entry = node->entries;
+
+    if (search->observe)
+        return true;
+    if (node->index)
+        return condition_index_walk(node->index, search->request, may_win, search);
+    while (entry && !may_win(entry, search))
+        entry = entry->next;
+    return entry;
+}
+
+static bool try_regex(const void *thing, void *context)
+{
+    const struct branch *branch = thing;
+    const struct fork *fork = context;
+
+    if (is_worth_trying(fork->search, &branch->node) &&
+        satisfies(fork->search, branch->key.regex, fork->subject))
+        offer(fork->search, &branch->node, fork->rest);
     return false;
+}
+
+/* Out of line, so that a host without regexes pays nothing for them. */
+static NEVER_INLINE void try_regexes(struct tree_search *search, const struct branch *first)
+{
+    try_each(first, try_regex,
+             (struct fork){.search = search, .subject = search->path, .rest = search->path});
 }
 
 /* True once no less specific host can have a better entry. */
@@ -275,9 +370,8 @@ static bool search_host(const struct tree *tree, struct tree_search *search, con
         return false;
     /* The target `*` has no segments. */
     descend(tree, search, root, slice_take(search->path, search->path.data[0] == '/' ? UNLIMITED : 0));
-    for (const struct branch *branch = root->regexes; branch; branch = branch->next)
-        if (is_worth_trying(search, branch) && satisfies(search, branch->key.regex, search->path))
-            offer(search, &branch->node, search->path);
+    if (root->regexes)
+        try_regexes(search, root->regexes);
     return search->winner && search->winner->priority == tree->top_priority;
 }
 

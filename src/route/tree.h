@@ -1,10 +1,12 @@
 /*
  * Entries, filed by host and then by path segment. A search visits no node twice, and only those that the
- * request's path leads to. Regexes alone are tried one by one.
+ * request's path leads to. Of many regexes in one place, it tries those that a regex_index leaves.
  */
 #pragma once
 
 #include "route/condition_index.h"
+
+enum { TREE_MOST_UNINDEXED = 8 }; /* entries at one place */
 
 struct node {
     struct table literals; /* by decoded segment */
@@ -18,7 +20,8 @@ struct node {
 struct tree {
     struct table exact_hosts, wildcard_hosts;
     struct node any_host;
-    struct table branches; /* by their keys, for adding */
+    struct table branches;     /* by their keys, for adding */
+    struct tree_crowd *crowds; /* what tree_finish is to index */
     int64_t top_priority;
     bool caseless; /* set before anything is added */
 };
@@ -33,19 +36,17 @@ struct tree_search {
     const struct rule *incumbent;
 
     const struct entry *winner;
-    size_t matched_length; /* of the path, by the winner's segments */
-    enum http_error error; /* which voids the winner */
-    enum verdict verdict;  /* on the winner's conditions */
+    uint32_t matched_length; /* of the path, by the winner's segments */
+    enum http_error error;   /* which voids the winner */
+    enum verdict verdict;    /* on the winner's conditions */
+    bool observes_few;       /* set with `observe` if that needs only those whose conditions may hold */
 };
 
-/* Finds or makes the entry's place. */
-struct node *tree_place(struct tree *tree, struct arena *arena, const struct entry *entry);
-
-/* An entry that is there and ties with this one, or NULL. */
-const struct entry *tree_find_tie(const struct node *place, const struct entry *entry);
-
 /* Adds a copy, and returns it. */
-const struct entry *tree_add(struct tree *tree, struct arena *arena, struct node *place, struct entry entry);
+const struct entry *tree_add(struct tree *tree, struct arena *arena, struct entry entry);
+
+/* After the last tree_add. It makes searches quicker, and changes no winner. */
+void tree_finish(struct tree *tree, struct arena *arena);
 
 /* Whether some entry asks for this host, by name or by wildcard. */
 bool tree_has_host(const struct tree *tree, struct slice host);

@@ -2,10 +2,21 @@
 
 #include "http/target.h"
 
+struct line {
+    const struct line *next;
+    const struct criterion *criterion;
+};
+
+/* The latest comes first. */
+struct namesakes {
+    const struct line *all, *affirming;
+};
+
 struct inspection {
     struct arena *arena;
     struct report *report;
     const struct rule *rule;
+    struct table namesakes; /* of the rule's lines so far, by subject */
     bool some_listener_trusts;
     bool redirects_within; /* such a request is routed again, with our own X-Forwarded-* */
 };
@@ -58,11 +69,16 @@ static const char *fault_of_field(const struct inspection *inspection, const str
 
 static const char *fault_among_lines(const struct inspection *inspection, const struct criterion *criterion)
 {
-    const struct criterion *other = inspection->rule->conditions->criteria;
+    const struct namesakes *earlier = table_get(&inspection->namesakes, criterion->subject);
+    const struct criterion *other = NULL;
 
-    while (other < criterion && !criteria_contradict(other, criterion))
-        other++;
-    if (other == criterion)
+    if (!earlier)
+        return NULL;
+    for (const struct line *line = criterion->negated ? earlier->affirming : earlier->all; line;
+         line = line->next)
+        if (criteria_contradict(line->criterion, criterion))
+            other = line->criterion;
+    if (!other)
         return NULL;
     return arena_printf(
         inspection->arena, "contradicts \"%s\" at line %u, and every line must hold; remove one%s",
@@ -79,8 +95,30 @@ static const char *fault_of(const struct inspection *inspection, const struct cr
     return fault ? fault : fault_among_lines(inspection, criterion);
 }
 
-static void check_criteria(const struct inspection *inspection, const struct conditions *conditions)
+static void prepend(struct arena *arena, const struct line **list, const struct criterion *criterion)
 {
+    struct line *line = ARENA_NEW(arena, struct line);
+
+    *line = (struct line){*list, criterion};
+    *list = line;
+}
+
+static void remember(struct inspection *inspection, const struct criterion *criterion)
+{
+    struct namesakes *namesakes = table_get(&inspection->namesakes, criterion->subject);
+
+    if (!namesakes) {
+        namesakes = ARENA_NEW(inspection->arena, struct namesakes);
+        table_put(&inspection->namesakes, inspection->arena, criterion->subject, namesakes);
+    }
+    prepend(inspection->arena, &namesakes->all, criterion);
+    if (!criterion->negated)
+        prepend(inspection->arena, &namesakes->affirming, criterion);
+}
+
+static void check_criteria(struct inspection *inspection, const struct conditions *conditions)
+{
+    inspection->namesakes = (struct table){0};
     for (size_t i = 0; i < conditions->criterion_count; i++) {
         const struct criterion *criterion = &conditions->criteria[i];
         const char *fault = fault_of(inspection, criterion);
@@ -88,6 +126,7 @@ static void check_criteria(const struct inspection *inspection, const struct con
             report_warning(inspection->report, criterion->line->origin,
                            "route \"%s\" is never chosen: %s \"%s\" %s", conditions->route->section.name,
                            criterion_key(criterion), criterion->line->text, fault);
+        remember(inspection, criterion);
     }
 }
 
@@ -134,7 +173,7 @@ static const char *fault_of_pattern(const struct pattern *pattern)
     return NULL;
 }
 
-static void check_rule(const struct inspection *inspection)
+static void check_rule(struct inspection *inspection)
 {
     const struct rule *rule = inspection->rule;
 

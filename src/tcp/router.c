@@ -4,6 +4,7 @@
 #include "net/ip.h"
 #include "route/hidden_check.h"
 #include "route/reasons.h"
+#include "route/ties.h"
 #include "route/unguarded_check.h"
 
 /* Those that the HTTP routes of one listener name. */
@@ -18,20 +19,17 @@ struct tcp_router {
     size_t entry_count;
 };
 
-static void add_entry(struct tcp_router *router, struct arena *arena, struct entry entry,
-                      struct report *report)
+static void check_tie(struct ties *ties, const struct entry *entry, struct report *report)
 {
-    struct node *place = tree_place(&router->tree, arena, &entry);
-    const struct entry *competitor = tree_find_tie(place, &entry);
+    const struct entry *competitor = ties_find(ties, entry, report);
 
     if (competitor) {
-        const struct section *own = &entry.route->section, *other = &competitor->route->section;
+        const struct section *own = &entry->route->section, *other = &competitor->route->section;
         report_error(report, own->origin,
                      "route \"%s\" matches the same connections as route \"%s\" at %s:%u; give one of them "
                      "another listener, host or match_client, or a priority",
                      own->name, other->name, other->origin.file, other->origin.line);
     }
-    router->entries[router->entry_count++] = tree_add(&router->tree, arena, place, entry);
 }
 
 static void add_http_hosts(struct http_hosts *hosts, struct arena *arena, const struct rule *rule)
@@ -53,13 +51,12 @@ static void check_name(const struct rule *rule, const struct host *host, struct 
 }
 
 static void add_rule(struct tcp_router *router, struct arena *arena, const struct config *config,
-                     const struct rule *rule, struct report *report)
+                     const struct rule *rule)
 {
     if (rule->route->relays) {
-        for (const struct host *host = rule->hosts; host; host = host->next) {
-            check_name(rule, host, report);
-            add_entry(router, arena, entry_make(rule, host, rule->patterns, 0), report);
-        }
+        for (const struct host *host = rule->hosts; host; host = host->next)
+            router->entries[router->entry_count++] =
+                tree_add(&router->tree, arena, entry_make(rule, host, rule->patterns, 0));
         return;
     }
     for (size_t i = 0; i < config->listener_count; i++)
@@ -116,7 +113,13 @@ const struct tcp_router *tcp_router_compile(struct arena *arena, const struct co
     router->http_hosts = ARENA_ARRAY(arena, struct http_hosts, config->listener_count);
     router->entries = ARENA_ARRAY(arena, const struct entry *, count);
     for (size_t i = 0; i < config->route_count; i++)
-        add_rule(router, arena, config, router_rule(http, config->routes[i]), report);
+        add_rule(router, arena, config, router_rule(http, config->routes[i]));
+
+    struct ties ties = {.arena = arena};
+    for (size_t i = 0; i < router->entry_count; i++) {
+        check_name(router->entries[i]->rule, router->entries[i]->host, report);
+        check_tie(&ties, router->entries[i], report);
+    }
     if (!report->errors) {
         hidden_check(arena, config, router->entries, router->entry_count, report);
         unguarded_check(arena, router->entries, router->entry_count, report);

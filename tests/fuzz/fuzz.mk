@@ -4,7 +4,7 @@
 
 FUZZ_TARGETS := request response http2 fastcgi config target files proxy_header jwt range cache_rules \
                 cache_record disk purge_url pem dns acme inherited cgroup quic_crypto client_hello \
-                cluster_purge valkey one_way trace tls_records
+                cluster_purge valkey one_way trace tls_records regex_index
 FUZZ_TARGETS := $(foreach name,$(FUZZ_TARGETS),$(if $(filter $(LEFT_OUT),tests/fuzz/fuzz_$(name).c),,$(name)))
 FUZZ         ?= $(FUZZ_TARGETS)
 FUZZ_SECONDS ?= 300

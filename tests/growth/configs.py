@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import Certificate
@@ -20,8 +20,6 @@ class Config:
     text: Callable[[Path, int], str]
     # Asks for the item of that number.
     ask: Callable[[Meter, Client, int], None] | None = None
-    # Such items are tried one by one, so a request's cost is counted per item.
-    is_scanned: bool = False
     requests: int = 200
 
 
@@ -94,12 +92,11 @@ CONFIGS = [
     routes("Routes on one host", "host = site\npath = /{tenant}/#", "GET /a/#"),
     routes("Routes on one path, by header", "match_header = Stage: live\nmatch_header = Tenant: #", "GET /",
            "Stage: live", "Tenant: #"),
-    replace(routes("Routes by regex", "path_regex = ^/#/", "GET /#/"), is_scanned=True, requests=10),
+    routes("Routes by regex", "path_regex = ^/#/", "GET /#/"),
     Config("Routes on one path, by client", 200, lambda folder, size: "".join(
         f"[route r{number}]\nmatch_client = 10.{number >> 8}.{number & 255}.0/24\n{OPEN}\n"
         for number in range(size))),
-    replace(routes("Routes by a header's regex", "public = on\nmatch_header = Tenant ~ ^#$", "GET /",
-                   "Tenant: #"), is_scanned=True, requests=10),
+    routes("Routes by a header's regex", "public = on\nmatch_header = Tenant ~ ^#$", "GET /", "Tenant: #"),
     Config("Routes, an upstream each", 100, lambda folder, size: "".join(
         f"[route r{number}]\npath = /{number}\nupstream = {alias}\n"
         for number, alias in enumerate(aliases(folder, size)))),

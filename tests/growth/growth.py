@@ -16,9 +16,12 @@ from pathlib import Path
 from configs import CONFIGS, Config
 from messages import MESSAGES, Message
 from meter import Meter
+from routes import CROWDS, MISSES, Crowd, Miss
 
 # Leaves room for sorting, and for how full a hash table happens to be.
 HIGHEST_RATIO = 1.3
+# Of a request that misses this many regexes, to one that misses one.
+MISSED, HIGHEST_RATIO_OF_MISS = 2000, 2
 
 
 @dataclass
@@ -28,10 +31,11 @@ class Row:
     cost: float
     cost_at_tenfold: float
     highest_cost: float = math.inf
+    highest_ratio: float = HIGHEST_RATIO
 
     @property
     def is_sound(self) -> bool:
-        return 0 < self.cost_at_tenfold <= min(self.highest_cost, self.cost * HIGHEST_RATIO)
+        return 0 < self.cost_at_tenfold <= min(self.highest_cost, self.cost * self.highest_ratio)
 
     def __str__(self) -> str:
         return (f"| {self.title} | {self.usual:,} | {self.cost:,.0f} | {self.cost_at_tenfold:,.0f} | "
@@ -100,17 +104,49 @@ def measure_config(case: Config) -> list[Row]:
         costs = [cost_of_config(meter, case, case.usual * times) for times in (0, 1, 10)]
     rows = [per_unit(f"{case.title}: load and reload", case.usual, [loading for loading, _ in costs])]
     choosing = [cost for _, cost in costs]
-    if case.is_scanned:
-        rows.append(per_unit(f"{case.title}: a request, per route", case.usual, choosing))
-    elif case.ask:
+    if case.ask:
         rows.append(Row(f"{case.title}: a whole request", case.usual, *choosing[1:]))
     return rows
+
+
+def cost_of_crowd(meter: Meter, case: Crowd, size: int) -> float:
+    meter.reload("")
+    meter.lap()
+    meter.reload(case.text(size))
+    return meter.lap()
+
+
+def measure_crowds(cases: list[Crowd]) -> list[Row]:
+    with metered() as meter:
+        cost_of_crowd(meter, CROWDS[0], 1)  # pays for what is set up on first use
+        return [per_unit(f"{case.title}: load", case.usual,
+                         [cost_of_crowd(meter, case, case.usual * times) for times in (0, 1, 10)])
+                for case in cases]
+
+
+def cost_of_miss(meter: Meter, case: Miss, size: int) -> float:
+    meter.reload(case.text(size))
+    client, count = meter.connect(), 0
+    for _ in range(2):
+        client.ask(case.request * case.repeats, case.repeats)
+        count = meter.lap()
+    return count / case.repeats
+
+
+def measure_misses(cases: list[Miss]) -> list[Row]:
+    with metered() as meter:
+        return [Row(f"{case.title}: a request that misses one, and {MISSED:,}", 1,
+                    cost_of_miss(meter, case, 1), cost_of_miss(meter, case, MISSED),
+                    highest_ratio=HIGHEST_RATIO_OF_MISS)
+                for case in cases]
 
 
 def main() -> int:
     wanted = " ".join(sys.argv[2:]).lower()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         jobs = [threads.submit(measure_messages, [one for one in MESSAGES if wanted in one.title.lower()]),
+                threads.submit(measure_crowds, [one for one in CROWDS if wanted in one.title.lower()]),
+                threads.submit(measure_misses, [one for one in MISSES if wanted in one.title.lower()]),
                 *(threads.submit(measure_config, one) for one in CONFIGS if wanted in one.title.lower())]
         rows = [row for job in jobs for row in job.result()]
     print("| Work | N | Instructions each, at N | At 10 N | Ratio |\n|---|--:|--:|--:|--:|", *rows, sep="\n")
