@@ -65,7 +65,7 @@ def test_a_validator_gets_no_http_and_no_session(sites, mock, authority, version
     assert wire.socket.selected_alpn_protocol() == "acme-tls/1"
     with suppress(ssl.SSLError, ConnectionError):
         wire.send(request(host=NAME))
-        wire.read_to_end()
+        assert wire.ends()
     assert not wire.unread and not wire.socket.session.has_ticket
     gate.open()
     sites.obtained()
