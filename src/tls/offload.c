@@ -6,27 +6,57 @@
 #include "base/heap.h"
 #include "tls/key_log.h"
 
-/* Keys that cannot be set stay cleared, which offload_finish sees. */
+/*
+ * One block, since each that outlives a burst of handshakes keeps a page of their memory resident. It is not
+ * from the free lists, as an idle client is not charged to the budget.
+ */
+static struct offload *create(const SSL *ssl)
+{
+    const char *server_name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+    size_t server_name_bytes = server_name ? strlen(server_name) + 1 : 0;
+    const unsigned char *protocol;
+    unsigned protocol_length;
+
+    SSL_get0_alpn_selected(ssl, &protocol, &protocol_length);
+
+    struct offload *offload = calloc(1, sizeof *offload + protocol_length + server_name_bytes);
+    if (!offload)
+        return NULL;
+    heap_note_use(sizeof *offload);
+    if (protocol_length)
+        memcpy(offload->names, protocol, protocol_length);
+    if (server_name)
+        memcpy(offload->names + protocol_length, server_name, server_name_bytes);
+    offload->protocol_length = (uint8_t)protocol_length;
+    offload->has_server_name = server_name;
+    return offload;
+}
+
+struct handshake_under_way {
+    struct offload **offload;
+    const SSL *ssl;
+};
+
+/* The names are settled by the first secret. Keys that cannot be set stay cleared, which offload_finish sees.
+ */
 static void take_secret(void *context, const struct traffic_secret *secret)
 {
-    struct offload **offload = context;
+    const struct handshake_under_way *handshake = context;
+    struct offload *offload = *handshake->offload;
     const struct suite *suite = suite_find(secret->suite);
 
     if (!suite || suite->secret_bytes != secret->length)
         return;
-    if (secret->level == LEVEL_HANDSHAKE && !secret->of_client && !*offload) {
-        /* Not from the free lists, since an idle client is not charged to the budget. */
-        *offload = calloc(1, sizeof **offload);
-        heap_note_use(*offload ? (int64_t)sizeof **offload : 0);
-    } else if (secret->level == LEVEL_APPLICATION && *offload) {
-        struct record_layer *records = &(*offload)->records;
-        record_keys_set(secret->of_client ? &records->in : &records->out, suite, secret->bytes);
-    }
+    if (secret->level == LEVEL_HANDSHAKE && !secret->of_client && !offload)
+        *handshake->offload = create(handshake->ssl);
+    else if (secret->level == LEVEL_APPLICATION && offload)
+        record_keys_set(secret->of_client ? &offload->records.in : &offload->records.out, suite,
+                        secret->bytes);
 }
 
 void offload_note_key_log(struct offload **offload, const SSL *ssl, const char *line)
 {
-    key_log_read(ssl, line, take_secret, offload);
+    key_log_read(ssl, line, take_secret, &(struct handshake_under_way){offload, ssl});
 }
 
 /*
@@ -52,32 +82,11 @@ static bool limits_fragments(const SSL *ssl)
     return code >= TLSEXT_max_fragment_length_512 && code <= TLSEXT_max_fragment_length_4096;
 }
 
-static bool copy_names(struct offload *offload, const SSL *ssl)
-{
-    const char *server_name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-    size_t server_name_bytes = server_name ? strlen(server_name) + 1 : 0;
-    const unsigned char *protocol;
-    unsigned protocol_length;
-
-    SSL_get0_alpn_selected(ssl, &protocol, &protocol_length);
-    offload->names = malloc(GREATER(protocol_length + server_name_bytes, 1));
-    if (!offload->names)
-        return false;
-    if (protocol_length)
-        memcpy(offload->names, protocol, protocol_length);
-    if (server_name)
-        memcpy(offload->names + protocol_length, server_name, server_name_bytes);
-    offload->protocol_length = (uint8_t)protocol_length;
-    offload->has_server_name = server_name;
-    return true;
-}
-
 /* OpenSSL reads no further than the client's Finished, so the client's first record is still to come. */
 bool offload_finish(struct offload *offload, const SSL *ssl)
 {
     if (!record_keys_are_set(&offload->records.in) || !record_keys_are_set(&offload->records.out) ||
-        offload->unexplained_bytes || SSL_has_pending(ssl) || limits_fragments(ssl) ||
-        !copy_names(offload, ssl))
+        offload->unexplained_bytes || SSL_has_pending(ssl) || limits_fragments(ssl))
         return false;
     offload->certificate = SSL_get1_peer_certificate(ssl);
     return true;
@@ -99,7 +108,6 @@ void offload_destroy(struct offload *offload)
         return;
     record_layer_clear(&offload->records);
     X509_free(offload->certificate);
-    free(offload->names);
     free(offload);
     heap_note_use(-(int64_t)sizeof *offload);
 }

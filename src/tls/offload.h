@@ -8,11 +8,11 @@
 
 struct offload {
     struct record_layer records;
-    X509 *certificate; /* the client's, or NULL */
-    char *names;       /* the protocol, and then any server name with its NUL */
+    X509 *certificate;         /* the client's, or NULL */
+    int32_t unexplained_bytes; /* what OpenSSL's records hold, less the messages that it has told of */
     uint8_t protocol_length;
     bool has_server_name;
-    int32_t unexplained_bytes; /* what OpenSSL's records hold, less the messages that it has told of */
+    char names[]; /* the protocol, and then any server name with its NUL */
 };
 
 /* Makes the offload as the server starts to encrypt, unless memory runs out. Never for TLS 1.2. */

@@ -128,6 +128,15 @@ def test_what_the_handshake_said_is_known_after_it(proxy, start, authority, own)
         assert re.match(rb"TLSv1.3 CN=visitor -----BEGIN%20CERT", client.read_response().body)
 
 
+@BOTH_WAYS
+def test_the_protocol_is_known_after_a_second_hello(proxy, start, authority, own):
+    """Without ALPN's verdict, this request would be served as HTTP/1."""
+    start(own, listener="tls_groups = P-256")
+    client = proxy.connect().secure(authority.trusting(alpn=("h2",)))
+    client.send(GET)
+    assert client.read(4)[3] == 4, "not a SETTINGS frame"
+
+
 def test_bodies_cross_many_connections_in_turn(proxy, origin, start, authority):
     """Their keys share one context at first, and later each has its own."""
     start(answer="upstream = app")
