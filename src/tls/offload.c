@@ -37,7 +37,10 @@ struct handshake_under_way {
     const SSL *ssl;
 };
 
-/* The names are settled by the first secret. Keys that cannot be set stay cleared, which offload_finish sees.
+/*
+ * The names are settled by the first secret. Keys that are not set stay cleared, which offload_finish sees.
+ * Ours is taken only straight after our Finished. An OpenSSL that gave it later, or told of no messages,
+ * might have used nonces that we have not counted.
  */
 static void take_secret(void *context, const struct traffic_secret *secret)
 {
@@ -49,9 +52,12 @@ static void take_secret(void *context, const struct traffic_secret *secret)
         return;
     if (secret->level == LEVEL_HANDSHAKE && !secret->of_client && !offload)
         *handshake->offload = create(handshake->ssl);
-    else if (secret->level == LEVEL_APPLICATION && offload)
-        record_keys_set(secret->of_client ? &offload->records.in : &offload->records.out, suite,
-                        secret->bytes);
+    if (secret->level != LEVEL_APPLICATION || !offload)
+        return;
+    if (secret->of_client)
+        record_keys_set(&offload->records.in, suite, secret->bytes);
+    else if (offload->last_message == SSL3_MT_FINISHED)
+        record_keys_set(&offload->records.out, suite, secret->bytes);
 }
 
 void offload_note_key_log(struct offload **offload, const SSL *ssl, const char *line)
@@ -69,6 +75,7 @@ void offload_note_sent(struct offload *offload, int type, struct slice bytes)
 
     if (type == SSL3_RT_HANDSHAKE) {
         offload->unexplained_bytes -= (int32_t)bytes.length;
+        offload->last_message = header[0];
     } else if (type == SSL3_RT_HEADER && header[0] == SSL3_RT_APPLICATION_DATA) {
         offload->unexplained_bytes += (header[3] << 8 | header[4]) - 1 - TAG_BYTES;
         offload->records.out.sequence++;

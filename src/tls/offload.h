@@ -10,6 +10,7 @@ struct offload {
     struct record_layer records;
     X509 *certificate;         /* the client's, or NULL */
     int32_t unexplained_bytes; /* what OpenSSL's records hold, less the messages that it has told of */
+    uint8_t last_message;      /* the type of the latest of those */
     uint8_t protocol_length;
     bool has_server_name;
     char names[]; /* the protocol, and then any server name with its NUL */
@@ -23,7 +24,8 @@ void offload_note_sent(struct offload *offload, int type, struct slice bytes);
 
 /*
  * As the handshake ends. After a true, the SSL must neither read nor write again. False if it has to stay:
- * for a suite that is not ours, for records that are padded or cut short, or because memory ran out.
+ * for a suite that is not ours, for records that are padded, cut short or not all counted, or because memory
+ * ran out.
  */
 bool offload_finish(struct offload *offload, const SSL *ssl);
 
