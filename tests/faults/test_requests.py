@@ -380,6 +380,21 @@ def guarded_by_condition(rig):
 
 
 @walked(MEMORY)
+def guarded_among_many_regexes(rig):
+    """An index that could not be asked passes over no route."""
+    places = ("path_regex = ^/x{}y$", "path = /p/{{name:x{}y}}", "path = /q\nmatch_query = k ~ ^v w{}")
+    rig.configure(route="public = on",
+                  more="".join(f"[route r{kind}{number}]\n{keys.format(number)}\n"
+                               "upstream = app\ndeny = 127.0.0.1\n"
+                               for kind, keys in enumerate(places) for number in range(9)))
+
+    def play():
+        for target in ("/%787y", "/p/%787y", "/q?k=v%20w7"):
+            rig.is_refused(f"GET {target}", 403)
+    return play
+
+
+@walked(MEMORY)
 def rate_limited(rig):
     rig.configure(route="rate_limit = 1/h key={header.X-Key}\nset_request_header = X-Key: hidden")
     keys = (f"X-Key: {number:0300}" for number in range(10**6))

@@ -63,6 +63,14 @@ static const struct {
     {"ab(?#c)?", "a", NULL},
     {"(a)\\1\\142", "aab", NULL},
     {"(a)?(?(1)b|c)", "c", NULL},
+    {"ab\\E?", "a", NULL},
+    {"ab\\Q\\E?", "a", NULL},
+    {"[\\Q]\\E|a]b", "|b", NULL},
+    {"[[:<:]]a", "a", NULL},
+    {"(?|(a)|(b))c", "bc", "c"},
+    {"(a(?i)b|c)d", "Cd", "d"},
+    {"^[a-b-d]$", "-", "c"},
+    {"(^|/)a\\Z", "a\n", "ba"},
 };
 
 TEST_EACH(a_regex_is_tried_on_a_match_and_not_on_a_near_miss, i, COUNT_OF(examples))
@@ -113,7 +121,7 @@ TEST_EACH(a_literal_set_finds_just_the_literals_that_are_there, round, 4)
     size_t numbers[LITERALS];
     unsigned seed = (unsigned)round;
 
-    for (size_t i = 0; i<LITERALS; i += literals[i].text.length> 0) {
+    for (size_t i = 0; i < LITERALS; i += literals[i].text.length != 0) {
         literals[i].text = slice_take(slice_from(random_text(&seed, alphabet)), 3);
         literals[i].at_start = !below(&seed, 4);
         literals[i].at_end = !below(&seed, 4);
