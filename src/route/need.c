@@ -408,6 +408,14 @@ struct need *need_of_regex(struct arena *arena, const struct regex *regex)
     return reader.lost || reader.rest.length ? NULL : need_of(&reader, all);
 }
 
+bool need_reads_one_sequence(struct arena *arena, struct slice regex)
+{
+    struct reader reader = {.arena = arena, .rest = regex};
+
+    read_sequence(&reader);
+    return !reader.lost && !reader.rest.length;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): a need is shallow */
 struct slice need_start(const struct need *need)
 {

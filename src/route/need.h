@@ -17,5 +17,8 @@ struct need {
 /* It may ask too little but never too much, and so is NULL if any of the regex's syntax is unknown here. */
 struct need *need_of_regex(struct arena *arena, const struct regex *regex);
 
+/* Whether all of a regex's syntax is known here, and it has no alternatives but within groups. */
+bool need_reads_one_sequence(struct arena *arena, struct slice regex);
+
 /* How each text that meets the need starts, in some letter case. It may be empty. */
 struct slice need_start(const struct need *need);

@@ -9,17 +9,6 @@ struct path_start {
     bool is_all;       /* nothing follows */
 };
 
-/* A pattern's `start` is read without regard to classes, quoting and comments, which can make it wrong. */
-static bool is_start_certain(const struct pattern *pattern)
-{
-    const char *text = pattern->text;
-
-    if (strstr(text, "\\Q") || strstr(text, "\\E") || strchr(text, '#'))
-        return false;
-    return !strchr(text, '|') ||
-           !(strchr(text, '[') || strstr(text, "\\c") || strstr(text, "(*") || strstr(text, "(?C"));
-}
-
 /* A slash within a segment reaches a regex as %2F, in either case. */
 static bool is_seen_as_written(const struct segment *segment)
 {
@@ -32,7 +21,7 @@ static struct path_start start_of(const struct entry *entry, char room[MOST_STAR
     size_t length = 0;
 
     if (pattern->regex)
-        return (struct path_start){.text = is_start_certain(pattern) ? pattern->start : NO_SLICE};
+        return (struct path_start){.text = pattern->start};
     for (size_t i = 0; i < entry->depth; i++) {
         const struct segment *segment = &pattern->segments[i];
         room[length++] = '/';
@@ -126,8 +115,6 @@ static size_t whole_segments(const struct entry *entry)
     const struct pattern *pattern = entry->pattern;
     size_t count = entry_known_segments(entry);
 
-    if (pattern->regex && !is_start_certain(pattern))
-        return 0;
     return count - (count && pattern_only_begins(pattern, count - 1));
 }
 

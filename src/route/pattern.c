@@ -1,6 +1,7 @@
 #include "route/pattern.h"
 
 #include "http/target.h"
+#include "route/need.h"
 #include "route/numbered_groups.h"
 #include "route/path_variants.h"
 
@@ -134,19 +135,36 @@ static const char *parse_path(struct parser *parser)
     return fault;
 }
 
-/* What every match of a regex starts with, as far as that is plain to see. */
-static struct slice literal_start(struct slice text)
+/* Whether a parenthesis may open no group, or a quantifier stand apart from what it repeats. */
+static bool may_mislead(const char *text)
 {
-    size_t length = 0, depth = 0;
+    if (strstr(text, "\\Q") || strstr(text, "\\E") || strchr(text, '#'))
+        return true;
+    return strchr(text, '|') &&
+           (strchr(text, '[') || strstr(text, "\\c") || strstr(text, "(*") || strstr(text, "(?C"));
+}
 
-    for (size_t i = 0; i < text.length; i++) {
+static bool has_outer_alternatives(struct slice text)
+{
+    for (size_t i = 0, depth = 0; i < text.length; i++) {
         if (text.data[i] == '|' && depth == 0)
-            return NO_SLICE;
+            return true;
         depth += text.data[i] == '(';
         depth -= text.data[i] == ')' && depth;
         i += text.data[i] == '\\';
     }
+    return false;
+}
+
+/* What every match of a regex starts with, as far as that is plain to see. */
+static struct slice literal_start(struct arena *arena, const char *regex)
+{
+    struct slice text = slice_from(regex);
+    size_t length = 0;
+
     if (!slice_starts_with(text, SLICE("^/")))
+        return NO_SLICE;
+    if (may_mislead(regex) ? !need_reads_one_sequence(arena, text) : has_outer_alternatives(text))
         return NO_SLICE;
     text = slice_skip(text, 1);
     while (length < text.length && !strchr("\\.[($?*+{%", text.data[length]))
@@ -157,13 +175,14 @@ static struct slice literal_start(struct slice text)
 static const char *parse_regex(struct parser *parser)
 {
     struct pattern *pattern = parser->pattern;
-    struct slice start = literal_start(parser->rest);
     const char *fault = NULL;
 
     if (!(pattern->regex = regex_compile(parser->regexes, parser->rest, REGEX_ANYWHERE, &fault)))
         return fault;
     for (struct regex_group group; regex_group(pattern->regex, pattern->parameter_count, &group);)
         pattern->parameter_count++;
+
+    struct slice start = literal_start(parser->regexes->arena, pattern->text);
     pattern->start = start;
     pattern->final_slash = start.length && slice_end(start)[-1] == '/';
     for (struct slice text; path_next_segment(&start, &text);)

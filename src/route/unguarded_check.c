@@ -7,8 +7,8 @@
 
 struct guards {
     struct rival_index *rivals;
-    struct entry_index by_host,
-        all; /* choose which of several losers to name: one with a near host and path */
+    /* These choose which of several losers to name: one with a near host and path. */
+    struct entry_index by_host, all;
     int64_t lowest_priority;
 };
 

@@ -159,6 +159,32 @@ static bool is_warned_of(const struct entry *const *entries, size_t count)
     return warned;
 }
 
+/* Each looks as if all its matches started with /a. Only the last two do. */
+static const char *const guards_that_start_alike[] = {
+    "^/a[(]|^/b", "^/a\\Q(\\E|^/b", "^/a(?#()|^/b", "^/a(*MARK:()|^/b", "^/a(?C'(')|^/b",
+    "^/a\\E?",    "^/a\\Q\\E?",     "^/a(?#)?",     "^/a[0-9](x|b)",    "^/a(\\pL|b)",
+};
+
+TEST_EACH(an_open_route_is_warned_of_if_a_guards_regex_takes_its_path, i, COUNT_OF(guards_that_start_alike))
+{
+    const char *regex = guards_that_start_alike[i];
+    const struct config *config =
+        fixture_load_good(arena_printf(fixture_arena(),
+                                       WEB "[route guard]\nrespond = 200\ndeny = 10.0.0.1\npath_regex = %s\n"
+                                           "[route open]\nrespond = 200\npath_exact = /b\n",
+                                       regex));
+    struct report report = {0};
+    struct router *router = router_compile(fixture_arena(), config, &report);
+    bool takes_it =
+        regex_match(router_rule(router, config->routes[0])->patterns->regex, SLICE("/b")) == REGEX_MATCH;
+
+    ck_assert_int_eq(takes_it, (size_t)i < COUNT_OF(guards_that_start_alike) - 2);
+    router_restrict(router, config->routes[0]);
+    router_finish(router, fixture_arena(), &report);
+    ck_assert_msg((strstr(buffer_string(&report.text), "takes requests") != NULL) == takes_it, "%s", regex);
+    report_free(&report);
+}
+
 /* Among many guards, the index has regexes to try and lengths to cut at that a pair does not give it. */
 TEST_EACH(an_open_route_is_warned_of_among_guards_if_it_is_beside_one_of_them, round, 4)
 {
