@@ -185,8 +185,11 @@ static void begin_closing(struct client *client, void (*run)(struct task *))
 
 void socket_client_close_drained(struct client *client)
 {
-    if (client_connection(client)->transport)
-        connection_shut(client_connection(client));
+    struct connection *connection = client_connection(client);
+
+    /* The last bytes and the end then leave in one packet. */
+    if (connection->transport || buffer_length(&connection->output))
+        connection_shut(connection);
     begin_closing(client, run_draining);
 }
 

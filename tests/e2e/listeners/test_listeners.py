@@ -4,6 +4,7 @@ import os
 import re
 import resource
 import socket
+import struct
 import stat
 import subprocess
 
@@ -164,3 +165,11 @@ def test_defer_accept_leaves_a_silent_client_with_the_kernel(proxy):
     proxy.start(listener="defer_accept = on", answer=HELLO)
     eventually(is_deferred)
     assert proxy.reload(answer=HELLO) and not is_deferred()
+
+
+def test_the_last_response_and_the_close_share_a_packet(proxy):
+    client = proxy.start(answer=HELLO).connect()
+    assert client.ask("GET /", "Connection: close").status == 200 and client.ends()
+    tcp_info = client.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 144)
+    segments_in, = struct.unpack_from("I", tcp_info, 140)
+    assert segments_in <= 3, "more than the SYN's answer, the request's acknowledgement and the response"
