@@ -6,16 +6,21 @@
  *                 memory are short, or the socket could not be watched
  *
  * New connections wait in the kernel's queue meanwhile.
+ *
+ * Waking the acceptor thread and a worker costs about as much as the rest of a short connection. So while
+ * clients come in crowds, the thread sleeps a moment after each batch, and the next is larger.
  */
 #include "listener/acceptor.h"
 
 #include <errno.h>
+#include <time.h>
 
 #include "base/context.h"
 #include "base/descriptors.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "listener/client_count.h"
+#include "listener/crowd.h"
 #include "listener/inbox.h"
 #include "loop/thread_index.h"
 #include "net/socket.h"
@@ -32,6 +37,16 @@ enum outcome {
 
 static struct loop *acceptor_loop;
 static pthread_t acceptor_thread;
+static struct crowd crowd; /* the acceptor thread's */
+
+static void run_gathering(struct task *task)
+{
+    (void)task;
+    nanosleep(&(struct timespec){.tv_nsec = CROWD_GATHERING_US * 1000L}, NULL);
+}
+
+/* Deferred, so that it sleeps once for all listeners. */
+static struct task gathering = {.run = run_gathering};
 
 static enum outcome outcome_of_error(int error)
 {
@@ -54,7 +69,9 @@ static enum outcome accept_for_control(struct acceptor *acceptor)
 
 static enum outcome accept_one(struct acceptor *acceptor)
 {
-    struct inbox *inbox = acceptor->inbox ? acceptor->inbox : inbox_choose();
+    struct inbox *inbox = acceptor->inbox
+                              ? acceptor->inbox
+                              : inbox_choose(crowd_share(&crowd, client_count_total(), clock_now_ms()));
     struct address peer = {.length = sizeof peer.ipv6};
 
     if (!inbox)
@@ -86,10 +103,15 @@ static enum outcome accept_batch(struct acceptor *acceptor, size_t most)
 
     if (first != OUTCOME_NEXT)
         return first;
-    while (--most && accept_one(acceptor) == OUTCOME_NEXT)
-        continue;
-    if (!acceptor->inbox)
-        inboxes_notify();
+
+    size_t count = 1;
+    while (count < most && accept_one(acceptor) == OUTCOME_NEXT)
+        count++;
+    if (acceptor->inbox)
+        return OUTCOME_NEXT;
+    inboxes_notify();
+    if (crowd_note_batch(&crowd, count, client_count_total(), clock_now_ms()) && count < most)
+        task_defer(&gathering);
     return OUTCOME_NEXT;
 }
 

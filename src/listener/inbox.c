@@ -20,7 +20,7 @@ struct inbox {
     size_t worker;
     struct message filled, room_needed;
     atomic_size_t evictions;
-    bool unnotified; /* the acceptor thread's own */
+    size_t unnotified; /* the acceptor thread's own */
 
     /* The acceptor thread advances the first, and the worker the second. */
     atomic_size_t added, taken;
@@ -39,7 +39,12 @@ struct loop *inbox_loop(const struct inbox *inbox)
     return inbox->loop;
 }
 
-struct inbox *inbox_choose(void)
+static bool has_room(const struct inbox *inbox)
+{
+    return inbox->added - inbox->taken < RING_SIZE;
+}
+
+static struct inbox *least_loaded(void)
 {
     static size_t first; /* moves on, so that equals take turns */
     struct inbox *best = NULL;
@@ -49,12 +54,21 @@ struct inbox *inbox_choose(void)
     for (size_t i = 0; i < worker_count; i++) {
         struct inbox *inbox = &inboxes[(first + i) % worker_count];
         size_t load = client_count_of_worker(inbox->worker);
-        if (load < lowest && inbox->added - inbox->taken < RING_SIZE) {
+        if (load < lowest && has_room(inbox)) {
             best = inbox;
             lowest = load;
         }
     }
     return best;
+}
+
+struct inbox *inbox_choose(size_t share)
+{
+    static struct inbox *last;
+
+    if (!last || last->unnotified % share == 0 || !has_room(last))
+        last = least_loaded();
+    return last;
 }
 
 void inbox_add(struct inbox *inbox, struct listener_slot *slots, int fd, struct ip ip)
@@ -69,7 +83,7 @@ void inbox_add(struct inbox *inbox, struct listener_slot *slots, int fd, struct 
     size_t added = atomic_load_explicit(&inbox->added, memory_order_relaxed);
     inbox->ring[added % RING_SIZE] = (struct arrival){slot, ip, fd};
     atomic_store_explicit(&inbox->added, added + 1, memory_order_release);
-    inbox->unnotified = true;
+    inbox->unnotified++;
 }
 
 void inboxes_notify(void)
@@ -77,7 +91,7 @@ void inboxes_notify(void)
     for (struct inbox *inbox = inboxes; inbox < inboxes + worker_count; inbox++) {
         if (inbox->unnotified)
             loop_post(inbox->loop, &inbox->filled);
-        inbox->unnotified = false;
+        inbox->unnotified = 0;
     }
 }
 

@@ -16,8 +16,9 @@ void inboxes_destroy(void);
 struct inbox *inbox_of_worker(size_t worker);
 struct loop *inbox_loop(const struct inbox *inbox);
 
-/* On the acceptor thread. That of the least loaded worker, or NULL if all are full. */
-struct inbox *inbox_choose(void);
+/* On the acceptor thread. That of the least loaded worker, which stays the choice for `share` clients of a
+ * batch. NULL if all are full. */
+struct inbox *inbox_choose(size_t share);
 
 /*
  * Takes over fd and its reserved place. `slots` are those of its address, by worker. From the inbox's own
