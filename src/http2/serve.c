@@ -393,10 +393,11 @@ static void wake_up(struct server_session *server)
 {
     struct http2_session *session = &server->session;
 
+    /* Not after input, or a client could have an engine built for each byte that it sends. */
+    server->drowsy = !session->connection->readable;
+    server->restless = clock_now_ms() - server->slept_ms < WORTHWHILE_SLEEP_MS;
     change_engine(server, http2_session_wake);
     http2_session_read(session);
-    server->restless = clock_now_ms() - server->slept_ms < WORTHWHILE_SLEEP_MS;
-    server->drowsy = server->client->expired || server->client->listener->closing;
     if (list_is_empty(&session->streams) && http2_session_write(session))
         after_write(session);
 }
