@@ -117,7 +117,7 @@ static void run_writer(struct task *task)
 
 bool http2_session_write(struct http2_session *session)
 {
-    if (!list_is_linked(&session->writer.link))
+    if (!task_is_queued(&session->writer))
         return false;
     task_cancel(&session->writer);
     write_frames(session);

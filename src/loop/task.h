@@ -42,6 +42,11 @@ void task_spend(size_t cost);
 void task_line_up(struct task *task);
 bool task_line_is_empty(void);
 
+static inline bool task_is_queued(const struct task *task)
+{
+    return list_is_linked(&task->link);
+}
+
 static inline void task_cancel(struct task *task)
 {
     list_remove(&task->link);

@@ -16,6 +16,7 @@ struct exchange {
     uint32_t charged_ms;   /* the time up to which the wait has been added to a pace */
     uint8_t wait;
     bool expired;
+    bool in_line;         /* it waits for its worker, and nothing that the client does can end that */
     bool awaits_continue; /* the client may hold its body back until it hears from the backend */
     bool continued;       /* we have sent it the 100 that the backend did not */
     bool reads_on;        /* as the final head said */

@@ -127,8 +127,12 @@ static enum http_error check_pace(struct exchange *exchange)
     const struct request *request = &exchange->dispatch.request;
     uint32_t waited_ms = (uint32_t)clock_now_ms() - exchange->charged_ms;
     struct flow *upload = &exchange->dispatch.upload, *download = &exchange->download;
+    bool was_in_line = exchange->in_line;
 
     exchange->charged_ms += waited_ms;
+    exchange->in_line = task_is_queued(&exchange->dispatch.task);
+    if (was_in_line)
+        return HTTP_OK;
     if (exchange->wait == WAIT_UPLOAD && upload->state == FLOW_BODY && request->head->body_length > 0) {
         struct client_limits limits = client_limits_of(exchange);
         upload->pace.waited_ms += waited_ms;

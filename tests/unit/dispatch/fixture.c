@@ -12,8 +12,8 @@
 
 enum { MOST_ROUTES = 4, MOST_FILTERS = 4, TURNS = 40 };
 
-static const struct route_settings settings = {.timeouts = {60000, 60000, UNLIMITED, 60000}};
-static const struct route default_route = {.settings = &settings};
+struct route_settings fixture_settings = {.timeouts = {60000, 60000, UNLIMITED, 60000}};
+static const struct route default_route = {.settings = &fixture_settings};
 
 static struct {
     struct route route;
@@ -44,7 +44,7 @@ const struct handler echo_handler = {.open = open_echo};
 void fixture_route_behind(const char *prefix, const struct handler *handler, const struct filter *chain)
 {
     routes[route_count++].route =
-        (struct route){.name = prefix, .settings = &settings, .handler = handler, .chain = chain};
+        (struct route){.name = prefix, .settings = &fixture_settings, .handler = handler, .chain = chain};
 }
 
 void fixture_route(const char *prefix, const struct handler *handler, const struct filter_methods *methods,

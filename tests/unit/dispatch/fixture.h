@@ -8,6 +8,9 @@
  */
 extern const struct handler echo_handler;
 
+/* Of every route. */
+extern struct route_settings fixture_settings;
+
 /* A route for paths that start with `prefix`, which answers by `handler` behind a chain of these filters. An
  * earlier route wins. */
 void fixture_route(const char *prefix, const struct handler *handler, const struct filter_methods *methods,

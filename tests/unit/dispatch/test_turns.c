@@ -11,10 +11,10 @@
 
 enum { CLIENTS = 40, LONG_BYTES = 1 << 20, SHORT_BYTES = 2000, PIPELINED = 200, MOST_TURNS = 5000 };
 
-/* An answer whose body is counted as it is taken. */
+/* An answer that waits for the whole upload, and whose body is counted as it is taken. */
 struct tap {
     struct stream_wrapper wrapper;
-    size_t taken_bytes;
+    size_t taken_bytes, owed_bytes;
     bool released;
 };
 
@@ -22,11 +22,24 @@ static struct tap taps[CLIENTS + 1];
 static int fds[CLIENTS + 1];
 static size_t tap_count, fd_count, work_done;
 
+static enum stream_event peek(struct stream *stream, struct stream_item *item)
+{
+    bool waits = CONTAINER_OF(stream, struct tap, wrapper.stream)->owed_bytes;
+
+    return waits ? STREAM_WAIT : wrapper_peek(stream, item);
+}
+
 static void consume(struct stream *stream, size_t count)
 {
     CONTAINER_OF(stream, struct tap, wrapper.stream)->taken_bytes += count;
     work_done += count;
     wrapper_consume(stream, count);
+}
+
+static size_t send_data(struct stream *stream, struct slice data)
+{
+    CONTAINER_OF(stream, struct tap, wrapper.stream)->owed_bytes -= data.length;
+    return data.length;
 }
 
 static void release(struct stream *stream, enum http_error why)
@@ -37,10 +50,10 @@ static void release(struct stream *stream, enum http_error why)
 
 static struct decision open_text(const struct handler *handler, struct filter_context *context)
 {
-    static const struct stream_methods methods = {.peek = wrapper_peek,
+    static const struct stream_methods methods = {.peek = peek,
                                                   .consume = consume,
                                                   .send_head = wrapper_send_head,
-                                                  .send_data = wrapper_send_data,
+                                                  .send_data = send_data,
                                                   .send_end = wrapper_send_end,
                                                   .release = release};
     static const char text[LONG_BYTES];
@@ -51,6 +64,7 @@ static struct decision open_text(const struct handler *handler, struct filter_co
     (void)handler;
     head_add_known(head, FIELD_CONTENT_TYPE, SLICE("text/plain"));
     head->from_cache = true; /* so that only the kernel's buffer holds it back */
+    tap->owed_bytes = (size_t)GREATER(context->request->head->body_length, 0);
     tap->wrapper = (struct stream_wrapper){
         {.methods = &methods}, fixed_answer(head, (struct slice){text, is_short ? SHORT_BYTES : LONG_BYTES})};
     return decide_answer(&tap->wrapper.stream);
@@ -150,6 +164,47 @@ static bool check_copying(void)
 TEST(beyond_the_budget_a_download_moves_one_window_in_a_turn)
 {
     download("identity", check_copying);
+}
+
+static size_t unsent_bytes;
+
+static void hog_turn(struct task *task)
+{
+    usleep(1000);
+    task_spend(TASK_BUDGET);
+    if (!taps[0].released)
+        task_line_up(task);
+}
+
+static bool keep_up(void)
+{
+    static const char body[LONG_BYTES];
+    ssize_t count = send(fds[0], body, unsent_bytes, MSG_NOSIGNAL);
+
+    unsent_bytes -= (size_t)GREATER(count, 0);
+    end_turn();
+    return !taps[0].released;
+}
+
+/* No client could keep to these limits. This one is always ready when it is called, so it is never timed. */
+TEST_EACH(time_in_line_does_not_count_against_a_client, uploads, 2)
+{
+    static const struct handler handler = {.open = open_text};
+    static struct task hogs[4];
+
+    fixture_settings.timeouts.body_ms = fixture_settings.timeouts.send_ms = 1;
+    fixture_settings.timeouts.min_rate = 1 << 30;
+    fixture_route("/", &handler, NULL, 0);
+    ask(uploads ? SLICE("PUT /short HTTP/1.1\r\nHost: a\r\nContent-Length: 1048576\r\n\r\n")
+                : SLICE("GET /long HTTP/1.1\r\nHost: a\r\n\r\n"));
+    unsent_bytes = uploads ? LONG_BYTES : 0;
+    for (size_t i = 0; i < COUNT_OF(hogs); i++) {
+        hogs[i].run = hog_turn;
+        task_line_up(&hogs[i]);
+    }
+    keep_up();
+    fixture_run_while(keep_up);
+    ck_assert_uint_eq(taps[0].taken_bytes, uploads ? SHORT_BYTES : LONG_BYTES);
 }
 
 static struct decision open_counted(const struct handler *handler, struct filter_context *context)
