@@ -298,3 +298,27 @@ bool credential_offer(const struct credential *credential, SSL *ssl)
     ERR_pop_to_mark();
     return offered;
 }
+
+void credential_preset(const struct credential *credential, SSL_CTX *context)
+{
+    X509 *leaf = decode_certificate(credential->chain[0]);
+    EVP_PKEY *key = decode_key(credential->key);
+    STACK_OF(X509) *issuers = sk_X509_new_null();
+    bool decoded = leaf && key && issuers;
+
+    for (size_t i = 1; decoded && i < credential->chain_length; i++) {
+        X509 *issuer = decode_certificate(credential->chain[i]);
+        decoded = issuer && sk_X509_push(issuers, issuer);
+    }
+    if (decoded)
+        SSL_CTX_use_cert_and_key(context, leaf, key, credential->chain_length > 1 ? issuers : NULL, true);
+    sk_X509_free(issuers);
+    ERR_clear_error();
+}
+
+bool credential_is_offered(const struct credential *credential, const SSL *ssl)
+{
+    const X509 *leaf = SSL_get_certificate(ssl);
+
+    return leaf && leaf == credential->chain[0]->decoded;
+}

@@ -1,6 +1,6 @@
 /*
  * Certificates and keys, kept as their bytes and a few facts. OpenSSL's own form of a pair takes about a
- * millisecond to make and several times the memory, so it is made when a handshake first asks for it.
+ * millisecond to make and several times the memory, so it is made when it is first offered or preset.
  */
 #pragma once
 
@@ -50,3 +50,10 @@ bool certificate_issued(struct certificate *issuer, struct certificate *subject)
 
 /* Any thread. Offers it in this handshake, which then holds its own references. */
 bool credential_offer(const struct credential *credential, SSL *ssl);
+
+/* Every SSL that the context makes then starts with it, which spares each the checks of an offer. If that
+ * fails the context is as it was. */
+void credential_preset(const struct credential *credential, SSL_CTX *context);
+
+/* Any thread. Whether it is the one that this handshake was last given. */
+bool credential_is_offered(const struct credential *credential, const SSL *ssl);

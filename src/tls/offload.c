@@ -32,27 +32,17 @@ static struct offload *create(const SSL *ssl)
     return offload;
 }
 
-struct handshake_under_way {
-    struct offload **offload;
-    const SSL *ssl;
-};
-
 /*
- * The names are settled by the first secret. Keys that are not set stay cleared, which offload_finish sees.
- * Ours is taken only straight after our Finished. An OpenSSL that gave it later, or told of no messages,
- * might have used nonces that we have not counted.
+ * Keys that are not set stay cleared, which offload_finish sees. Ours is taken only straight after our
+ * Finished. An OpenSSL that gave it later, or told of no messages, might have used nonces that we have not
+ * counted.
  */
 static void take_secret(void *context, const struct traffic_secret *secret)
 {
-    const struct handshake_under_way *handshake = context;
-    struct offload *offload = *handshake->offload;
+    struct offload *offload = context;
     const struct suite *suite = suite_find(secret->suite);
 
-    if (!suite || suite->secret_bytes != secret->length)
-        return;
-    if (secret->level == LEVEL_HANDSHAKE && !secret->of_client && !offload)
-        *handshake->offload = create(handshake->ssl);
-    if (secret->level != LEVEL_APPLICATION || !offload)
+    if (!suite || suite->secret_bytes != secret->length || secret->level != LEVEL_APPLICATION)
         return;
     if (secret->of_client)
         record_keys_set(&offload->records.in, suite, secret->bytes);
@@ -60,23 +50,29 @@ static void take_secret(void *context, const struct traffic_secret *secret)
         record_keys_set(&offload->records.out, suite, secret->bytes);
 }
 
-void offload_note_key_log(struct offload **offload, const SSL *ssl, const char *line)
+void offload_note_key_log(struct offload *offload, const SSL *ssl, const char *line)
 {
-    key_log_read(ssl, line, take_secret, &(struct handshake_under_way){offload, ssl});
+    if (offload)
+        key_log_read(ssl, line, take_secret, offload);
 }
 
 /*
  * OpenSSL seals its ticket with the key that we go on with, so each of its records is counted. Setting the
  * key started that count afresh. The bytes come out even only if no record was missed, and none was padded.
  */
-void offload_note_sent(struct offload *offload, int type, struct slice bytes)
+void offload_note_sent(struct offload **slot, const SSL *ssl, int type, struct slice bytes)
 {
     const uint8_t *header = (const uint8_t *)bytes.data;
+    bool sealed = type == SSL3_RT_HEADER && header[0] == SSL3_RT_APPLICATION_DATA;
 
-    if (type == SSL3_RT_HANDSHAKE) {
+    if (sealed && !*slot)
+        *slot = create(ssl); /* The names are settled by now. */
+
+    struct offload *offload = *slot;
+    if (offload && type == SSL3_RT_HANDSHAKE) {
         offload->unexplained_bytes -= (int32_t)bytes.length;
         offload->last_message = header[0];
-    } else if (type == SSL3_RT_HEADER && header[0] == SSL3_RT_APPLICATION_DATA) {
+    } else if (offload && sealed) {
         offload->unexplained_bytes += (header[3] << 8 | header[4]) - 1 - TAG_BYTES;
         offload->records.out.sequence++;
     }

@@ -16,11 +16,14 @@ struct offload {
     char names[]; /* the protocol, and then any server name with its NUL */
 };
 
-/* Makes the offload as the server starts to encrypt, unless memory runs out. Never for TLS 1.2. */
-void offload_note_key_log(struct offload **offload, const SSL *ssl, const char *line);
+/*
+ * What the message callback says was sent. Makes the offload as the server starts to encrypt, unless memory
+ * runs out. Never for TLS 1.2.
+ */
+void offload_note_sent(struct offload **slot, const SSL *ssl, int type, struct slice bytes);
 
-/* What the message callback says was sent. */
-void offload_note_sent(struct offload *offload, int type, struct slice bytes);
+/* Only the lines that follow the server's Finished are needed. NULL is ignored. */
+void offload_note_key_log(struct offload *offload, const SSL *ssl, const char *line);
 
 /*
  * As the handshake ends. After a true, the SSL must neither read nor write again. False if it has to stay:

@@ -5,7 +5,8 @@
  *     check_name           With strict SNI, refuse a name that no certificate covers, or no name.
  *     choose_certificates  Offer the source's, which may put the handshake off; or the name's; or else the
  *                          fallback: those of the first certificate's first name. OpenSSL picks the one whose
- *                          algorithm suits the client.
+ *                          algorithm suits the client. An SSL starts with the first certificate, and loses it
+ *                          unless that is the whole offer.
  *     choose_protocol      By ALPN: h2 if it is on, then http/1.1, then http/1.0. Over QUIC, h3.
  *
  * The handshake's own states are in transport.c. QUIC has a context of its own, which takes no challenge.
@@ -35,7 +36,8 @@ enum { SECURITY_LEVEL = 2 }; /* 112 bits: no SHA-1 signatures, no RSA under 2048
 
 struct terminator {
     SSL_CTX *context;
-    SSL_CTX *quic_context; /* or NULL */
+    SSL_CTX *quic_context;    /* or NULL */
+    SSL_CTX *logging_context; /* or NULL; as `context`, but with the key log */
     struct certificate_index certificates;
     const struct certificate_source *source; /* or NULL */
     struct pem_file *files;
@@ -110,6 +112,9 @@ static bool offer_from_files(const struct terminator *terminator, SSL *ssl, cons
         candidate = terminator->certificates.fallback;
     if (!candidate)
         ERR_raise(ERR_LIB_SSL, SSL_R_NO_CERTIFICATE_ASSIGNED);
+    else if (!candidate->next && credential_is_offered(candidate->credential, ssl))
+        return true;
+    SSL_certs_clear(ssl);
     for (const struct candidate *each = candidate; each; each = each->next)
         if (!credential_offer(each->credential, ssl))
             return false;
@@ -123,6 +128,9 @@ static int choose_certificates(SSL *ssl, void *unused)
     const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
 
     (void)unused;
+    /* Next to a certificate of another algorithm, OpenSSL might choose the preset one. */
+    if (source)
+        SSL_certs_clear(ssl);
     if (is_challenge(ssl))
         return source && name && source->offer_proof(ssl, name);
     switch (source ? source->offer(source, ssl, name, current_step()->client) : OFFER_NONE) {
@@ -199,12 +207,30 @@ static void on_key_log(const SSL *ssl, const char *line)
         tls_note_key_log(ssl, line);
 }
 
-static void prepare_offload(struct arena *arena, SSL_CTX *context)
+/*
+ * A key log is its context's, so a handshake moves to the one that has it. That drops its certificate, which
+ * has been sent. If it cannot move, or began before a reload, it logs no keys and so keeps its SSL.
+ */
+static void start_key_log(SSL *ssl)
 {
-    if (!suites_init())
-        arena_give_up(arena);
-    SSL_CTX_set_keylog_callback(context, on_key_log);
-    SSL_CTX_set_msg_callback(context, tls_note_message);
+    const struct terminator *terminator = current_step()->terminator;
+
+    if (!terminator || !terminator->logging_context || SSL_get_SSL_CTX(ssl) != terminator->context)
+        return;
+    ERR_set_mark();
+    SSL_set_SSL_CTX(ssl, terminator->logging_context);
+    ERR_pop_to_mark();
+}
+
+static void on_message(int sent, int version, int type, const void *data, size_t length, SSL *ssl,
+                       void *unused)
+{
+    (void)unused;
+    if (!sent)
+        return;
+    tls_note_sent(ssl, type, slice_at(data, length));
+    if (type == SSL3_RT_HANDSHAKE && version == TLS1_3_VERSION && *(const uint8_t *)data == SSL3_MT_FINISHED)
+        start_key_log(ssl);
 }
 
 /* Folds more bytes into the digest. */
@@ -298,17 +324,34 @@ static void copy_client_auth(struct arena *arena, SSL_CTX *to, SSL_CTX *from)
         arena_give_up(arena);
 }
 
-static SSL_CTX *create_quic_context(struct arena *arena, const struct terminator *terminator,
-                                    const struct terminator_settings *settings, struct report *report)
+/* Another context with the same algorithms, which admits the same clients and resumes the same sessions. */
+static SSL_CTX *create_twin(struct arena *arena, const struct terminator *terminator,
+                            const struct terminator_settings *settings, struct report *report)
 {
     SSL_CTX *context = create_context(arena, settings);
 
     set_algorithms(arena, context, settings, report);
-    quic_carrier_prepare(arena, context, settings->ciphers, report);
     if (settings->client_ca.text)
         copy_client_auth(arena, context, terminator->context);
     bind_sessions(context, terminator);
     return context;
+}
+
+/*
+ * OpenSSL 3.0 calls sprintf for each byte of its key log, which makes a line a sixtieth of a handshake. So
+ * there the log starts only at the server's Finished, after two lines that we have no use for.
+ */
+static void prepare_offload(struct arena *arena, struct terminator *terminator,
+                            const struct terminator_settings *settings, struct report *report)
+{
+    SSL_CTX *logging = terminator->context;
+
+    if (!suites_init())
+        arena_give_up(arena);
+    if (OPENSSL_version_major() == 3 && OPENSSL_version_minor() == 0)
+        logging = terminator->logging_context = create_twin(arena, terminator, settings, report);
+    SSL_CTX_set_keylog_callback(logging, on_key_log);
+    SSL_CTX_set_msg_callback(terminator->context, on_message);
 }
 
 struct terminator *terminator_compile(struct arena *arena, const struct terminator_settings *settings,
@@ -325,9 +368,9 @@ struct terminator *terminator_compile(struct arena *arena, const struct terminat
     terminator->http2 = settings->http2;
     terminator->any_protocol = settings->any_protocol;
     set_algorithms(arena, terminator->context, settings, report);
-    if (settings->own_records)
-        prepare_offload(arena, terminator->context);
     certificate_index_load(&terminator->certificates, arena, terminator->files, keys, report);
+    if (terminator->certificates.fallback)
+        credential_preset(terminator->certificates.fallback->credential, terminator->context);
     if (settings->client_ca.text) {
         pem_read(arena, settings->client_ca, after_keys, report);
         for (const struct pem_file *file = *after_keys; file; file = file->next)
@@ -336,8 +379,12 @@ struct terminator *terminator_compile(struct arena *arena, const struct terminat
     }
     *after_certificates = keys;
     bind_sessions(terminator->context, terminator);
-    if (settings->http3)
-        terminator->quic_context = create_quic_context(arena, terminator, settings, report);
+    if (settings->own_records)
+        prepare_offload(arena, terminator, settings, report);
+    if (settings->http3) {
+        terminator->quic_context = create_twin(arena, terminator, settings, report);
+        quic_carrier_prepare(arena, terminator->quic_context, settings->ciphers, report);
+    }
     ERR_clear_error();
     return terminator;
 }

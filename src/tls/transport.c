@@ -39,7 +39,7 @@ enum {
 struct tls {
     struct transport transport;
     SSL *ssl;                /* NULL once it is offloaded */
-    struct offload *offload; /* or NULL; from a handshake's first secret on */
+    struct offload *offload; /* or NULL; from a handshake's first sealed record on */
     struct slice received;   /* during an open */
     const char *failure;
     uint32_t reply_bytes;  /* written by reads since the output was last empty */
@@ -288,17 +288,12 @@ void tls_note_key_log(const SSL *ssl, const char *line)
     struct tls *tls = tls_around(ssl);
 
     if (!tls->established)
-        offload_note_key_log(&tls->offload, ssl, line);
+        offload_note_key_log(tls->offload, ssl, line);
 }
 
-void tls_note_message(int sent, int version, int type, const void *data, size_t length, SSL *ssl,
-                      void *unused)
+void tls_note_sent(const SSL *ssl, int type, struct slice bytes)
 {
-    struct offload *offload = tls_around(ssl)->offload;
-
-    (void)version, (void)unused;
-    if (offload && sent)
-        offload_note_sent(offload, type, (struct slice){data, length});
+    offload_note_sent(&tls_around(ssl)->offload, ssl, type, bytes);
 }
 
 void tls_resume(struct connection *connection)

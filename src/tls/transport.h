@@ -21,12 +21,11 @@ enum handshake tls_handshake(struct connection *connection);
 void tls_resume(struct connection *connection);
 
 /*
- * A server's key log callback and its message callback. Where both are called throughout a handshake of
- * TLS 1.3, the SSL is freed at its end, if offload.h allows.
+ * For a server's key log callback and its message callback. Where both tell what offload.h needs of a
+ * handshake of TLS 1.3, the SSL is freed at its end, if offload.h allows.
  */
 void tls_note_key_log(const struct ssl_st *ssl, const char *line);
-void tls_note_message(int sent, int version, int type, const void *data, size_t length, struct ssl_st *ssl,
-                      void *unused);
+void tls_note_sent(const struct ssl_st *ssl, int type, struct slice bytes);
 
 /* A connection with TLS has just one of these two, and a plain one has neither. */
 struct ssl_st *tls_of(const struct connection *connection);

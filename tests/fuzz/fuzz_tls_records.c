@@ -46,15 +46,15 @@ static struct trial trial;
 
 static void on_key_log(const SSL *ssl, const char *line)
 {
-    offload_note_key_log(&trial.offload, ssl, line);
+    offload_note_key_log(trial.offload, ssl, line);
 }
 
 static void on_message(int sent, int version, int type, const void *data, size_t length, SSL *ssl,
                        void *unused)
 {
     (void)version, (void)unused;
-    if (sent && trial.offload && ssl == trial.twin)
-        offload_note_sent(trial.offload, type, slice_at(data, length));
+    if (sent && ssl == trial.twin)
+        offload_note_sent(&trial.offload, ssl, type, slice_at(data, length));
 }
 
 void fuzz_prepare(void)

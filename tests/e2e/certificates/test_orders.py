@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 
 import pytest
 
@@ -104,6 +105,16 @@ def test_a_name_that_tls_cert_covers_is_not_ordered(sites, mock, authority):
     sites.start(site("www.own.test", NAME), secure=own.settings)
     assert [sites.served()] == mock.issued and names_of(sites.served("www.own.test")) == ["*.own.test"]
     assert len(mock.orders) == 1 and sites.listing()["*.own.test"]["source"] == "file"
+
+
+def test_tls_cert_is_not_offered_beside_an_ordered_certificate(sites, mock, authority):
+    sites.start(secure=authority.issue("other.test", kind="rsa").settings)
+    assert [sites.served()] == mock.issued
+    only_rsa = authority.trusting()
+    only_rsa.check_hostname, only_rsa.maximum_version = False, ssl.TLSVersion.TLSv1_2
+    only_rsa.set_ciphers("aRSA")
+    with pytest.raises(ssl.SSLError, match="(?i)handshake.failure"):
+        sites.served(context=only_rsa)
 
 
 def test_after_a_failure_tls_cert_stands_in(sites, mock, authority):

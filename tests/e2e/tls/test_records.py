@@ -129,6 +129,17 @@ def test_what_the_handshake_said_is_known_after_it(proxy, start, authority, own)
 
 
 @BOTH_WAYS
+@pytest.mark.parametrize("level, served", [(2, True), (3, False)])
+def test_the_security_level_holds_after_the_servers_finished(proxy, start, authority, own, level, served):
+    start(own, listener=f"tls_client_ca = {authority.path}\ntls_ciphers = DEFAULT:@SECLEVEL={level}")
+    visitor = authority.issue("visitor", kind="rsa")
+    command = ["openssl", "s_client", "-ign_eof", "-tls1_3", "-connect", format_address(proxy.address),
+               "-cert", visitor.path, "-key", visitor.key_path]
+    said = subprocess.run(command, input=LAST, capture_output=True, timeout=PATIENCE, check=False).stdout
+    assert b"Server certificate" in said and (LONG.encode() in said) == served
+
+
+@BOTH_WAYS
 def test_the_protocol_is_known_after_a_second_hello(proxy, start, authority, own):
     """Without ALPN's verdict, this request would be served as HTTP/1."""
     start(own, listener="tls_groups = P-256")

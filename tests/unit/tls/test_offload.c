@@ -20,7 +20,7 @@ static void on_key_log(const SSL *ssl, const char *line)
         if (handshake.lapse == LOGS_LATE)
             return;
     }
-    offload_note_key_log(&handshake.offload, ssl, line);
+    offload_note_key_log(handshake.offload, ssl, line);
 }
 
 static void on_message(int sent, int version, int type, const void *data, size_t length, SSL *ssl,
@@ -28,9 +28,9 @@ static void on_message(int sent, int version, int type, const void *data, size_t
 {
     bool hidden = handshake.lapse == HIDES_A_RECORD && type == SSL3_RT_HEADER && *handshake.server_secret;
 
-    (void)version, (void)ssl, (void)unused;
-    if (sent && handshake.offload && !hidden && handshake.lapse != TELLS_OF_NOTHING)
-        offload_note_sent(handshake.offload, type, slice_at(data, length));
+    (void)version, (void)unused;
+    if (sent && !hidden && handshake.lapse != TELLS_OF_NOTHING)
+        offload_note_sent(&handshake.offload, ssl, type, slice_at(data, length));
 }
 
 static void end_handshake(void *unused)
@@ -80,8 +80,8 @@ static bool shake_hands(size_t ticket_count, bool retries)
         ck_assert_int_eq(SSL_accept(handshake.server), flights ? -1 : 1);
     }
     if (handshake.lapse == LOGS_LATE)
-        offload_note_key_log(&handshake.offload, handshake.server, handshake.server_secret);
-    return offload_finish(handshake.offload, handshake.server);
+        offload_note_key_log(handshake.offload, handshake.server, handshake.server_secret);
+    return handshake.offload && offload_finish(handshake.offload, handshake.server);
 }
 
 TEST_EACH(the_first_record_follows_the_tickets_with_or_without_a_second_hello, i, 6)
