@@ -36,8 +36,7 @@ enum { SECURITY_LEVEL = 2 }; /* 112 bits: no SHA-1 signatures, no RSA under 2048
 
 struct terminator {
     SSL_CTX *context;
-    SSL_CTX *quic_context;    /* or NULL */
-    SSL_CTX *logging_context; /* or NULL; as `context`, but with the key log */
+    SSL_CTX *quic_context; /* or NULL */
     struct certificate_index certificates;
     const struct certificate_source *source; /* or NULL */
     struct pem_file *files;
@@ -207,30 +206,20 @@ static void on_key_log(const SSL *ssl, const char *line)
         tls_note_key_log(ssl, line);
 }
 
-/*
- * A key log is its context's, so a handshake moves to the one that has it. That drops its certificate, which
- * has been sent. If it cannot move, or began before a reload, it logs no keys and so keeps its SSL.
- */
-static void start_key_log(SSL *ssl)
-{
-    const struct terminator *terminator = current_step()->terminator;
-
-    if (!terminator || !terminator->logging_context || SSL_get_SSL_CTX(ssl) != terminator->context)
-        return;
-    ERR_set_mark();
-    SSL_set_SSL_CTX(ssl, terminator->logging_context);
-    ERR_pop_to_mark();
-}
-
 static void on_message(int sent, int version, int type, const void *data, size_t length, SSL *ssl,
                        void *unused)
 {
-    (void)unused;
-    if (!sent)
-        return;
-    tls_note_sent(ssl, type, slice_at(data, length));
-    if (type == SSL3_RT_HANDSHAKE && version == TLS1_3_VERSION && *(const uint8_t *)data == SSL3_MT_FINISHED)
-        start_key_log(ssl);
+    (void)version, (void)unused;
+    if (sent)
+        tls_note_sent(ssl, type, slice_at(data, length));
+}
+
+static void prepare_offload(struct arena *arena, SSL_CTX *context)
+{
+    if (!suites_init())
+        arena_give_up(arena);
+    SSL_CTX_set_keylog_callback(context, on_key_log);
+    SSL_CTX_set_msg_callback(context, on_message);
 }
 
 /* Folds more bytes into the digest. */
@@ -324,34 +313,17 @@ static void copy_client_auth(struct arena *arena, SSL_CTX *to, SSL_CTX *from)
         arena_give_up(arena);
 }
 
-/* Another context with the same algorithms, which admits the same clients and resumes the same sessions. */
-static SSL_CTX *create_twin(struct arena *arena, const struct terminator *terminator,
-                            const struct terminator_settings *settings, struct report *report)
+static SSL_CTX *create_quic_context(struct arena *arena, const struct terminator *terminator,
+                                    const struct terminator_settings *settings, struct report *report)
 {
     SSL_CTX *context = create_context(arena, settings);
 
     set_algorithms(arena, context, settings, report);
+    quic_carrier_prepare(arena, context, settings->ciphers, report);
     if (settings->client_ca.text)
         copy_client_auth(arena, context, terminator->context);
     bind_sessions(context, terminator);
     return context;
-}
-
-/*
- * OpenSSL 3.0 calls sprintf for each byte of its key log, which makes a line a sixtieth of a handshake. So
- * there the log starts only at the server's Finished, after two lines that we have no use for.
- */
-static void prepare_offload(struct arena *arena, struct terminator *terminator,
-                            const struct terminator_settings *settings, struct report *report)
-{
-    SSL_CTX *logging = terminator->context;
-
-    if (!suites_init())
-        arena_give_up(arena);
-    if (OPENSSL_version_major() == 3 && OPENSSL_version_minor() == 0)
-        logging = terminator->logging_context = create_twin(arena, terminator, settings, report);
-    SSL_CTX_set_keylog_callback(logging, on_key_log);
-    SSL_CTX_set_msg_callback(terminator->context, on_message);
 }
 
 struct terminator *terminator_compile(struct arena *arena, const struct terminator_settings *settings,
@@ -380,11 +352,9 @@ struct terminator *terminator_compile(struct arena *arena, const struct terminat
     *after_certificates = keys;
     bind_sessions(terminator->context, terminator);
     if (settings->own_records)
-        prepare_offload(arena, terminator, settings, report);
-    if (settings->http3) {
-        terminator->quic_context = create_twin(arena, terminator, settings, report);
-        quic_carrier_prepare(arena, terminator->quic_context, settings->ciphers, report);
-    }
+        prepare_offload(arena, terminator->context);
+    if (settings->http3)
+        terminator->quic_context = create_quic_context(arena, terminator, settings, report);
     ERR_clear_error();
     return terminator;
 }
