@@ -23,7 +23,7 @@
 # Only run, test, test-*, growth, soak, once, fuzz, coverage, bench, deb, lint-deb and deps-GROUP install
 # Debian packages, and they say which.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 
 PREFIX     ?= /usr/local
 SBINDIR    ?= $(PREFIX)/sbin
@@ -383,8 +383,8 @@ tidy/%: FORCE | build/libraries-found
 
 # Each is SOURCE:DESTINATION. A setting that has been edited is neither overwritten nor removed.
 UNITS    := $(foreach unit,headrace.service headrace.socket,systemd/$(unit):$(UNITDIR)/$(unit))
-EXAMPLES := $(foreach file,$(wildcard conf/examples/*.ini),$(file):$(DOCDIR)/$(file))
-DATA     := $(UNITS) $(EXAMPLES) systemd/sysusers.conf:$(SYSUSERSDIR)/headrace.conf \
+GUIDES   := $(foreach file,$(wildcard README.md docs/* conf/examples/*.ini),$(file):$(DOCDIR)/$(file))
+DATA     := $(UNITS) $(GUIDES) systemd/sysusers.conf:$(SYSUSERSDIR)/headrace.conf \
             build/man/headrace.8:$(MANDIR)/man8/headrace.8 build/man/proxy.ini.5:$(MANDIR)/man5/proxy.ini.5 \
             conf/completion.bash:$(COMPLETIONDIR)/headrace
 SETTINGS := conf/proxy.ini:$(SYSCONFDIR)/headrace/proxy.ini conf/logrotate:$(SYSCONFDIR)/logrotate.d/headrace \

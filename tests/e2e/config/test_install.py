@@ -18,9 +18,10 @@ def files_under(folder):
 def test_install_follows_prefix_and_destdir(proxy, origin, folder, prefix, etc):
     stage = folder / "a stage"
     make("install", f"DESTDIR={stage}", f"PREFIX=/{prefix}")
-    examples = [f"{prefix}/share/doc/headrace/conf/examples/{name}"
-                for name in files_under(ROOT / "conf/examples")]
-    assert files_under(stage) == sorted(examples + [
+    guides = [f"{prefix}/share/doc/headrace/{part}/{name}"
+              for part in ("conf/examples", "docs") for name in files_under(ROOT / part)]
+    assert files_under(stage) == sorted(guides + [
+        f"{prefix}/share/doc/headrace/README.md",
         f"{etc}/headrace/proxy.ini", f"{etc}/logrotate.d/headrace", f"{prefix}/sbin/headrace",
         f"{etc}/fail2ban/filter.d/headrace.conf",
         f"{prefix}/lib/systemd/system/headrace.service", f"{prefix}/lib/systemd/system/headrace.socket",
