@@ -21,6 +21,7 @@
 #include "tcp/pump.h"
 #include "tcp/record.h"
 #include "upstream/attempt.h"
+#include "upstream/attempt_health.h"
 
 enum {
     STATUS_RELAYED = 200,

@@ -2,7 +2,7 @@
  * A request's way to a connection that is ready.
  *
  *     CHOOSING     ask the balancer, then take a pooled connection, take one over, dial, queue or pause
- *     PAUSED       wait, then choose again: for DNS, descriptors or a restart
+ *     PAUSED       wait, then choose again: for DNS, descriptors, a restart, or a server that refuses streams
  *     BACKLOGGED   the same for a unix socket whose backlog is full, which says so at once where TCP waits
  *     QUEUED       every server that would do is at max_connections; wait for a connection or a place
  *     TAKING_OVER  wait for another worker to hand over an idle connection
@@ -11,7 +11,7 @@
  *     FAILED       no server is to be had
  *
  * A failure to connect, or one that the owner reports once CONNECTED, leads back to CHOOSING or PAUSED if
- * retry_decide allows it.
+ * retry_decide allows it. What a try shows of its server goes to attempt_health.c.
  */
 #include "upstream/attempt.h"
 
@@ -21,10 +21,9 @@
 #include "request/error_log.h"
 #include "request/tracing.h"
 #include "server/affinity.h"
-#include "server/hang.h"
 #include "server/late_connect.h"
 #include "server/takeover.h"
-#include "upstream/hanging.h"
+#include "upstream/attempt_health.h"
 
 enum {
     REDIAL_MS = 50,
@@ -115,66 +114,6 @@ static void connected(struct attempt *attempt)
     trace_try(attempt, attempt->connection->pool->server, attempt->connection->reused);
 }
 
-void attempt_note_success(struct attempt *attempt)
-{
-    health_note_success(&attempt->connection->pool->server->health, attempt->try_kind);
-    attempt->try_kind = TRY_ORDINARY;
-}
-
-/* One request counts against one server once, however often it tries. */
-static void blame(struct attempt *attempt, struct server *server, const char *cause)
-{
-    if (!tried_has(&attempt->tried, server->id) || attempt->try_kind == TRY_TRIAL)
-        health_note_failure(&server->health, attempt->try_kind, fail_limits_of(attempt->upstream->config),
-                            cause);
-    tried_add(&attempt->tried, server->id);
-    server_set_suspect(server, true);
-    attempt->try_kind = TRY_ORDINARY;
-}
-
-void attempt_note_failure(struct attempt *attempt, const char *cause)
-{
-    blame(attempt, attempt->connection->pool->server, cause);
-}
-
-static void note_vain_wait(struct attempt *attempt, struct server *server, uint64_t asked_us)
-{
-    if (!thread_is_worker() || !hanging_is_shown(attempt->upstream, server, asked_us))
-        return;
-    server->last_error = SERVER_RESPONSE_TIMEOUT;
-    health_note_hang(&server->health, attempt->try_kind, fail_limits_of(attempt->upstream->config));
-    attempt->try_kind = TRY_ORDINARY;
-}
-
-/* All its users have then waited since the dial, though only one at a time has a stream. */
-static bool is_ungreeted(const struct upstream_connection *connection)
-{
-    return connection->state < UPSTREAM_READY ||
-           (connection->session && !connection->is_stand_in && !upstream_connection_knows_limit(connection));
-}
-
-/* A server that has answered others meanwhile does not hang: this was a long poll, or one slow request. */
-void attempt_note_silence(struct attempt *attempt, bool timed_out)
-{
-    const struct upstream_connection *connection = attempt->connection;
-    struct server *server = connection->pool->server;
-
-    if (timed_out && hang_read_answers(server).last_at_us <= attempt->asked_us)
-        attempt_note_failure(attempt, http_error_info(HTTP_ERROR_RESPONSE_TIMEOUT)->type);
-    note_vain_wait(attempt, server,
-                   is_ungreeted(connection) ? connection->since_ms * 1000 : attempt->asked_us);
-    if (attempt->try_kind == TRY_TRIAL && clock_now_us() >= attempt->asked_us + HANG_SHORTEST_WAIT_US) {
-        health_postpone_trial(&server->health);
-        attempt->try_kind = TRY_ORDINARY;
-    }
-}
-
-static void cancel_try(struct attempt *attempt, struct server *server)
-{
-    health_cancel_try(&server->health, attempt->try_kind);
-    attempt->try_kind = TRY_ORDINARY;
-}
-
 static bool retry(struct attempt *attempt, struct server *server, struct failure failure)
 {
     enum retry decision = retry_decide(attempt->upstream, &attempt->retries, failure);
@@ -182,7 +121,7 @@ static bool retry(struct attempt *attempt, struct server *server, struct failure
     if (decision == RETRY_NEVER)
         return false;
     server_stats_count(&server_pool(server)->stats, SERVER_RETRIES);
-    cancel_try(attempt, server);
+    attempt_cancel_try(attempt, server);
     attempt->error = (uint8_t)failure.error;
     if (decision != RETRY_ON_NEW_CONNECTION)
         tried_add(&attempt->tried, server->id);
@@ -221,9 +160,9 @@ static void fail_to_connect(struct attempt *attempt, struct server *server, stru
         attempt->request->tracing->methods->end_try(attempt->request, server->upstream_name, server, error);
     server_count_error(server, server_count_of_error(error));
     if (error == HTTP_ERROR_OVERLOADED || failure.of_host)
-        cancel_try(attempt, server);
+        attempt_cancel_try(attempt, server);
     else
-        blame(attempt, server, text);
+        attempt_blame(attempt, server, text);
     if (entry && entry->from_dns)
         upstream_state_refresh_names(state);
 
@@ -254,7 +193,7 @@ static void dial(struct attempt *attempt, struct pool *pool)
     if (lacks_descriptor && thread_is_worker())
         clients_evict(1);
     if (lacks_descriptor && time_left_ms(attempt, LESSER(limit_ms, DESCRIPTOR_WAIT_MS))) {
-        cancel_try(attempt, pool->server);
+        attempt_cancel_try(attempt, pool->server);
         wait_in(attempt, ATTEMPT_PAUSED, SHORT_PAUSE_MS);
     } else if (cause == EAGAIN && attempt->try_kind != TRY_TRIAL && time_left_ms(attempt, limit_ms)) {
         /* A trial that paused would pass from request to request, and keep them all waiting. */
@@ -336,7 +275,7 @@ static void connect_to(struct attempt *attempt, struct server *server)
     if (server_reserve_connection(server, pool->limits.max_connections)) {
         dial(attempt, pool);
     } else if (!join_session(attempt, pool, UINT32_MAX)) {
-        cancel_try(attempt, server);
+        attempt_cancel_try(attempt, server);
         pool_close_oldest(pool);
         attempt->state = ATTEMPT_CHOOSING;
     }
@@ -561,7 +500,7 @@ static bool await_connection(struct attempt *attempt)
         return true;
     }
     if (room == ROOM_TAKEN) {
-        cancel_try(attempt, server);
+        attempt_cancel_try(attempt, server);
         attempt->state = ATTEMPT_CHOOSING;
     } else {
         fail_to_connect(attempt, server,
@@ -575,7 +514,7 @@ static bool await_connection(struct attempt *attempt)
 
 static void leave_backlog(struct attempt *attempt)
 {
-    cancel_try(attempt, attempt->backlogged);
+    attempt_cancel_try(attempt, attempt->backlogged);
     server_release(attempt->backlogged);
     attempt->state = ATTEMPT_CHOOSING;
 }
@@ -615,7 +554,7 @@ static void end_waiting_for_grant(struct attempt *attempt)
 
     if (!grant.server)
         return;
-    cancel_try(attempt, grant.server);
+    attempt_cancel_try(attempt, grant.server);
     if (grant.connection)
         pool_put_back(grant.connection, true);
     else if (was_queued)
@@ -629,8 +568,7 @@ static void end_connecting(struct attempt *attempt)
     struct upstream_connection *connection = attempt->connection;
     uint64_t spent_ms = clock_now_ms() - LESSER(connection->since_ms, clock_now_ms());
 
-    if (is_ungreeted(connection))
-        note_vain_wait(attempt, connection->pool->server, connection->since_ms * 1000);
+    attempt_note_unfinished_connect(attempt);
     if (late_connect_start(connection,
                            config->connect_timeout_ms - LESSER(spent_ms, config->connect_timeout_ms),
                            attempt->try_kind, fail_limits_of(config)))
@@ -639,7 +577,7 @@ static void end_connecting(struct attempt *attempt)
 
 static void end_backlogged(struct attempt *attempt)
 {
-    note_vain_wait(attempt, attempt->backlogged, attempt->waiting_since_ms * 1000);
+    attempt_note_vain_wait(attempt, attempt->backlogged, attempt->waiting_since_ms * 1000);
     leave_backlog(attempt);
 }
 
@@ -654,7 +592,7 @@ void attempt_end(struct attempt *attempt)
     else if (attempt->state == ATTEMPT_BACKLOGGED)
         end_backlogged(attempt);
     if (attempt->connection)
-        cancel_try(attempt, attempt->connection->pool->server);
+        attempt_cancel_try(attempt, attempt->connection->pool->server);
     share_note_response(&attempt->share, attempt->upstream);
     share_give_back(&attempt->share);
 }

@@ -24,6 +24,7 @@
 #include "server/half_close.h"
 #include "server/hang.h"
 #include "upstream/attempt.h"
+#include "upstream/attempt_health.h"
 #include "upstream/own_address.h"
 #include "upstream/sticky.h"
 
