@@ -3,9 +3,7 @@
  *
  *     asking for the name     One lookup, of addresses or of SRV records.
  *     asking for the targets  After SRV records: a lookup for each target, a few at a time.
- *     drafting                In one go, the results become a sorted answer. A target whose lookup failed
- *                             keeps its old addresses, and so does one that is denied, until that is
- *                             confirmed. If nothing is left, the same goes for the whole answer.
+ *     drafting                In one go, the results and the old answer become a new one (draft.h).
  *     pausing                 For the TTL or refresh_ms, whichever is less. After a failure it is no longer
  *                             than a backoff that doubles. It is a second after a first denial, and while
  *                             the name is withdrawn, since requests fail until its return is seen.
@@ -18,6 +16,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "dns/channel.h"
+#include "dns/draft.h"
 #include "dns/resolver.h"
 #include "dns/search_list.h"
 #include "loop/timer.h"
@@ -28,29 +27,8 @@ enum {
     LEAST_TTL_MS = 1000,
     LEAST_REFRESH_MS = 10,
     SOON_MS = 1000,
-    CONFIRMATION_MS = 1000, /* a name server that restarts may know nothing for a moment */
     FIRST_BACKOFF_MS = 500,
     LAST_BACKOFF_MS = 8000,
-};
-
-/* The lookups that make one answer. */
-struct round {
-    struct lookup *name;
-    struct lookup **targets; /* one for each of the first `target_count` SRV records */
-    size_t target_count;
-};
-
-/* An answer in the making. Its hosts point into the round and the old answer. */
-struct draft {
-    struct discovered *entries; /* room for twice MOST_ADDRESSES */
-    size_t count;
-    uint64_t ttl_ms;
-    const char *why;  /* some lookup found nothing */
-    bool failed;      /* and was not told that there is nothing */
-    bool kept;        /* old addresses stand in for such a lookup */
-    bool unconfirmed; /* some of those have been denied */
-    bool withdrew;    /* a denial was confirmed */
-    bool cut;
 };
 
 struct discovery {
@@ -120,140 +98,14 @@ static enum progress round_advance(struct round *round, const struct discovery_o
     return options->srv && round->name->state == LOOKUP_FOUND ? advance_targets(round, task) : ROUND_DONE;
 }
 
-static int compare_addresses(const struct address *a, const struct address *b)
+static struct draft_source source_of(const struct discovery *discovery)
 {
-    if (a->any.sa_family != b->any.sa_family)
-        return a->any.sa_family - b->any.sa_family;
-    int order = a->any.sa_family == AF_INET
-                    ? memcmp(&a->ipv4.sin_addr, &b->ipv4.sin_addr, sizeof a->ipv4.sin_addr)
-                    : memcmp(&a->ipv6.sin6_addr, &b->ipv6.sin6_addr, sizeof a->ipv6.sin6_addr);
-    return order ? order : address_port(a) - address_port(b);
-}
-
-/* Of two records for one address, the one that gives it more work comes first. */
-static int by_address(const void *left, const void *right)
-{
-    const struct discovered *a = left, *b = right;
-    int order = compare_addresses(&a->address, &b->address);
-
-    if (!order)
-        order = a->backup != b->backup ? a->backup - b->backup : b->weight - a->weight;
-    return order ? order : strcmp(a->host, b->host);
-}
-
-static int primaries_first(const void *left, const void *right)
-{
-    const struct discovered *a = left, *b = right;
-
-    return a->backup != b->backup ? a->backup - b->backup : by_address(a, b);
-}
-
-/* Sorting comes before cutting, so that what is kept does not depend on the order of the records. */
-static void draft_sort_and_cut(struct draft *draft)
-{
-    struct discovered *entries = draft->entries;
-    size_t kept = 0;
-
-    qsort(entries, draft->count, sizeof *entries, by_address);
-    for (size_t i = 0; i < draft->count; i++)
-        if (!kept || compare_addresses(&entries[kept - 1].address, &entries[i].address) != 0)
-            entries[kept++] = entries[i];
-    qsort(entries, kept, sizeof *entries, primaries_first);
-    draft->cut |= kept > MOST_ADDRESSES;
-    draft->count = LESSER(kept, MOST_ADDRESSES);
-}
-
-static void draft_add(struct draft *draft, struct discovered entry, const struct address *address)
-{
-    if (draft->count == 2 * (size_t)MOST_ADDRESSES)
-        draft_sort_and_cut(draft);
-    entry.address = *address;
-    draft->entries[draft->count++] = entry;
-}
-
-/* For an old address about which a lookup has brought no news, or a denial. */
-static void draft_keep(struct draft *draft, struct discovered entry, const struct discovered *old,
-                       bool denied)
-{
-    entry.denied_ms = denied && !old->denied_ms ? clock_now_ms() : old->denied_ms;
-    if (denied && clock_now_ms() - entry.denied_ms >= CONFIRMATION_MS) {
-        draft->withdrew = true;
-        return;
-    }
-    draft->unconfirmed |= denied;
-    draft->kept = true;
-    draft_add(draft, entry, &old->address);
-}
-
-static void draft_note_lookup(struct draft *draft, const struct lookup *lookup)
-{
-    draft->ttl_ms = LESSER(draft->ttl_ms, lookup->records.ttl_ms);
-    if (lookup->state != LOOKUP_FOUND && !draft->failed)
-        draft->why = lookup->why;
-    draft->failed |= lookup->state == LOOKUP_FAILED;
-}
-
-static void draft_add_host(struct draft *draft, const struct discovery *discovery,
-                           const struct lookup *lookup, struct discovered entry, uint16_t port)
-{
-    for (size_t i = 0; i < lookup->records.count; i++)
-        draft_add(draft, entry, &lookup->records.addresses[i]);
-    for (size_t i = 0; i < discovery->count; i++) {
-        const struct discovered *old = &discovery->answer[i];
-        if (address_port(&old->address) != port ||
-            !slice_equal_nocase(slice_from(old->host), slice_from(entry.host)))
-            continue;
-        if (lookup->state != LOOKUP_FOUND)
-            draft_keep(draft, entry, old, lookup->state == LOOKUP_ABSENT);
-        else if (old->address.any.sa_family == lookup->failed_family)
-            draft_add(draft, entry, &old->address);
-    }
-}
-
-/* If the records, or their targets, bring no address at all, the old answer stands or falls as a whole. */
-static void draft_add_targets(struct draft *draft, const struct discovery *discovery)
-{
-    const struct round *round = &discovery->round;
-    const struct service *services = round->name->records.services;
-
-    for (size_t i = 0; i < round->target_count; i++) {
-        struct discovered entry = {.host = services[i].target,
-                                   .weight = services[i].weight,
-                                   .backup = services[i].priority != services[0].priority};
-        draft_note_lookup(draft, round->targets[i]);
-        draft_add_host(draft, discovery, round->targets[i], entry, services[i].port);
-    }
-    if (!draft->count && !draft->withdrew)
-        for (size_t i = 0; i < discovery->count; i++)
-            draft_keep(draft, discovery->answer[i], &discovery->answer[i], !draft->failed);
-}
-
-/* False if memory ran out. */
-static bool draft_fill(struct draft *draft, const struct discovery *discovery)
-{
-    const struct lookup *name = discovery->round.name;
-
-    if (!(draft->entries = malloc(sizeof *draft->entries * 2 * MOST_ADDRESSES)))
-        return false;
-    draft->cut = name->records.count > MOST_ADDRESSES;
-    draft_note_lookup(draft, name);
-    if (discovery->options.srv)
-        draft_add_targets(draft, discovery);
-    else
-        draft_add_host(draft, discovery, name, (struct discovered){.host = discovery->host},
-                       discovery->options.port);
-    draft_sort_and_cut(draft);
-    return true;
-}
-
-static bool draft_differs(const struct draft *draft, const struct discovery *discovery)
-{
-    if (draft->count != discovery->count)
-        return true;
-    for (size_t i = 0; i < draft->count; i++)
-        if (by_address(&draft->entries[i], &discovery->answer[i]) != 0)
-            return true;
-    return false;
+    return (struct draft_source){.round = &discovery->round,
+                                 .srv = discovery->options.srv,
+                                 .host = discovery->host,
+                                 .port = discovery->options.port,
+                                 .old = discovery->answer,
+                                 .old_count = discovery->count};
 }
 
 static bool adopt(struct discovery *discovery, const struct draft *draft)
@@ -345,13 +197,14 @@ static void run(struct task *task)
 {
     struct discovery *discovery = CONTAINER_OF(task, struct discovery, task);
     enum progress progress = round_advance(&discovery->round, &discovery->options, discovery->known_as, task);
+    struct draft_source source = source_of(discovery);
     struct draft draft = {.ttl_ms = UNLIMITED};
 
     if (progress == ROUND_WAITING)
         return;
 
-    bool drafted = progress == ROUND_DONE && draft_fill(&draft, discovery);
-    bool changed = drafted && draft_differs(&draft, discovery);
+    bool drafted = progress == ROUND_DONE && draft_fill(&draft, &source);
+    bool changed = drafted && draft_differs(&draft, &source);
     /* Even the same addresses are adopted, for what has been denied. */
     if (!drafted || !adopt(discovery, &draft)) {
         draft.why = out_of_memory;
