@@ -15,7 +15,6 @@ struct filter_context {
 
     /* For on_response. */
     struct stream *answer; /* shows the head; only a filter that wraps it may consume that */
-    bool reached;          /* this filter passed the request on */
     bool request_sent;     /* to its end */
 };
 

@@ -21,7 +21,6 @@ static struct filter_context context_of(struct dispatch *dispatch)
         .ref = dispatch->ref,
         .pending = dispatch->pending,
         .answer = dispatch->answer,
-        .reached = dispatch->position < dispatch->passed,
         .request_sent = dispatch->upload.state == FLOW_DONE,
     };
 }
@@ -94,13 +93,11 @@ static void start_chain(struct dispatch *dispatch, enum dispatch_state state)
 {
     dispatch->state = (uint8_t)state;
     dispatch->filter = dispatch->choice.route->chain;
-    dispatch->position = 0;
 }
 
 static void next_filter(struct dispatch *dispatch)
 {
     dispatch->filter = dispatch->filter->next;
-    dispatch->position++;
 }
 
 void dispatch_begin(struct dispatch *dispatch, struct config_ref *ref, const struct routing *routing)
@@ -172,7 +169,7 @@ static enum http_error dispatch_again(struct dispatch *dispatch, struct head *he
     dispatch->upload = (struct flow){.moved = true};
     dispatch->choice = (struct route_choice){.route = dispatch->routing->default_route};
     dispatch->state = DISPATCH_REQUEST;
-    dispatch->passed = dispatch->handler_error = 0;
+    dispatch->handler_error = 0;
     dispatch->loans_ended = false;
     attribute_carry_over(request);
     task_wake(&dispatch->task);
@@ -206,7 +203,7 @@ static struct decision show_request(struct dispatch *dispatch)
 
 static enum http_error filter_request(struct dispatch *dispatch)
 {
-    for (; dispatch->filter; next_filter(dispatch), dispatch->passed++) {
+    for (; dispatch->filter; next_filter(dispatch)) {
         struct decision decision = show_request(dispatch);
         switch (decision.action) {
         case ACTION_PASS: break;

@@ -32,8 +32,6 @@ struct dispatch {
     void *pending;               /* of that filter or of the handler, while it waits */
     struct stream unopened;      /* in the handler's place until the head reaches it */
     uint8_t state, restarts;
-    uint8_t position;      /* of `filter` in its chain */
-    uint8_t passed;        /* how many filters passed the request on */
     uint8_t handler_error; /* why it did not open */
     bool bodiless;         /* what is left of `source` is not for this pass */
     bool awaits_tunnel;    /* all of `source` is for a tunnel that has yet to begin */

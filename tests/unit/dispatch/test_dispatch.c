@@ -24,8 +24,7 @@ static struct decision mark_response(const struct filter *filter, struct filter_
                                      struct head *response)
 {
     (void)filter;
-    head_add(response, context->reached ? SLICE("X-Reached") : SLICE("X-Unreached"),
-             slice_from(context->request->route));
+    head_add(response, SLICE("X-Marked"), slice_from(context->request->route));
     return decide_pass();
 }
 
@@ -78,7 +77,7 @@ TEST(a_filter_has_the_request_dispatched_again_with_its_body_and_without_earlier
     for (int round = 0; round < 2; round++) {
         const char *response = fixture_ask(POST("/old"));
         ASSERT_HAS(response, "POST /new/page?q\nHost: a\nContent-Length: 3\nX-Edited: /new\nlength 3");
-        ASSERT_HAS(response, "X-Reached: /new");
+        ASSERT_HAS(response, "X-Marked: /new");
         ASSERT_LACKS(response, "/old");
     }
 }
@@ -154,7 +153,7 @@ TEST(a_replacement_goes_through_every_filter)
     fixture_route("/", &echo_handler, chain, COUNT_OF(chain));
 
     const char *response = fixture_ask(GET("/"));
-    ASSERT_HAS(response, "HTTP/1.1 410 Gone\r\nX-Reached: /\r\n");
+    ASSERT_HAS(response, "HTTP/1.1 410 Gone\r\nX-Marked: /\r\n");
     ASSERT_HAS(response, "\r\n\r\ninstead");
 }
 
@@ -166,7 +165,7 @@ TEST(so_does_a_refusal_and_the_handler_never_opens)
 
     const char *response = fixture_ask(GET("/"));
     ASSERT_HAS(response, "HTTP/1.1 403 ");
-    ASSERT_HAS(response, "X-Reached: /\r\nX-Unreached: /\r\n");
+    ASSERT_HAS(response, "X-Marked: /\r\nX-Marked: /\r\n");
 }
 
 static struct task *waiting_owner;
@@ -207,7 +206,7 @@ TEST_EACH(a_filter_that_waits_does_not_make_earlier_ones_run_twice, i, COUNT_OF(
     task_wake(waiting_owner);
 
     const char *response = fixture_ask("");
-    ASSERT_HAS(response, "200 OK\r\nX-Reached: /\r\nDate");
+    ASSERT_HAS(response, "200 OK\r\nX-Marked: /\r\nDate");
     ASSERT_HAS(response, "Host: a\nX-Edited: /\nlength");
     ck_assert_int_eq(cancels, 0);
 }
