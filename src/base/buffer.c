@@ -55,6 +55,12 @@ void buffer_append_number(struct buffer *buffer, uint64_t number)
     buffer_append(buffer, number_format(digits + sizeof digits, number, 10));
 }
 
+void buffer_append_little_endian(struct buffer *buffer, uint64_t number, size_t bytes)
+{
+    for (; bytes > 0; bytes--, number >>= 8)
+        buffer_append_byte(buffer, (char)number);
+}
+
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
 {
     size_t room = 1;

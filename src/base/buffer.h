@@ -63,6 +63,7 @@ static inline void buffer_append_byte(struct buffer *buffer, char byte)
 }
 
 void buffer_append_number(struct buffer *buffer, uint64_t number);
+void buffer_append_little_endian(struct buffer *buffer, uint64_t number, size_t bytes);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 

@@ -6,12 +6,6 @@ enum { NEVER_STALE = 1, ASSUMED = 2, NEEDS_COOKIES = 4, ALL_FLAGS = 7 };
 /* Far beyond any date, and far from any overflow. */
 #define MOST_TIME_MS ((int64_t)1 << 56)
 
-static void put_number(struct buffer *out, uint64_t number, size_t bytes)
-{
-    for (; bytes > 0; bytes--, number >>= 8)
-        buffer_append_byte(out, (char)number);
-}
-
 static uint64_t take_number(struct slice *text, size_t bytes)
 {
     uint64_t number = 0;
@@ -41,15 +35,15 @@ struct disk_label record_label(const struct entry *entry, uint64_t stamp, struct
 {
     const struct freshness *freshness = &entry->freshness;
 
-    put_number(text, (uint64_t)freshness->born_ms, 8);
-    put_number(text, (uint64_t)freshness->expires_ms, 8);
-    put_number(text, freshness->while_revalidate_s, 4);
-    put_number(text, freshness->if_error_s, 4);
-    put_number(text, entry->status, 2);
-    put_number(text,
-               freshness->never_stale * NEVER_STALE | freshness->assumed * ASSUMED |
-                   freshness->needs_cookies * NEEDS_COOKIES,
-               1);
+    buffer_append_little_endian(text, (uint64_t)freshness->born_ms, 8);
+    buffer_append_little_endian(text, (uint64_t)freshness->expires_ms, 8);
+    buffer_append_little_endian(text, freshness->while_revalidate_s, 4);
+    buffer_append_little_endian(text, freshness->if_error_s, 4);
+    buffer_append_little_endian(text, entry->status, 2);
+    buffer_append_little_endian(text,
+                                freshness->never_stale * NEVER_STALE | freshness->assumed * ASSUMED |
+                                    freshness->needs_cookies * NEEDS_COOKIES,
+                                1);
     put_head(text, entry);
     return (struct disk_label){entry_part(entry, PART_NAME), entry_selector(entry), entry_subject(entry),
                                stamp, buffer_slice(text)};

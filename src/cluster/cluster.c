@@ -116,7 +116,7 @@ static void retry_later(void)
 
 static bool is_dropping(void)
 {
-    return list_is_linked(&self.drop.link);
+    return task_is_queued(&self.drop);
 }
 
 static void drop_connection(struct task *task)

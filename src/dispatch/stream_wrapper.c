@@ -36,6 +36,11 @@ bool wrapper_direct_io(struct stream *stream, bool sending, struct stream_direct
     return stream_direct_io(wrapper_of(stream)->inner, sending, direct_io);
 }
 
+bool wrapper_direct_upload(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
+{
+    return sending && wrapper_direct_io(stream, sending, direct_io);
+}
+
 bool wrapper_migrate(struct stream *stream, const struct upstream *upstream)
 {
     return stream_migrate(wrapper_of(stream)->inner, upstream);

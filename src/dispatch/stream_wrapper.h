@@ -24,6 +24,8 @@ bool wrapper_send_end(struct stream *stream, const struct head *trailers);
 
 /* Only for a direction whose body the wrapper need not see. */
 bool wrapper_direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io);
+/* For a wrapper that must see the response's body, and not the request's. */
+bool wrapper_direct_upload(struct stream *stream, bool sending, struct stream_direct_io *direct_io);
 
 /* Only for a wrapper that points to nothing in the config. */
 bool wrapper_migrate(struct stream *stream, const struct upstream *upstream);

@@ -140,11 +140,6 @@ static bool send_end(struct stream *stream, const struct head *trailers)
     return self->request_ended;
 }
 
-static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
-{
-    return sending && wrapper_direct_io(stream, sending, direct_io);
-}
-
 static void release(struct stream *stream, enum http_error why)
 {
     struct download *self = download_of(stream);
@@ -179,7 +174,7 @@ static struct decision on_response(const struct filter *filter, struct filter_co
         .send_data = wrapper_send_data,
         .send_end = send_end,
         .release = release,
-        .direct_io = direct_io,
+        .direct_io = wrapper_direct_upload,
     };
 
     if (!context->answer->remote || !is_worth_buffering(response) || !budget_has_room(0, BUDGET_SHORT))

@@ -197,11 +197,6 @@ static void consume(struct stream *stream, size_t count)
     wrapper_consume(stream, count);
 }
 
-static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
-{
-    return sending && wrapper_direct_io(stream, sending, direct_io);
-}
-
 static void release(struct stream *stream, enum http_error why)
 {
     struct compression *self = compression_of(stream);
@@ -227,7 +222,7 @@ static struct compression *open_compression(enum encoding encoding)
         .send_data = wrapper_send_data,
         .send_end = wrapper_send_end,
         .release = release,
-        .direct_io = direct_io,
+        .direct_io = wrapper_direct_upload,
     };
     struct compression *self = memory_take(sizeof *self);
 

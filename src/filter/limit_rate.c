@@ -92,11 +92,6 @@ static void consume(struct stream *stream, size_t count)
     wrapper_consume(stream, count);
 }
 
-static bool direct_io(struct stream *stream, bool sending, struct stream_direct_io *direct_io)
-{
-    return sending && wrapper_direct_io(stream, sending, direct_io);
-}
-
 static void release(struct stream *stream, enum http_error why)
 {
     struct paced *self = paced_of(stream);
@@ -120,7 +115,7 @@ static struct stream_wrapper *pace_body(const struct limit_rate *limit)
         .send_data = wrapper_send_data,
         .send_end = wrapper_send_end,
         .release = release,
-        .direct_io = direct_io,
+        .direct_io = wrapper_direct_upload,
     };
     struct paced *self = memory_take(sizeof *self);
 

@@ -7,17 +7,11 @@
 /* A block of zstd may not be larger than the window. */
 enum { BLOCK_BYTES = 8 * 1024, BROTLI_UNCOMPRESSED = 1 << 19, BROTLI_LAST_AND_EMPTY = 3 };
 
-static void append_little_endian(struct buffer *out, uint32_t number, size_t bytes)
-{
-    for (; bytes > 0; bytes--, number >>= 8)
-        buffer_append_byte(out, (char)number);
-}
-
 static void append_deflate_header(struct buffer *out, uint32_t length, bool last)
 {
-    append_little_endian(out, last, 1);
-    append_little_endian(out, length, 2);
-    append_little_endian(out, ~length, 2);
+    buffer_append_little_endian(out, last, 1);
+    buffer_append_little_endian(out, length, 2);
+    buffer_append_little_endian(out, ~length, 2);
 }
 
 static void append_zstd_header(struct stored *stored, struct buffer *out, uint32_t length, bool last)
@@ -26,7 +20,7 @@ static void append_zstd_header(struct stored *stored, struct buffer *out, uint32
     if (!stored->begun)
         buffer_append(out, SLICE("\x28\xb5\x2f\xfd\x00\x18"));
     stored->begun = true;
-    append_little_endian(out, length << 3 | last, 3);
+    buffer_append_little_endian(out, length << 3 | last, 3);
 }
 
 static void append_block(struct stored *stored, struct slice block, struct buffer *out)
@@ -39,7 +33,7 @@ static void append_block(struct stored *stored, struct slice block, struct buffe
         stored->length += length;
         append_deflate_header(out, length, false);
         break;
-    case ENCODING_BROTLI: append_little_endian(out, (length - 1) << 3 | BROTLI_UNCOMPRESSED, 3); break;
+    case ENCODING_BROTLI: buffer_append_little_endian(out, (length - 1) << 3 | BROTLI_UNCOMPRESSED, 3); break;
     case ENCODING_ZSTD: append_zstd_header(stored, out, length, false); break;
     case ENCODING_IDENTITY: UNREACHABLE();
     }
@@ -60,10 +54,10 @@ void stored_finish(struct stored *stored, struct buffer *out)
     switch (stored->encoding) {
     case ENCODING_GZIP:
         append_deflate_header(out, 0, true);
-        append_little_endian(out, stored->crc, 4);
-        append_little_endian(out, stored->length, 4);
+        buffer_append_little_endian(out, stored->crc, 4);
+        buffer_append_little_endian(out, stored->length, 4);
         break;
-    case ENCODING_BROTLI: append_little_endian(out, BROTLI_LAST_AND_EMPTY, 1); break;
+    case ENCODING_BROTLI: buffer_append_little_endian(out, BROTLI_LAST_AND_EMPTY, 1); break;
     case ENCODING_ZSTD: append_zstd_header(stored, out, 0, true); break;
     case ENCODING_IDENTITY: UNREACHABLE();
     }
