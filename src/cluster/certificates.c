@@ -2,7 +2,7 @@
  * Automatic certificates in a cluster. Each machine's state folder is the truth for that machine, and the
  * store holds the best that any has: see certificates/replica.c for how two copies are reconciled.
  *
- *     certificate_errands.c   a name's files, and accounts
+ *     certificate_calls.c     a name's files, and accounts
  *     certificate_leases.c    who orders
  *     certificate_news.c      changes and challenges, in one stream, which is all that a tick reads
  *
@@ -18,7 +18,7 @@
 
 #include "certificates/cluster_hooks.h"
 #include "certificates/name.h"
-#include "cluster/certificate_errands.h"
+#include "cluster/certificate_calls.h"
 #include "cluster/certificate_leases.h"
 #include "cluster/certificate_news.h"
 #include "loop/clock.h"
@@ -124,13 +124,13 @@ static void survey_all(bool trusts_promises)
 
 void cluster_start_certificates(void)
 {
-    errands_start();
+    calls_start();
 }
 
 static void reset(void)
 {
     leases_reset();
-    certificates_share(cluster_is_configured() ? &errand_sharing : NULL);
+    certificates_share(cluster_is_configured() ? &calls_sharing : NULL);
 }
 
 static void connected(void)
@@ -148,7 +148,7 @@ static void tick(void)
     news_tick();
     if (news_take_doubt())
         doubt();
-    if (errands_take_doubt())
+    if (calls_take_doubt())
         doubt();
     if (state.resurvey_ms && clock_now_ms() >= state.resurvey_ms)
         survey_all(false);

@@ -7,7 +7,7 @@
 /* Where the index cannot tell more entries apart than this, a warning is forgone to keep loading linear. */
 enum { MOST_RIVALS = 128 };
 
-struct inquiry {
+struct search {
     const struct config *config;
     const struct entry *entry, *hider;
     unsigned rivals;
@@ -15,23 +15,23 @@ struct inquiry {
 
 static bool try_rival(const struct entry *rival, void *context)
 {
-    struct inquiry *inquiry = context;
-    const struct entry *entry = inquiry->entry;
+    struct search *search = context;
+    const struct entry *entry = search->entry;
 
     if (rival->route != entry->route && entry_compare(rival, entry) > 0 &&
         host_covers(rival->host, entry->host) && path_covers(rival, entry) &&
-        conditions_cover(rival->conditions, entry->conditions, inquiry->config))
-        inquiry->hider = rival;
-    return inquiry->hider || ++inquiry->rivals == MOST_RIVALS;
+        conditions_cover(rival->conditions, entry->conditions, search->config))
+        search->hider = rival;
+    return search->hider || ++search->rivals == MOST_RIVALS;
 }
 
 static const struct entry *find_hider(const struct entry_index *index, const struct config *config,
                                       const struct entry *entry)
 {
-    struct inquiry inquiry = {.config = config, .entry = entry};
+    struct search search = {.config = config, .entry = entry};
 
-    entry_index_find_covering(index, entry, try_rival, &inquiry);
-    return inquiry.hider;
+    entry_index_find_covering(index, entry, try_rival, &search);
+    return search.hider;
 }
 
 static void check_route(const struct entry_index *index, const struct config *config,

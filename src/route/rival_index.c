@@ -265,7 +265,7 @@ static size_t count_located_below(const struct rival_index *index, const struct 
     return low;
 }
 
-struct inquiry {
+struct search {
     const struct rival_index *index;
     const struct entry *entry, *rival;
     bool has_several;
@@ -273,25 +273,25 @@ struct inquiry {
 
 static bool try_rival(size_t number, void *context)
 {
-    struct inquiry *inquiry = context;
-    const struct entry *other = inquiry->index->filed.entries[number];
+    struct search *search = context;
+    const struct entry *other = search->index->filed.entries[number];
 
-    if (inquiry->index->rivalry.is_rival(other, (void *)inquiry->entry)) {
-        inquiry->has_several = inquiry->rival;
-        inquiry->rival = other;
+    if (search->index->rivalry.is_rival(other, (void *)search->entry)) {
+        search->has_several = search->rival;
+        search->rival = other;
     }
-    return inquiry->has_several;
+    return search->has_several;
 }
 
 const struct entry *rival_index_find(struct rival_index *index, const struct entry *entry, bool *has_several)
 {
-    struct inquiry inquiry = {.index = index, .entry = entry};
+    struct search search = {.index = index, .entry = entry};
     size_t start = count_located_below(index, entry, 0), end = count_located_below(index, entry, 1);
 
     if (start < end) {
         tell_entry(index, entry);
-        sieve_walk(&index->sieve, start, end, try_rival, &inquiry);
+        sieve_walk(&index->sieve, start, end, try_rival, &search);
     }
-    *has_several = inquiry.has_several;
-    return inquiry.rival;
+    *has_several = search.has_several;
+    return search.rival;
 }

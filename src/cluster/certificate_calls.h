@@ -3,10 +3,10 @@
 
 #include "acme/sharing.h"
 
-extern const struct sharing errand_sharing;
+extern const struct sharing calls_sharing;
 
-/* On the control thread, before the first errand. */
-void errands_start(void);
+/* On the control thread, before the first call. */
+void calls_start(void);
 
 /* Whether a reading or writing of files has failed since this was last asked. On the control thread. */
-bool errands_take_doubt(void);
+bool calls_take_doubt(void);
