@@ -1,3 +1,10 @@
+/*
+ * The states of a slot:
+ *
+ *     UNDECIDED  a handshake has made it on demand; it is pending until the manager sets or refuses it
+ *     REFUSED    its name is not demanded again until its time is up, or newer refusals push it out
+ *     SET        by the manager, as a new slot or from either of those; it stays so until it is removed
+ */
 #include "certificates/store.h"
 
 #include <pthread.h>
@@ -8,11 +15,7 @@
 /* Each bounds what strangers can make us hold. */
 enum { MOST_WAITS = 1024, MOST_UNDECIDED = 1024, MOST_REFUSED = 1024 };
 
-enum slot_state {
-    SLOT_SET,       /* by the manager */
-    SLOT_UNDECIDED, /* made on demand; pending until it is set or refused */
-    SLOT_REFUSED,
-};
+enum slot_state { SLOT_SET, SLOT_UNDECIDED, SLOT_REFUSED };
 
 struct slot {
     const char *name;

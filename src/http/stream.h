@@ -80,9 +80,8 @@ struct stream_methods {
 
     /*
      * Optional, both or neither, in place of send_data. The first gives room in the stream's own memory for
-     * up to
-     * `*count` bytes of the body, and sets that; NULL means wait if that is 0, and else to use send_data. The
-     * second follows at once, and says how many have been written there.
+     * up to `*count` bytes of the body, and sets that; NULL means wait if that is 0, and else to use
+     * send_data. The second follows at once, and says how many have been written there.
      */
     char *(*reserve)(struct stream *stream, size_t *count);
     void (*commit)(struct stream *stream, size_t count);
