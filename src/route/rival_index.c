@@ -1,10 +1,10 @@
-/* Puts what an entry asks of a request as values in the facets of a sieve. */
+/* Puts what an entry asks of a request as values in the facets of an index. */
 #include "route/rival_index.h"
 
 #include <stdlib.h>
 
+#include "route/facet_index.h"
 #include "route/need.h"
-#include "route/sieve.h"
 
 /* Each literal is tried on this many regexes of its subject, and each set of clients on this many others. */
 enum { MOST_TRIED = 8 };
@@ -25,7 +25,7 @@ struct subject {
 };
 
 struct rival_index {
-    struct sieve sieve;
+    struct facet_index facets;
     struct rivalry rivalry;
     struct entry_array filed;
     struct facet host, method, listener, client;
@@ -41,7 +41,7 @@ struct rival_index {
 static void make_facet(struct rival_index *index, struct table *table, struct slice key)
 {
     if (!table_get(table, key))
-        table_put(table, index->sieve.arena, key, ARENA_NEW(index->sieve.arena, struct facet));
+        table_put(table, index->facets.arena, key, ARENA_NEW(index->facets.arena, struct facet));
 }
 
 static void answer(struct rival_index *index, const struct table *table, struct slice question, bool yes)
@@ -49,34 +49,34 @@ static void answer(struct rival_index *index, const struct table *table, struct 
     struct facet *facet = table_get(table, question);
 
     if (facet)
-        sieve_tell(&index->sieve, facet, yes ? YES : NO);
+        facet_index_tell(&index->facets, facet, yes ? YES : NO);
 }
 
 static struct slice lowered(struct rival_index *index, struct slice text)
 {
-    return slice_lower(text, ARENA_ARRAY(index->sieve.arena, char, text.length));
+    return slice_lower(text, ARENA_ARRAY(index->facets.arena, char, text.length));
 }
 
 /* Where regexes are too many to try, their starts set them apart from literals. */
 static void tell_start(struct rival_index *index, struct subject *subject, const struct regex *regex)
 {
-    struct sieve *sieve = &index->sieve;
+    struct facet_index *facets = &index->facets;
 
-    if (sieve->pass != SIEVE_SURVEY && (!subject->has_literals || subject->tried_count < MOST_TRIED))
+    if (facets->pass != PASS_SURVEY && (!subject->has_literals || subject->tried_count < MOST_TRIED))
         return;
 
-    struct slice start = lowered(index, need_start(need_of_regex(sieve->arena, regex)));
-    if (sieve->pass != SIEVE_SEEK)
-        sieve_tell_beginning(sieve, &subject->starts, start);
-    if (sieve->pass != SIEVE_FILE)
-        sieve_tell_beginning(sieve, &subject->literals, start);
+    struct slice start = lowered(index, need_start(need_of_regex(facets->arena, regex)));
+    if (facets->pass != PASS_SEEK)
+        facet_index_tell_beginning(facets, &subject->starts, start);
+    if (facets->pass != PASS_FILE)
+        facet_index_tell_beginning(facets, &subject->literals, start);
 }
 
 /* Equal texts give the same regex. */
 static void tell_regex(struct rival_index *index, struct subject *subject, const struct regex *regex,
                        bool matches)
 {
-    if (index->sieve.pass == SIEVE_SURVEY && !table_get(&subject->by_regex, regex_text(regex))) {
+    if (index->facets.pass == PASS_SURVEY && !table_get(&subject->by_regex, regex_text(regex))) {
         bool is_tried = subject->tried_count < MOST_TRIED;
         if (is_tried)
             subject->tried[subject->tried_count++] = regex;
@@ -91,12 +91,13 @@ static void tell_regex(struct rival_index *index, struct subject *subject, const
 static void tell_literal(struct rival_index *index, struct subject *subject, struct slice value)
 {
     subject->has_literals = true;
-    if (index->sieve.pass == SIEVE_SURVEY)
+    if (index->facets.pass == PASS_SURVEY)
         return;
     if (subject->tried_count == MOST_TRIED)
-        sieve_tell(&index->sieve, index->sieve.pass == SIEVE_FILE ? &subject->literals : &subject->starts,
-                   lowered(index, value));
-    sieve_tell(&index->sieve, &subject->value, value);
+        facet_index_tell(&index->facets,
+                         index->facets.pass == PASS_FILE ? &subject->literals : &subject->starts,
+                         lowered(index, value));
+    facet_index_tell(&index->facets, &subject->value, value);
     answer(index, &subject->by_excluded_value, value, true);
     for (size_t i = 0; i < subject->tried_count; i++) {
         enum regex_result result = regex_match(subject->tried[i], value);
@@ -112,20 +113,20 @@ static void tell_host(struct rival_index *index, const struct host *host)
         return;
 
     size_t length = host->name.length;
-    char *reversed = ARENA_ARRAY(index->sieve.arena, char, length + 1);
+    char *reversed = ARENA_ARRAY(index->facets.arena, char, length + 1);
     for (size_t i = 0; i < length; i++)
         reversed[i] = host->name.data[length - 1 - i];
     reversed[length] = '.';
     if (host->exact)
-        sieve_tell(&index->sieve, &index->host, (struct slice){reversed, length});
+        facet_index_tell(&index->facets, &index->host, (struct slice){reversed, length});
     else
-        sieve_tell_beginning(&index->sieve, &index->host, (struct slice){reversed, length + 1});
+        facet_index_tell_beginning(&index->facets, &index->host, (struct slice){reversed, length + 1});
 }
 
 static struct subject *segment_at(struct rival_index *index, size_t depth)
 {
     if (!index->segments[depth])
-        index->segments[depth] = ARENA_NEW(index->sieve.arena, struct subject);
+        index->segments[depth] = ARENA_NEW(index->facets.arena, struct subject);
     return index->segments[depth];
 }
 
@@ -136,20 +137,20 @@ static void tell_path(struct rival_index *index, const struct entry *entry)
     for (; depth < LESSER(count, (size_t)PATTERN_MOST_SEGMENTS); depth++) {
         const struct segment *segment = &entry->pattern->segments[depth];
         struct subject *subject = segment_at(index, depth);
-        sieve_tell(&index->sieve, &subject->presence, YES);
+        facet_index_tell(&index->facets, &subject->presence, YES);
         if (segment->constraint)
             tell_regex(index, subject, segment->constraint, true);
         else if (pattern_only_begins(entry->pattern, depth))
-            sieve_tell_beginning(&index->sieve, &subject->value, segment->text);
+            facet_index_tell_beginning(&index->facets, &subject->value, segment->text);
         else if (!segment->is_parameter)
             tell_literal(index, subject, segment->text);
     }
     if (entry->endings == ENDING_ANY)
         return;
     if (entry->endings & ENDING_NONE)
-        sieve_tell(&index->sieve, &segment_at(index, depth)->presence, NO);
+        facet_index_tell(&index->facets, &segment_at(index, depth)->presence, NO);
     if (entry->endings & ENDING_SLASH)
-        sieve_tell(&index->sieve, &segment_at(index, depth)->presence, SLICE("/"));
+        facet_index_tell(&index->facets, &segment_at(index, depth)->presence, SLICE("/"));
 }
 
 static void tell_criterion(struct rival_index *index, const struct conditions *conditions,
@@ -158,16 +159,16 @@ static void tell_criterion(struct rival_index *index, const struct conditions *c
     struct subject *subject = table_get(&index->by_name, criterion->subject);
 
     if (!subject) {
-        subject = ARENA_NEW(index->sieve.arena, struct subject);
-        table_put(&index->by_name, index->sieve.arena, criterion->subject, subject);
+        subject = ARENA_NEW(index->facets.arena, struct subject);
+        table_put(&index->by_name, index->facets.arena, criterion->subject, subject);
     }
     if (!criterion->negated || (!criterion->regex && !criterion->value.data))
-        sieve_tell(&index->sieve, &subject->presence, criterion->negated ? NO : YES);
+        facet_index_tell(&index->facets, &subject->presence, criterion->negated ? NO : YES);
     if (criterion->regex) {
         tell_regex(index, subject, criterion->regex, !criterion->negated);
         if (index->rivalry.regexes_part && !criterion->negated &&
             conditions_first_regex(conditions, criterion) == criterion)
-            sieve_tell(&index->sieve, &subject->first_regex, regex_text(criterion->regex));
+            facet_index_tell(&index->facets, &subject->first_regex, regex_text(criterion->regex));
     } else if (criterion_demands_value(criterion)) {
         tell_literal(index, subject, criterion->value);
     } else if (criterion->value.data) {
@@ -194,14 +195,14 @@ static void tell_clients(struct rival_index *index, const struct client_set *cli
         unsigned count = range_depth(&clients->ranges[i].cidr);
         for (unsigned depth = 0; depth < count; depth++)
             turns[depth] = (char)range_turn(&clients->ranges[i].cidr, depth);
-        sieve_tell_beginning(&index->sieve, &index->client, (struct slice){turns, count});
+        facet_index_tell_beginning(&index->facets, &index->client, (struct slice){turns, count});
     }
-    if (index->sieve.pass == SIEVE_SURVEY && clients->excludes)
+    if (index->facets.pass == PASS_SURVEY && clients->excludes)
         note_exclusion(index, clients);
     for (size_t i = 0; i < index->exclusion_count; i++) {
         bool is_within = client_set_covers(index->exclusions[i].clients, clients);
         if (is_within || !client_sets_overlap(index->exclusions[i].clients, clients))
-            sieve_tell(&index->sieve, &index->exclusions[i].within, is_within ? YES : NO);
+            facet_index_tell(&index->facets, &index->exclusions[i].within, is_within ? YES : NO);
     }
 }
 
@@ -210,9 +211,9 @@ static void tell_conditions(struct rival_index *index, const struct conditions *
     const struct route_config *route = conditions->route;
 
     for (size_t i = 0; i < conditions->method_count - conditions->implies_head; i++)
-        sieve_tell(&index->sieve, &index->method, conditions->methods[i]);
+        facet_index_tell(&index->facets, &index->method, conditions->methods[i]);
     for (size_t i = 0; i < route->listener_count; i++)
-        sieve_tell(&index->sieve, &index->listener, slice_from(route->listeners[i]->section.name));
+        facet_index_tell(&index->facets, &index->listener, slice_from(route->listeners[i]->section.name));
     if (conditions->clients)
         tell_clients(index, conditions->clients);
     for (size_t i = 0; i < conditions->criterion_count; i++)
@@ -227,11 +228,11 @@ static void tell_entry(struct rival_index *index, const struct entry *entry)
         tell_conditions(index, entry->conditions);
 }
 
-static void tell_each(struct rival_index *index, enum sieve_pass pass, struct entry_array array)
+static void tell_each(struct rival_index *index, enum facet_pass pass, struct entry_array array)
 {
-    index->sieve.pass = pass;
-    for (index->sieve.number = 0; index->sieve.number < array.count; index->sieve.number++)
-        tell_entry(index, array.entries[index->sieve.number]);
+    index->facets.pass = pass;
+    for (index->facets.number = 0; index->facets.number < array.count; index->facets.number++)
+        tell_entry(index, array.entries[index->facets.number]);
 }
 
 struct rival_index *rival_index_create(struct arena *arena, struct rivalry rivalry, struct entry_array filed,
@@ -239,15 +240,15 @@ struct rival_index *rival_index_create(struct arena *arena, struct rivalry rival
 {
     struct rival_index *index = ARENA_NEW(arena, struct rival_index);
 
-    *index = (struct rival_index){.sieve.arena = arena, .rivalry = rivalry, .filed = filed};
+    *index = (struct rival_index){.facets.arena = arena, .rivalry = rivalry, .filed = filed};
     if (!filed.count)
         return index;
     qsort(filed.entries, filed.count, sizeof *filed.entries, rivalry.order);
-    tell_each(index, SIEVE_SURVEY, seekers);
+    tell_each(index, PASS_SURVEY, seekers);
     if (filed.entries != seekers.entries)
-        tell_each(index, SIEVE_SURVEY, filed);
-    tell_each(index, SIEVE_FILE, filed);
-    index->sieve.pass = SIEVE_SEEK;
+        tell_each(index, PASS_SURVEY, filed);
+    tell_each(index, PASS_FILE, filed);
+    index->facets.pass = PASS_SEEK;
     return index;
 }
 
@@ -290,7 +291,7 @@ const struct entry *rival_index_find(struct rival_index *index, const struct ent
 
     if (start < end) {
         tell_entry(index, entry);
-        sieve_walk(&index->sieve, start, end, try_rival, &search);
+        facet_index_walk(&index->facets, start, end, try_rival, &search);
     }
     *has_several = search.has_several;
     return search.rival;

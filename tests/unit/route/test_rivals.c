@@ -1,10 +1,10 @@
-/* The sieve and the index of rivals, against comparing each with each. */
+/* The facet index and the index of rivals, against comparing each with each. */
 #include <stdlib.h>
 
 #include "config/fixture.h"
+#include "route/facet_index.h"
 #include "route/rival_index.h"
 #include "route/router.h"
-#include "route/sieve.h"
 #include "route/ties.h"
 #include "route/unguarded_check.h"
 
@@ -28,13 +28,13 @@ static bool values_clash(const char *a, const char *b)
     return false;
 }
 
-static void tell(struct sieve *sieve, struct facet *facets, const struct thing *thing)
+static void tell(struct facet_index *index, struct facet *facets, const struct thing *thing)
 {
     for (size_t i = 0; i < FACETS; i++) {
         const char *value = thing->values[i];
         if (value)
-            (strchr(value, '*') ? sieve_tell_beginning
-                                : sieve_tell)(sieve, &facets[i], (struct slice){value, strcspn(value, "*")});
+            (strchr(value, '*') ? facet_index_tell_beginning : facet_index_tell)(
+                index, &facets[i], (struct slice){value, strcspn(value, "*")});
     }
 }
 
@@ -44,27 +44,27 @@ static bool count_visit(size_t number, void *visits)
     return false;
 }
 
-/* The values come in runs, which the sieve leaps over. */
-TEST_EACH(the_sieve_leaves_just_those_that_do_not_clash, round, 6)
+/* The values come in runs, which the facet index leaps over. */
+TEST_EACH(the_facet_index_leaves_just_those_that_do_not_clash, round, 6)
 {
     static const char *const values[] = {NULL, "", "a", "ab", "abc", "b", "ba", "*", "a*", "ab*", "c*"};
     static struct thing things[THINGS];
     struct facet facets[FACETS] = {0};
-    struct sieve sieve = {.arena = fixture_arena()};
+    struct facet_index index = {.arena = fixture_arena()};
     unsigned seed = (unsigned)round;
 
     for (size_t i = 0; i < THINGS; i++)
         for (size_t j = 0; j < FACETS; j++)
             things[i].values[j] = i && below(&seed, j ? 150 : 20) ? things[i - 1].values[j]
                                                                   : values[below(&seed, COUNT_OF(values))];
-    for (sieve.pass = SIEVE_SURVEY; sieve.pass < SIEVE_SEEK; sieve.pass++)
-        for (sieve.number = 0; sieve.number < THINGS; sieve.number++)
-            tell(&sieve, facets, &things[sieve.number]);
+    for (index.pass = PASS_SURVEY; index.pass < PASS_SEEK; index.pass++)
+        for (index.number = 0; index.number < THINGS; index.number++)
+            tell(&index, facets, &things[index.number]);
     for (size_t i = 0; i < THINGS; i += 3) {
         unsigned visits[THINGS] = {0};
         size_t start = below(&seed, THINGS / 4), end = THINGS - below(&seed, THINGS / 4);
-        tell(&sieve, facets, &things[i]);
-        sieve_walk(&sieve, start, end, count_visit, visits);
+        tell(&index, facets, &things[i]);
+        facet_index_walk(&index, start, end, count_visit, visits);
         for (size_t other = 0; other < THINGS; other++) {
             bool is_left = other >= start && other < end;
             for (size_t j = 0; j < FACETS; j++)
