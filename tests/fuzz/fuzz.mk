@@ -36,10 +36,12 @@ build/fuzz/config.dict: $(wildcard src/config/keys/*.def)
 $(filter-out %/config.dict,$(FUZZ_TARGETS:%=build/fuzz/%.dict)): tests/fuzz/http.dict
 	@cp $< $@
 
-.PHONY: fuzz fuzz-replay
+.PHONY: fuzzers fuzz fuzz-replay
 
-fuzz fuzz-replay: deps-fuzz
+fuzzers: deps-fuzz
 	@$(MAKE) $(PARALLEL) $(FUZZ:%=build/fuzz/%)
+
+fuzz fuzz-replay: fuzzers
 	@$(MAKE) --no-print-directory --keep-going $(FUZZ:%=$@/%)
 
 # $(call fuzz_run,OPTIONS) shows the end of the log if the target fails, and else its last figures.
