@@ -401,7 +401,7 @@ static void send_sealed(struct connection *sink, struct slice data)
     connection_flush(sink);
 }
 
-/* It reads more than a window only where the kernel will take it, so a slow reader holds no more memory. */
+/* It reads more than a window only where the kernel will take it, so a slow reader holds little more. */
 static enum splice_result splice_sealed(struct connection *sink, struct connection *source, uint64_t *count)
 {
     size_t size = LESSER(*count, (size_t)MOST_SEALED_AT_ONCE);

@@ -81,7 +81,7 @@ static bool create_keys(struct direction *direction, const struct suite *suite)
     return direction->mask.native_handle && create_payload_key(direction, suite);
 }
 
-static void let_go(struct direction *direction, bool taken_over)
+static void direction_clear(struct direction *direction, bool taken_over)
 {
     if (!taken_over) {
         destroy_key(direction->payload.native_handle);
@@ -110,8 +110,8 @@ static int install_initial(ngtcp2_conn *conn, const ngtcp2_cid *id, void *unused
                 create_keys(&out, suite) &&
                 ngtcp2_conn_install_initial_key(conn, &in.payload, in.material.iv, &in.mask, &out.payload,
                                                 out.material.iv, &out.mask, NONCE_BYTES) == 0;
-    let_go(&in, done);
-    let_go(&out, done);
+    direction_clear(&in, done);
+    direction_clear(&out, done);
     return done ? 0 : NGTCP2_ERR_CALLBACK_FAILURE;
 }
 
@@ -135,7 +135,7 @@ int protection_install(ngtcp2_conn *conn, const struct suite *suite, const struc
         ngtcp2_conn_set_crypto_ctx(conn, &description);
     if (derive_packet_keys(suite, secret->bytes, &keys.material) && create_keys(&keys, suite))
         error = install(conn, secret, &keys);
-    let_go(&keys, !error);
+    direction_clear(&keys, !error);
     return error;
 }
 
@@ -157,8 +157,8 @@ static int update_keys(ngtcp2_conn *conn, uint8_t *next_in_secret, uint8_t *next
         memcpy(in_iv, in.material.iv, NONCE_BYTES);
         memcpy(out_iv, out.material.iv, NONCE_BYTES);
     }
-    let_go(&in, done);
-    let_go(&out, done);
+    direction_clear(&in, done);
+    direction_clear(&out, done);
     return done ? 0 : NGTCP2_ERR_CALLBACK_FAILURE;
 }
 

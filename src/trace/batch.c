@@ -65,7 +65,7 @@ void batch_free(struct batch *batch)
     shared.count--;
 }
 
-static struct batch *let_go(void)
+static struct batch *detach_batch(void)
 {
     struct batch *batch = own_filling()->batch;
 
@@ -78,7 +78,7 @@ static void post(void *unused)
 {
     (void)unused;
     if (own_filling()->batch)
-        loop_post(shared.control, &let_go()->message);
+        loop_post(shared.control, &detach_batch()->message);
 }
 
 static void on_due(struct timer *timer)
@@ -89,7 +89,7 @@ static void on_due(struct timer *timer)
 static void abandon(void)
 {
     if (own_filling()->batch)
-        batch_free(let_go());
+        batch_free(detach_batch());
 }
 
 char *batch_reserve(void)

@@ -4,8 +4,8 @@ import os
 import re
 import resource
 import socket
-import struct
 import stat
+import struct
 import subprocess
 
 import pytest
