@@ -26,6 +26,11 @@ class Cache:
 
     def start(self):
         self.machine.start(**self.parts).proxy.error_log.wait_for(JOINED)
+        # That line is logged before the first reading of the stream is sent. A purge ahead of that reading
+        # would count as one from before the machine joined, and empty its cache.
+        self.hear_from_the_store()
+        self.store("PING")
+        self.hear_from_the_store()
         self.client = self.machine.proxy.connect()
 
     def stop(self):
