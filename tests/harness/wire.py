@@ -1,5 +1,6 @@
 """One end of a connection. It sends any bytes, and reads only well-formed HTTP/1."""
 
+import errno
 import re
 import select
 import socket
@@ -126,7 +127,12 @@ class Wire:
         return sent
 
     def half_close(self):
-        socket.socket.shutdown(self.socket, socket.SHUT_WR)  # An SSLSocket's own would stop decrypting.
+        """A peer that has just reset the connection is no error here: the next read shows it."""
+        try:
+            socket.socket.shutdown(self.socket, socket.SHUT_WR)  # An SSLSocket's own would stop decrypting.
+        except OSError as error:
+            if error.errno != errno.ENOTCONN:
+                raise
 
     def close(self):
         self.socket.close()
