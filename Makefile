@@ -338,7 +338,7 @@ scripts  = $(shell grep -rlIE '^\#!.*\<($1)$$' .ci tests $(wildcard debian))
 PYTHON_FILES = $(sort $(shell find tests -name '*.py') $(call scripts,python3))
 NOT_TESTS    = $(foreach file,$(PYTHON_FILES),$(if $(filter test_% conftest.py,$(notdir $(file))),,$(file)))
 TYPED_FILES  = $(filter-out tests/harness/% tests/interop/apps/%,$(NOT_TESTS)) \
-               $(addprefix tests/harness/,certificates.py injector.py isolation.py)
+               $(addprefix tests/harness/,certificates.py injector.py isolation.py ports.py)
 
 .PHONY: $(LINTERS)
 

@@ -230,6 +230,8 @@ class Rig:
             with suppress(ProcessLookupError):
                 os.killpg(self.proxy.process.pid, signal.SIGKILL)
             self.proxy.wait()
+        for port in self.proxy.ports:
+            port.close()
 
 
 @pytest.fixture

@@ -44,7 +44,7 @@ def health_checks(rig):
 @walked(f"{MEMORY} shortage")
 def names(rig):
     dns = NameServer(rig.proxy)
-    rig.cleanups += [dns.stop, dns.holder.close]
+    rig.cleanups.append(dns.stop)
     dns.serve(a("app.test", "127.0.0.1"), srv("app.test", rig.origin.reserved[1]))
     rig.configure(process=f"resolver = {format_address(dns.address)}", server=f"srv:{SERVICE}",
                   upstream="dns_refresh = 5ms")

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
@@ -11,8 +10,9 @@ from pathlib import Path
 from weakref import WeakSet
 
 from .isolation import daemon_environment, vet_config
+from .ports import LOOPBACK, Port
 from .waiting import PATIENCE, background, eventually
-from .wire import Wire, family_of, format_address
+from .wire import Wire, format_address
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("HEADRACE", ROOT / "build/headrace")).resolve()
@@ -105,19 +105,13 @@ class Proxy:
         self.server = server
         self.process = None
         self.arguments, self.environment, self.cwd = (), {}, None
-        self.held = []
+        self.held, self.ports = [], []
         self.address = self.reserve()
 
-    def reserve(self, host="127.0.0.1"):
-        """An address of the kernel's choosing, which refuses connections until the proxy listens on it.
-
-        It stays bound so that no other test is given it; SO_REUSEADDR lets the proxy bind it too.
-        """
-        holder = socket.socket(family_of((host, 0)))
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind((host, 0))
-        self.held.append(holder)
-        return holder.getsockname()[:2]
+    def reserve(self, host=LOOPBACK):
+        """An address that no other test is given, which refuses connections until something listens on it."""
+        self.ports.append(Port())
+        return host, self.ports[-1].number
 
     def configure(self, text=None, **parts):
         """Writes proxy.ini: the text given, or CONFIG with these parts filled in."""
@@ -239,8 +233,14 @@ class Proxy:
         LAUNCHED.discard(self)
         for held in reversed(self.held):  # A connection's wrapper closes before its socket.
             held.close()
-        if not self.process:
-            return
+        try:
+            if self.process:
+                self.end_cleanly()
+        finally:
+            for port in self.ports:
+                port.close()
+
+    def end_cleanly(self):
         try:
             status = self.stop()
         finally:

@@ -10,7 +10,6 @@ import time
 from typing import NamedTuple
 
 from .daemon import Output
-from .waiting import eventually
 
 DNSMASQ = shutil.which("dnsmasq", path=os.environ["PATH"] + ":/usr/sbin") or "dnsmasq"
 SERVICE = "_http._tcp.app.test"
@@ -32,19 +31,7 @@ class NameServer:
     def __init__(self, proxy):
         self.config = proxy.config.with_name("dnsmasq.conf")
         self.process = None
-        self.holder = socket.socket(type=socket.SOCK_DGRAM)
-        self.address = eventually(lambda: self.reserve(proxy))
-
-    def reserve(self, proxy):
-        """One port for TCP and UDP. The holder is connected to itself, so it takes nobody's queries."""
-        address = proxy.reserve()
-        try:
-            self.holder.bind(address)
-        except OSError:
-            return None
-        self.holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.holder.connect(address)
-        return address
+        self.address = proxy.reserve()
 
     def serve(self, *records, ttl=3600, zone="#"):
         """Replaces all records. Other names in the zone do not exist, and those outside it are refused."""

@@ -169,7 +169,6 @@ def dns(proxy):
     server = NameServer(proxy)
     yield server
     server.stop()
-    server.holder.close()
 
 
 @pytest.fixture

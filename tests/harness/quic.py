@@ -10,7 +10,6 @@ import ssl
 import threading
 import time
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import types
 from cryptography.hazmat.primitives.serialization import Encoding
@@ -46,14 +45,9 @@ CRYPTO_ERROR = 0x100  # Plus the number of a TLS alert.
 
 
 def dial(address, host=None):
-    """A UDP socket below the kernel's ephemeral ports, where it cannot take one that a proxy has reserved."""
-    lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
     dialler = socket.socket(family_of(address), socket.SOCK_DGRAM)
     dialler.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
-    for port in random.SystemRandom().sample(range(lowest // 2, lowest), 100):
-        with suppress(OSError):
-            dialler.bind((host or "", port))
-            break
+    dialler.bind((host or "", 0))
     dialler.connect(address)
     return dialler
 

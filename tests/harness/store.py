@@ -8,6 +8,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 
 from .daemon import ROOT, Proxy
+from .ports import Port
 from .service import Service
 from .waiting import PATIENCE, background, eventually
 
@@ -64,10 +65,8 @@ class Store:
     def __init__(self, folder, program="redis-server"):
         self.folder, self.program = folder, program
         self.socket = folder / "store.sock"
-        self.holder = socket.socket()  # Keeps the port from other tests; see Proxy.reserve.
-        self.holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.holder.bind(("127.0.0.1", 0))
-        self.port = self.holder.getsockname()[1]
+        self.reserved = Port()
+        self.port = self.reserved.number
         self.url = f"redis://127.0.0.1:{self.port}"
         self.process = self.password = None
         self.roots = None  # for tls_ca
@@ -152,7 +151,7 @@ class Store:
 
     def close(self):
         self.stop()
-        self.holder.close()
+        self.reserved.close()
 
 
 class MockStore:

@@ -12,11 +12,11 @@ from pathlib import Path
 from random import Random
 
 from harness.certificates import Certificate
+from harness.ports import LOOPBACK, Port
 
 from .ledger import Ledger
 
 PROGRAMS = Path(__file__).resolve().parents[2] / "build/once"
-LOOPBACK = "127.0.0.1"
 PATIENCE = 90  # Longer than a client's, which says more.
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -61,19 +61,6 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         if time.monotonic() > deadline:
             raise Fault(f"waited in vain for {what}")
         time.sleep(0.005)
-
-
-class Port:
-    """Stays bound, so that nothing else is given it while its server is away."""
-
-    def __init__(self) -> None:
-        self.holder = socket.socket()
-        self.holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.holder.bind((LOOPBACK, 0))
-        self.number: int = self.holder.getsockname()[1]
-
-    def __str__(self) -> str:
-        return f"{LOOPBACK}:{self.number}"
 
 
 class Backend:

@@ -9,30 +9,18 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from random import Random
 
+from harness.ports import LOOPBACK, Port
+
 from .progress import Progress, require
 from .streams import Cut, Head, Http1Stream, Http2Connection, Stream, Tunnel, Wire
 from .specs import GUARDED, RELAYED, Spec, check_body, send_pieces
 
-LOOPBACK = "127.0.0.1"
 UPGRADE = {"connection": "upgrade", "upgrade": "websocket"}
 
 
 def proof(key: str) -> str:
     """The Sec-WebSocket-Accept for a Sec-WebSocket-Key."""
     return b64encode(hashlib.sha1(f"{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11".encode()).digest()).decode()
-
-
-class Port:
-    """Stays bound, so that nothing else is given it while its server is away."""
-
-    def __init__(self) -> None:
-        self.holder = socket.socket()
-        self.holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.holder.bind((LOOPBACK, 0))
-        self.number: int = self.holder.getsockname()[1]
-
-    def __str__(self) -> str:
-        return f"{LOOPBACK}:{self.number}"
 
 
 class Backend:

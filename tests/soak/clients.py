@@ -7,7 +7,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from random import Random
 
-from .backends import LOOPBACK, UPGRADE, proof
+from harness.ports import LOOPBACK
+
+from .backends import UPGRADE, proof
 from .progress import TICK_SECONDS, patience, pause, require
 from .setup import AILING, FILE_SIZES, HOST, ROUTES, Setup
 from .streams import Cut, Head, Http1Stream, Http2Connection, Stream, Tunnel, Wire

@@ -9,8 +9,8 @@ from typing import Any
 
 import harness.http3
 import harness.quic
+from harness.ports import LOOPBACK
 
-from .backends import LOOPBACK
 from .progress import require
 from .streams import Cut, Head, InboxStream
 

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
 
-from .backends import LOOPBACK, Backend, Port
+from harness.ports import LOOPBACK, Port
+
+from .backends import Backend
 from .clients import KINDS, Newcomer, Regular, Session
 from .daemon import Daemon
 from .progress import PATIENCE, TICK_SECONDS, Fault, patience, pause, require

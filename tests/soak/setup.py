@@ -12,7 +12,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from .backends import Backend, Port
+from harness.ports import Port
+
+from .backends import Backend
 from .collector import Collector
 from .progress import Progress
 from .specs import GUARDED, LARGE, RELAYED, Spec

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from .backends import LOOPBACK, Port
+from harness.ports import LOOPBACK, Port
 
 
 class Store:

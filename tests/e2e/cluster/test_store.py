@@ -1,7 +1,6 @@
 """Reaching the store, and going on without it."""
 
 import re
-import socket
 
 import pytest
 
@@ -38,9 +37,6 @@ def test_an_ipv6_address_is_reached(proxy, idle_store):
 
 
 def test_each_address_of_a_name_is_tried(proxy, store, dns):
-    for host in "127.0.0.2", "127.0.0.3":
-        proxy.held.append(refusing := socket.socket())
-        refusing.bind((host, store.port))
     dns.serve(a("store.test", "127.0.0.2", "127.0.0.1", "127.0.0.3"))
     proxy.start(process=f"resolver = {format_address(dns.address)}",
                 more=section(f"redis://store.test:{store.port}"))
